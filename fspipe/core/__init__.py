@@ -1,0 +1,1 @@
+"""Tables, splits, metrics, models and the registry: what every other package builds on."""

@@ -1,0 +1,57 @@
+"""The run's settings, as a stage sees them."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from fspipe.core.metrics import Metric, get_metric
+from fspipe.core.models import Model, ModelSpec, resolve_model
+from fspipe.core.progress import Progress
+from fspipe.core.table import Table
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Context:
+    model: ModelSpec = None
+    metric: str = "auto"
+    seed: int = 0
+    n_jobs: int = 1  # the threads that this stage may use; 1 where folds already run in parallel
+    progress: Progress = field(default_factory=Progress)
+    final: bool = True  # False in folds and permutations, where only the subset is read
+    _models: list[tuple[ModelSpec, int, Model]] = field(default_factory=list)
+
+    def model_for(self, spec: ModelSpec, table: Table) -> Model:
+        """A stage's own model, or the run's if it has none."""
+        spec = self.model if spec is None else spec
+        for seen, seed, model in self._models:
+            if seen is spec and seed == self.seed:
+                return model
+        self._models.append((spec, self.seed, resolve_model(spec, table.task, self.seed)))
+        return self._models[-1][2]
+
+    def metric_for(self, name: str | None, table: Table) -> Metric:
+        """A stage's own metric, or the run's if it has none."""
+        return get_metric(name or self.metric, table.task)
+
+    def rng(self, *unit: int | str) -> np.random.Generator:
+        """The random stream of one named unit of work, whatever ran before it."""
+        words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in unit]
+        return np.random.default_rng([self.seed, *words])
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Apply on up to ``n_jobs`` threads, in order. It pays where ``function`` releases the GIL."""
+        items = list(items)
+        if self.n_jobs == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        pool = ThreadPoolExecutor(self.n_jobs)
+        try:
+            return list(pool.map(function, items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,137 @@
+"""Features to a numeric matrix: imputing, one-hot coding and scaling, learnt from training rows alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.core.memory import require_memory
+from fspipe.core.schema import Kind
+
+if TYPE_CHECKING:
+    from fspipe.core.table import Table
+
+# standard: imputed and scaled. filled: imputed only. gaps: numeric gaps stay NaN.
+Form = Literal["standard", "filled", "gaps"]
+MAX_LEVELS = 100
+GAP_LEVEL = -1.0  # a gap in a categorical is a level of its own
+NO_LEVEL = -2.0  # matches no row, so the column is all zeros
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Each feature owns a block of one or more adjacent columns. Arrays have one entry a column.
+
+    A number is imputed with its mean. A categorical has an unscaled indicator for each of its commonest
+    levels, or one indicator for two levels; rarer and unseen levels are all zeros.
+    """
+
+    feature: np.ndarray
+    level: np.ndarray  # the code that an indicator stands for; NaN for a number
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, table: Table) -> Encoding:
+        mean, scale = np.zeros(table.n_features), np.ones(table.n_features)
+        for part, values in table.blocks():
+            mean[part], variance = moments(values, table.weights)
+            scale[part] = np.sqrt(np.where(variance > 0, variance, 1.0))
+        coded = np.flatnonzero(table.schema.categorical)
+        if not len(coded):
+            return cls(np.arange(len(mean)), np.full(len(mean), np.nan), mean, scale)
+        mean[coded], scale[coded] = 0.0, 1.0
+        levels = [np.array([np.nan])] * len(mean)
+        for j in coded:
+            levels[j] = _indicator_levels(table, j)
+        feature = np.repeat(np.arange(len(mean)), [len(block) for block in levels])
+        return cls(feature, np.concatenate(levels), mean[feature], scale[feature])
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Feature j owns columns ``starts[j]:starts[j + 1]``."""
+        return np.searchsorted(self.feature, np.arange(self.feature.max(initial=-1) + 2))
+
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        """The columns of some features, given as a mask or as ascending indices."""
+        chosen = np.zeros(len(self.starts) - 1, dtype=bool)
+        chosen[features] = True
+        return np.flatnonzero(chosen[self.feature])
+
+    def take(self, features: np.ndarray) -> Encoding:
+        """The encoding of the features with these ascending indices."""
+        at = self.columns(features)
+        return Encoding(
+            np.searchsorted(features, self.feature[at]), self.level[at], self.mean[at], self.scale[at]
+        )
+
+    def per_feature(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
+        """Combine per-column values, along the last axis, into per-feature values."""
+        return how.reduceat(values, self.starts[:-1], axis=-1)
+
+    def transform(self, table: Table, form: Form = "standard") -> np.ndarray:
+        """A dense, column-major matrix for any rows of the same features."""
+        shape = (table.n_rows, len(self.feature))
+        require_memory(
+            8.0 * shape[0] * shape[1],
+            f"Encoding {shape[0]:,} rows into {shape[1]:,} columns",
+            "Put a filter with a k before this stage, or set its max_rows.",
+        )
+        out = np.empty(shape, order="F")
+        for part, values in table.blocks():
+            at = slice(self.starts[part.start], self.starts[part.stop])
+            out[:, at] = self._encode(values, part.start, at, form)
+        return out
+
+    def transform_sparse(self, table: Table, form: Form = "standard") -> sparse.csr_matrix:
+        """As ``transform``, but not centred, so that zeros stay zeros."""
+        out = sparse.csr_matrix(table.stored(), copy=True)
+        if form != "gaps":
+            out.data = np.where(np.isnan(out.data), self.mean[out.indices], out.data)
+        if form == "standard":
+            out.data /= self.scale[out.indices]
+        return out
+
+    def _encode(self, values: np.ndarray, first: int, at: slice, form: Form) -> np.ndarray:
+        out = values[:, self.feature[at] - first]
+        gaps = np.isnan(out)
+        for column in np.flatnonzero(~np.isnan(self.level[at])):
+            level = self.level[at][column]
+            out[:, column] = gaps[:, column] if level == GAP_LEVEL else out[:, column] == level
+            gaps[:, column] = False
+        if form != "gaps":
+            np.copyto(out, self.mean[at], where=gaps)
+        if form == "standard":
+            out -= self.mean[at]
+            out /= self.scale[at]
+        return out
+
+
+def moments(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and its variance once gaps hold that mean. A constant gets exactly 0."""
+    low = np.nan_to_num(np.fmin.reduce(values, axis=0))
+    shifted = values - low
+    gaps = np.isnan(shifted)
+    shifted[gaps] = 0.0
+    w = np.ones(len(values)) if weights is None else weights
+    seen = np.einsum("i,ij->j", w, ~gaps) if gaps.any() else w.sum()
+    mean = np.einsum("i,ij->j", w, shifted) / np.where(seen > 0, seen, 1.0)
+    shifted -= mean
+    shifted[gaps] = 0.0
+    return low + mean, np.einsum("i,ij,ij->j", w, shifted, shifted) / w.sum()
+
+
+def _indicator_levels(table: Table, feature: np.integer) -> np.ndarray:
+    if table.schema.kinds[feature] == Kind.TEXT:
+        return np.array([NO_LEVEL])
+    codes = np.nan_to_num(table.column(feature), nan=GAP_LEVEL).astype(np.intp)
+    counts = np.bincount(codes + 1, table.weights)
+    commonest = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts))]
+    if len(commonest) == 1:
+        return np.array([NO_LEVEL])
+    # Of two levels the rarer gets the indicator, so that an unseen level counts as the usual one.
+    return np.sort(commonest[1:] if len(commonest) == 2 else commonest) - 1.0

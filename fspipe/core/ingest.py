@@ -1,0 +1,201 @@
+"""The edge: DataFrames, arrays and sparse matrices become a validated Table."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+from sklearn.utils import check_array
+
+from fspipe.core.errors import UserError
+from fspipe.core.memory import require_memory
+from fspipe.core.names import natural_key
+from fspipe.core.schema import Kind, Schema
+from fspipe.core.table import Gap, Table
+from fspipe.core.target import Task, code_target
+
+# Text with more levels than this, most of its values different, is an identifier or free text.
+_FEW_LEVELS = 20
+_SECONDS_A_DAY = 86400.0
+
+
+def make_table(
+    X: Any,
+    y: Any = None,
+    *,
+    task: str = "auto",
+    positive: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    gap: int | str = 0,
+) -> Table:
+    """Validate and code a user's data. Rows of weight 0 are left out."""
+    store, features, schema = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+    n = store.shape[0]
+    coded, kind = (np.zeros(n), Task("regression")) if y is None else code_target(y, task, positive)
+    if len(coded) != n:
+        raise UserError(f"X has {n:,} rows but y has {len(coded):,}: inconsistent numbers of samples.")
+    table = Table(store, np.arange(n), features, schema, coded, kind)
+    if groups is not None:
+        table.groups = pd.factorize(_per_row(groups, n, "data.group_by"))[0]
+    if time is not None:
+        time = _per_row(time, n, "data.time")
+        table.time = as_instants(time)
+    table.gap = _gap(gap, time)
+    if sample_weight is None:
+        return table
+    table.weights = _weights(_per_row(sample_weight, n, "data.weights"))
+    return table.take_rows(np.flatnonzero(table.weights))
+
+
+def as_instants(time: pd.Series) -> np.ndarray:
+    """Numbers as they are, and dates as seconds since 1970."""
+    if types.is_numeric_dtype(time):
+        return time.to_numpy(float)
+    if time.dtype == object and types.infer_dtype(time) not in ("date", "datetime"):
+        time = time.astype(str)
+    try:
+        instants = pd.to_datetime(time, utc=True, format="ISO8601")
+    except (ValueError, TypeError):
+        raise UserError(
+            f"data.time should hold numbers or dates such as 2024-03-31, but it holds '{time.iloc[0]}'."
+        ) from None
+    return (instants - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+
+
+def _per_row(values: Any, n: int, setting: str) -> pd.Series:
+    if np.ndim(values) != 1 or len(values) != n:
+        raise UserError(
+            f"{setting} needs one value for each of the {n:,} rows, but has shape {np.shape(values)}."
+        )
+    series = pd.Series(values).infer_objects()
+    if series.isna().any():
+        raise UserError(
+            f"{setting} is missing in {series.isna().sum():,} of the rows, first in data row "
+            f"{series.isna().argmax() + 1:,}. Fill it in, or remove those rows."
+        )
+    return series
+
+
+def _weights(values: pd.Series) -> np.ndarray:
+    weights = pd.to_numeric(values, errors="coerce").to_numpy(float)
+    bad = ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any() or not weights.any():
+        raise UserError(
+            f"data.weights must be numbers of 0 or more, and not all zero, but data row {bad.argmax() + 1:,} "
+            f"has '{values.iloc[bad.argmax()]}'."
+        )
+    return weights
+
+
+def _gap(gap: int | str, time: pd.Series | None) -> Gap:
+    if not gap:
+        return Gap()
+    if time is None:
+        raise UserError("evaluation.gap needs an order of rows. Set data.time, or remove the gap.")
+    if not isinstance(gap, str):
+        return Gap(rows=gap)
+    if types.is_numeric_dtype(time):
+        raise UserError(
+            f"evaluation.gap is the duration '{gap}', but data.time holds numbers. Give rows instead."
+        )
+    try:
+        span = pd.Timedelta(gap).total_seconds()
+    except ValueError:
+        span = 0.0
+    if not span >= 1e-3:
+        raise UserError(
+            f"evaluation.gap should be a number of rows or a duration such as 7D, but it is '{gap}'."
+        )
+    return Gap(span=span)
+
+
+def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
+    if not sparse.issparse(X):
+        X = np.asarray(X)
+        if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(v, str) for v in X.flat):
+            return _from_frame(pd.DataFrame(X).add_prefix("x"))
+    store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
+    order = np.arange(store.shape[1])
+    return _assemble(store, [f"x{j}" for j in order], order, np.zeros(len(order)), {})
+
+
+def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
+    n, p = frame.shape
+    if not n or not p:
+        raise UserError(f"The table has {n:,} rows and {p:,} feature columns. It needs some of each.")
+    names = [str(name) for name in frame.columns]
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise UserError(f"{times} columns are called '{name}'. Give each its own name.")
+    order = np.array(sorted(range(p), key=lambda j: natural_key(names[j])))
+    dtypes, kinds = frame.dtypes.tolist(), np.zeros(p)
+    levels: dict[int, Any] = {}
+    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return _assemble(frame.sparse.to_coo().tocsc().astype(float), names, order, kinds, levels)
+    require_memory(8.0 * n * p, f"A table of {n:,} rows by {p:,} features", "Use fewer rows or columns.")
+    plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes]
+    if all(plain):
+        return _assemble(np.asfortranarray(frame.to_numpy(float)), names, order, kinds, levels)
+    store = np.empty((n, p), order="F")
+    store[:, plain] = frame.loc[:, plain].to_numpy(float)
+    for j in np.flatnonzero(np.logical_not(plain)).tolist():
+        store[:, j], kinds[j], levels[j] = _code_column(frame.iloc[:, j])
+    return _assemble(store, names, order, kinds, levels)
+
+
+def _code_column(column: pd.Series) -> tuple[np.ndarray, Kind, np.ndarray | None]:
+    content = types.infer_dtype(column)
+    if content in ("datetime64", "datetime", "date"):
+        return as_instants(column) / _SECONDS_A_DAY, Kind.DATE, None
+    if content in ("timedelta64", "timedelta"):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy(), Kind.NUMERIC, None
+    if content in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"):
+        return column.to_numpy(float, na_value=np.nan), Kind.NUMERIC, None
+    if content not in ("string", "categorical"):
+        _refuse_stray_words(column)
+        column = column.map(str, na_action="ignore")
+    codes, found = pd.factorize(column)
+    labels = np.asarray(found, dtype=object)
+    order = np.argsort(labels.astype(np.dtypes.StringDType()), kind="stable")
+    values = np.append(np.argsort(order), np.nan)[codes]
+    free = len(labels) > max(_FEW_LEVELS, np.count_nonzero(codes >= 0) / 2)
+    return values, Kind.TEXT if free else Kind.CATEGORICAL, labels[order]
+
+
+def _refuse_stray_words(column: pd.Series) -> None:
+    words = column.map(lambda value: isinstance(value, str)).to_numpy(bool)
+    if 0 < words.sum() < column.count() / 2:
+        raise UserError(
+            f"Column '{column.name}' holds numbers, but data row {words.argmax() + 1:,} has the text "
+            f"'{column.iloc[words.argmax()]}'. Correct it, or give the column the dtype 'category'."
+        )
+
+
+def _assemble(
+    store: Any, names: list[str], order: np.ndarray, kinds: np.ndarray, levels: dict[int, Any]
+) -> tuple[Any, np.ndarray, Schema]:
+    _refuse_infinity(store, names)
+    p = len(names)
+    labels = np.full(p, None, dtype=object)
+    for j, found in levels.items():
+        labels[j] = found
+    position = np.arange(p)
+    schema = Schema(
+        np.array(names, dtype=object), kinds.astype(np.int8), labels, position, np.zeros(p, dtype=bool),
+        position, np.zeros((p, 0)),
+    )  # fmt: skip
+    return store, order, schema.take(order)
+
+
+def _refuse_infinity(store: Any, names: list[str]) -> None:
+    values = store.data if sparse.issparse(store) else store
+    if np.isinf(values).any():
+        row, column = (index[0] for index in (abs(store) == np.inf).nonzero())
+        raise UserError(
+            f"Column '{names[column]}' contains infinity in data row {row + 1:,}. "
+            "Replace it with a number or leave it empty."
+        )

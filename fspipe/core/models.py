@@ -1,0 +1,235 @@
+"""From a model setting to an estimator and the form of input that it gets."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from fspipe.core.encoding import NO_LEVEL, Encoding, Form
+from fspipe.core.errors import UserError, suggest
+from fspipe.core.metrics import Metric
+from fspipe.core.named_models import MODELS, Preprocess
+from fspipe.core.table import Table
+from fspipe.core.target import Task
+
+# A name; {name: ..., parameters}; {_target_: import path, parameters}; or an estimator.
+ModelSpec = Any
+OWN_KEYS = ("name", "_target_", "preprocess", "tune")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """An unfitted estimator with its preprocessing and the grid to tune it over."""
+
+    name: str
+    estimator: Any
+    preprocess: Preprocess
+    tune: Mapping[str, list[Any]] = field(default_factory=dict)
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        return self.estimator.get_params()
+
+    @cached_property
+    def form(self) -> Form:
+        """Which encoded matrix the estimator gets, unless it ``takes_frame``."""
+        if self.preprocess == "standard":
+            return "standard"
+        return "gaps" if self._input_tags.allow_nan else "filled"
+
+    @cached_property
+    def weight_argument(self) -> str | None:
+        """The keyword under which ``fit`` takes row weights, if it does."""
+        prefix, last = "", self.estimator
+        while isinstance(last, Pipeline):
+            prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
+        return f"{prefix}sample_weight" if has_fit_parameter(last, "sample_weight") else None
+
+    @cached_property
+    def _input_tags(self) -> Any:
+        return get_tags(self.estimator).input_tags
+
+    @cached_property
+    def _takes_categories(self) -> bool:
+        return (
+            self.params.get("categorical_features") == "from_dtype"
+            or self.params.get("enable_categorical") is True
+            or type(self.estimator).__module__.startswith("lightgbm")
+        )
+
+    def takes_frame(self, table: Table) -> bool:
+        """Whether the estimator gets a DataFrame with one column a feature, and not an encoded matrix."""
+        native = self.preprocess == "minimal" and self._takes_categories
+        return self.preprocess == "none" or (native and bool(table.schema.categorical.any()))
+
+    def takes_sparse(self, table: Table) -> bool:
+        """Whether the estimator gets this table as a sparse matrix."""
+        return table.is_sparse and self._input_tags.sparse and not self.takes_frame(table)
+
+    def inputs(self, table: Table, train: Table) -> Any:
+        """The estimator's input for ``table``, with preprocessing learnt from ``train``."""
+        if self.preprocess == "none":
+            return table.frame()
+        if self.takes_frame(train):
+            return _categories_frame(table, train.encoding)
+        if self.takes_sparse(train):
+            return train.encoding.transform_sparse(table, self.form)
+        return table.matrix(self.form) if table is train else train.encoding.transform(table, self.form)
+
+    def with_params(self, **params: Any) -> "Model":
+        return replace(self, estimator=clone(self.estimator).set_params(**params), tune={})
+
+    def check(self, table: Table, metric: Metric | None = None) -> None:
+        """Refuse, by name, weights or a metric that this model cannot serve."""
+        if table.weights is not None and self.weight_argument is None:
+            raise UserError(
+                f"The model '{self.name}' cannot take row weights. Choose another model, or remove data.weights."
+            )
+        if metric and metric.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
+            raise UserError(
+                f"The metric '{metric.name}' needs probabilities, which the model '{self.name}' does not give. "
+                "Choose another metric or model."
+            )
+
+
+def _categories_frame(table: Table, encoding: Encoding) -> pd.DataFrame:
+    """Numbers as they are and categoricals as category codes, under names that any library accepts."""
+    frame = pd.DataFrame(table.values, copy=True).add_prefix("x")
+    for j in np.flatnonzero(table.schema.categorical):
+        levels = encoding.level[encoding.starts[j] : encoding.starts[j + 1]]
+        if len(levels) == 1 and levels[0] != NO_LEVEL:
+            levels = np.arange(len(table.schema.levels[j]))[:255]
+        known = pd.Index(levels[levels >= 0].astype(np.intp))
+        frame.isetitem(j, pd.Categorical.from_codes(known.get_indexer(table.column(j)), known))
+    return frame
+
+
+def task_of(spec: ModelSpec) -> str:
+    """The task that an estimator object implies, or ``auto``."""
+    if not hasattr(spec, "fit") or isinstance(spec, type):
+        return "auto"
+    return "classification" if is_classifier(spec) else "regression" if is_regressor(spec) else "auto"
+
+
+def resolve_model(spec: ModelSpec, task: Task, seed: int, where: str = "model") -> Model:
+    """Build and validate a model. Its seed and thread count are set unless the user set them."""
+    if isinstance(spec, Model):
+        return spec
+    if hasattr(spec, "fit") and not isinstance(spec, type):
+        model = Model(type(spec).__name__, clone(spec), "minimal")
+    else:
+        model = _from_settings(as_settings(spec, where), task, where)
+    if task_of(model.estimator) not in (task.name, "auto"):
+        raise UserError(
+            f"{where}: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
+        )
+    unset = {"random_state": seed, "n_jobs": 1}
+    if isinstance(model.estimator, MODELS["logistic"].estimator_class("classification") or ()):
+        del unset["n_jobs"]  # deprecated there
+    for key, value in model.estimator.get_params().items():
+        if (value is None and key in unset) or (value is None and key.endswith("__random_state")):
+            model.estimator.set_params(**{key: unset[key.rpartition("__")[2]]})
+    if type(model.estimator).__module__.startswith("lightgbm"):
+        model.estimator.set_params(verbose=model.estimator.get_params().get("verbose", -1))
+    _check_values(model, where)
+    return model
+
+
+def as_settings(spec: ModelSpec, where: str = "model") -> dict[str, Any]:
+    """A name or mapping as a mapping."""
+    if spec is None or isinstance(spec, str):
+        return {"name": spec}
+    if not isinstance(spec, Mapping):
+        raise UserError(f"{where} should be a name, a mapping or an estimator, but it is {spec!r}.")
+    return dict(spec)
+
+
+def parameter_names(cls: type) -> list[str]:
+    """The named parameters of an estimator class."""
+    return [name for name, p in inspect.signature(cls).parameters.items() if p.kind is not p.VAR_KEYWORD]
+
+
+def _from_settings(settings: dict[str, Any], task: Task, where: str) -> Model:
+    params = {key: _instantiate(value, where) for key, value in settings.items() if key not in OWN_KEYS}
+    preprocess: Any = "minimal"
+    if settings.get("_target_"):
+        name, cls = settings["_target_"], import_target(settings["_target_"], where)
+    else:
+        name = settings.get("name") or ("logistic" if task.n_classes else "ridge")
+        entry = MODELS.find(name, where)
+        cls, preprocess, params = (
+            entry.estimator_class(task.name),
+            entry.preprocess,
+            {**entry.defaults, **params},
+        )
+        if cls is None:
+            others = ", ".join(other for other in MODELS if getattr(MODELS[other], task.name))
+            raise UserError(
+                f"{where}: '{name}' is not for {task.name}. Use one of {others}, or set data.task."
+            )
+    preprocess = settings.get("preprocess") or preprocess
+    if preprocess not in get_args(Preprocess):
+        raise UserError(
+            f"{where}.preprocess: there is no '{preprocess}'. {suggest(preprocess, get_args(Preprocess))}"
+        )
+    estimator = _construct(cls, params, where)
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict") and hasattr(estimator, "get_params")):
+        raise UserError(f"{where}: '{name}' is not a scikit-learn estimator with fit and predict.")
+    return Model(name, estimator, preprocess, settings.get("tune") or {})
+
+
+def import_target(path: str, where: str) -> Any:
+    try:
+        return resolve_name(path)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(
+            f"{where}._target_: cannot import '{path}' ({error}). Check it is installed."
+        ) from None
+
+
+def _construct(cls: Any, params: dict[str, Any], where: str) -> Any:
+    known = parameter_names(cls)
+    if len(known) == len(inspect.signature(cls).parameters):
+        for key in params.keys() - known:
+            raise UserError(
+                f"{where}: {cls.__name__} has no parameter '{key}'. {suggest(key, [*known, *OWN_KEYS])}"
+            )
+    try:
+        return cls(**params)
+    except TypeError as error:
+        raise UserError(f"{where}: {error}") from None
+
+
+def _instantiate(value: Any, where: str) -> Any:
+    """Build the estimators nested in a parameter, such as the steps of a Pipeline."""
+    if isinstance(value, list):
+        return [_instantiate(item, where) for item in value]
+    if not (isinstance(value, Mapping) and "_target_" in value):
+        return value
+    params = {key: _instantiate(item, where) for key, item in value.items() if key != "_target_"}
+    return _construct(import_target(value["_target_"], where), params, where)
+
+
+def _check_values(model: Model, where: str) -> None:
+    if not isinstance(model.tune, Mapping) or not all(isinstance(v, list) and v for v in model.tune.values()):
+        raise UserError(f"{where}.tune should map parameters to lists, such as {{C: [0.1, 1, 10]}}.")
+    for key in model.tune.keys() - model.params.keys():
+        raise UserError(
+            f"{where}.tune: '{model.name}' has no parameter '{key}'. {suggest(key, model.params)}"
+        )
+    tried = [model.with_params(**{key: value}) for key, values in model.tune.items() for value in values]
+    for candidate in [model, *tried]:
+        if hasattr(candidate.estimator, "_parameter_constraints"):
+            try:
+                candidate.estimator._validate_params()
+            except ValueError as error:
+                raise UserError(f"{where}: {error}") from None

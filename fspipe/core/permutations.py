@@ -1,0 +1,124 @@
+"""How each study design lets its target be permuted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from fspipe.core.table import Table
+
+_NEARLY_ONE_LABEL = 0.8  # the share of the target's variance that lies between groups
+_SIMILAR_SIZE = 1.5
+_ENOUGH_ARRANGEMENTS = 200
+_TREND = 0.3  # correlation of the target with time
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A way to draw targets under the null hypothesis: ``table.y[scheme.draw(rng)]``."""
+
+    rule: str  # completes "The target was ..."
+    draw: Callable[[np.random.Generator], np.ndarray]
+    arrangements: float = np.inf  # how many different targets there are, the observed one included
+    score_weights: np.ndarray | None = None  # row weights that the test statistic must use
+    invalid: str | None = None  # why no p-value may be reported, if so
+
+
+def permutation_scheme(table: Table, strata: np.ndarray | None = None) -> Scheme:
+    """The design's rule. Independent rows are shuffled within ``strata``, if given."""
+    if table.time is not None:
+        return _shifts(table, table.time)
+    if table.groups is None:
+        within = np.zeros(table.n_rows, dtype=np.intp) if strata is None else strata
+        return Scheme("shuffled among rows", shuffler(within), _arrangements(table.y, within))
+    group = np.unique(table.groups, return_inverse=True)[1]
+    if _between_share(target_columns(table), group) < _NEARLY_ONE_LABEL:
+        rule = "shuffled within each group, which tests whether features tell rows of one group apart"
+        return Scheme(rule, shuffler(group), _arrangements(table.y, group))
+    return _exchanges(table, group)
+
+
+def shuffler(strata: np.ndarray) -> Callable[[np.random.Generator], np.ndarray]:
+    """Draws of a row order in which every row stays in its stratum."""
+    home = np.argsort(strata, kind="stable")
+
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        mixed = rng.permutation(len(strata))
+        order = np.empty_like(home)
+        order[home] = mixed[np.argsort(strata[mixed], kind="stable")]
+        return order
+
+    return draw
+
+
+def target_columns(table: Table) -> np.ndarray:
+    """The target as a matrix: one column of amounts, or an indicator for each class."""
+    return np.eye(table.task.n_classes)[table.y] if table.task.n_classes else table.y[:, None]
+
+
+def _between_share(y: np.ndarray, group: np.ndarray) -> float:
+    sizes = np.bincount(group)
+    if len(sizes) == len(y):
+        return 1.0
+    means = np.column_stack([np.bincount(group, column) for column in y.T]) / sizes[:, None]
+    within = ((y - means[group]) ** 2).sum() / (len(y) - len(sizes))
+    return float(1 - within / max(y.var(axis=0, ddof=1).sum(), np.finfo(float).tiny))
+
+
+def _arrangements(labels: np.ndarray, strata: np.ndarray) -> float:
+    codes = np.unique(labels, return_inverse=True)[1]
+    cells = np.unique(strata * (codes.max() + 1) + codes, return_counts=True)[1]
+    log_count = gammaln(np.bincount(strata) + 1).sum() - gammaln(cells + 1).sum()
+    return float(np.exp(min(log_count, 700.0)).round())
+
+
+def _exchanges(table: Table, group: np.ndarray) -> Scheme:
+    sizes = np.bincount(group)
+    rows = np.argsort(group, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    place = np.empty_like(rows)
+    place[rows] = np.arange(len(rows)) - starts[group[rows]]
+    labels = table.y[rows[starts]]
+    band, weights = _size_bands(sizes), None
+    rule = "exchanged between groups of similar size"
+    if band.any() and _arrangements(labels, band) < _ENOUGH_ARRANGEMENTS:
+        band, weights = np.zeros_like(band), 1.0 / sizes[group]
+        rule = "exchanged between all groups, weighted equally because too few are of similar size"
+    shuffle = shuffler(band)
+
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        donor = shuffle(rng)[group]
+        return rows[starts[donor] + place % sizes[donor]]
+
+    return Scheme(rule, draw, _arrangements(labels, band), weights)
+
+
+def _size_bands(sizes: np.ndarray) -> np.ndarray:
+    floors = [sizes.min()]
+    for size in np.unique(sizes):
+        if size > floors[-1] * _SIMILAR_SIZE:
+            floors.append(size)
+    return np.searchsorted(floors, sizes, side="right") - 1
+
+
+def _shifts(table: Table, time: np.ndarray) -> Scheme:
+    rows = np.argsort(time, kind="stable")
+    place = np.argsort(rows)
+    # Shifting by whole times keeps rows that share a time together.
+    offsets = np.unique(time, return_counts=True)[1].cumsum()
+    y = target_columns(table)
+    y = y[:, y.std(axis=0) > 0]
+    slopes = (place - place.mean()) @ y / (len(y) * place.std() * y.std(axis=0))
+    trend = np.abs(slopes).max(initial=0.0)
+    invalid = None
+    if trend > max(_TREND, 3 / np.sqrt(len(y))):
+        invalid = (
+            f"the target trends with time (correlation {trend:.2f}), so any feature that also trends would "
+            "look significant. Predict its change or a detrended version instead"
+        )
+
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        return rows[(place + rng.choice(offsets)) % len(rows)]
+
+    return Scheme("shifted circularly in time", draw, len(offsets), invalid=invalid)

@@ -1,0 +1,196 @@
+"""Folds, holdouts and subsamples that respect classes, groups and time."""
+
+import warnings
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+
+from fspipe.core.errors import UserError, counted
+from fspipe.core.table import Table
+from fspipe.kernels.dealing import deal
+
+Split = tuple[np.ndarray, np.ndarray]  # training and test rows, as positions in the table that was split
+# A count; {n: 5, shuffle: false}; 0 for the training score; a scikit-learn splitter; or a list of splits.
+Folds = Any
+
+
+def check_folds(folds: Folds, where: str = "folds") -> None:
+    """Refuse a ``folds`` setting of the wrong form."""
+    if isinstance(folds, list | tuple) or (hasattr(folds, "split") and not isinstance(folds, str)):
+        return
+    spec = folds if isinstance(folds, Mapping) else {"n": folds}
+    n = spec.get("n", 5)
+    if set(spec) - {"n", "shuffle"} or not isinstance(n, int | np.integer) or n < 0 or n == 1:
+        raise UserError(
+            f"{where} should be a count of 2 or more, {{n: 5, shuffle: false}}, or 0, but it is {folds!r}."
+        )
+
+
+def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
+    """Split into the folds asked for, or the most that leave every fold something to fit and to score.
+
+    Without groups or time these are scikit-learn's ``KFold`` or ``StratifiedKFold`` for the seed.
+    """
+    if hasattr(folds, "split"):
+        grouped = {"groups": table.groups} if table.groups is not None else {}
+        return list(folds.split(np.zeros((table.n_rows, 1)), table.y, **grouped))
+    if isinstance(folds, list | tuple):
+        return [(np.asarray(train), np.asarray(test)) for train, test in folds]
+    spec = folds if isinstance(folds, Mapping) else {"n": folds}
+    if spec.get("n", 5) == 0:
+        return [(np.arange(table.n_rows),) * 2]
+    for n in range(min(spec.get("n", 5), _most_folds(table)), 1, -1):
+        splits = _partition(table, n, seed if spec.get("shuffle", True) else None)
+        if all(usable(table, split) for split in splits):
+            return splits
+    raise UserError(f"Too little data to cross-validate: {describe_size(table)}")
+
+
+def usable(table: Table, split: Split) -> bool:
+    """Whether a model can be fitted on one side and every usual metric computed on the other."""
+    train, test = table.y[split[0]], table.y[split[1]]
+    if len(train) < 2 or len(test) < 2:
+        return False
+    if not table.task.n_classes:
+        return True
+    return train.min() < train.max() and (table.task.n_classes > 2 or test.min() < test.max())
+
+
+def describe_size(table: Table) -> str:
+    """What limits splitting this table, and what to do about it."""
+    text = f"there are {counted(table.n_rows, 'row')} (n_samples={table.n_rows})"
+    if table.groups is not None:
+        text += f" in {counted(len(np.unique(table.groups)), 'group')}"
+    if table.time is not None:
+        text += f" at {counted(len(np.unique(table.time)), 'time')}"
+    if table.task.n_classes:
+        counts = np.bincount(table.y, minlength=table.task.n_classes)
+        text += f", and the class '{table.task.classes[counts.argmin()]}' has {counts.min():,}"
+    fix = "a smaller evaluation.gap" if table.gap.rows or table.gap.span else "more data"
+    return f"{text}. Each side of a split needs two rows, and two classes if there are classes. Use {fix}."
+
+
+def _most_folds(table: Table) -> int:
+    most = table.n_rows // 2
+    if table.task.n_classes:
+        counts = np.bincount(table.y, minlength=2)
+        most = min(most, counts.min() if len(counts) == 2 else counts.max())
+    return int(most if table.groups is None else min(most, len(np.unique(table.groups))))
+
+
+def _partition(table: Table, n: int, seed: int | None) -> list[Split]:
+    if table.time is not None:
+        edges = np.sort(table.time)[np.arange(1, n + 1) * table.n_rows // (n + 1)]
+        ends = [*edges[1:], np.inf]
+        return [time_split(table, start, end, seed or 0) for start, end in zip(edges, ends, strict=True)]
+    fold = _assign(table, n, seed)
+    return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in range(n)]
+
+
+def _assign(table: Table, n: int, seed: int | None) -> np.ndarray:
+    if table.groups is not None:
+        return _assign_groups(table, table.groups, n, seed)
+    if not table.task.n_classes:
+        return _pattern((table.n_rows,), n, seed)
+    # StratifiedKFold depends only on the class sizes in order of first appearance, so its answer can be
+    # reused for every permutation of a target.
+    _, first, inverse, counts = np.unique(table.y, return_index=True, return_inverse=True, return_counts=True)
+    fold = np.empty(table.n_rows, dtype=np.int32)
+    fold[np.argsort(first[inverse], kind="stable")] = _pattern(tuple(counts[np.argsort(first)]), n, seed)
+    return fold
+
+
+@lru_cache(maxsize=64)
+def _pattern(sizes: tuple[int, ...], n: int, seed: int | None) -> np.ndarray:
+    splitter = StratifiedKFold if len(sizes) > 1 else KFold
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    return _fold_numbers(splitter(n, shuffle=seed is not None, random_state=seed), y)
+
+
+def _assign_groups(table: Table, groups: np.ndarray, n: int, seed: int | None) -> np.ndarray:
+    """Largest groups first, each to the fold that holds least of the classes that the group brings."""
+    _, group = np.unique(groups, return_inverse=True)
+    labels = table.y if table.task.n_classes else np.zeros(table.n_rows, dtype=np.intp)
+    counts = np.zeros((group.max() + 1, labels.max() + 1))
+    np.add.at(counts, (group, labels), 1.0)
+    shares = counts / np.maximum(counts.sum(axis=0), 1.0)
+    order = np.arange(len(shares)) if seed is None else np.random.default_rng(seed).permutation(len(shares))
+    # Sizes within a factor of two count as equal, which leaves the seed something to shuffle.
+    order = order[np.argsort(-np.log2(counts.sum(axis=1)).astype(int)[order], kind="stable")]
+    return deal(shares, order, n)[group]
+
+
+def _fold_numbers(splitter: Any, y: np.ndarray) -> np.ndarray:
+    fold = np.empty(len(y), dtype=np.int32)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for k, (_, test) in enumerate(splitter.split(y, y)):
+            fold[test] = k
+    return fold
+
+
+def time_split(table: Table, start: float, end: float = np.inf, seed: int = 0) -> Split:
+    """Test on times from ``start`` until ``end``, and train on what precedes them by the gap."""
+    assert table.time is not None
+    train, test = table.time < start - table.gap.span, (table.time >= start) & (table.time < end)
+    if table.gap.rows:
+        earlier = np.sort(table.time[train])
+        train &= table.time < (earlier[-table.gap.rows] if len(earlier) >= table.gap.rows else -np.inf)
+    if table.groups is not None:
+        # A group seen on both sides gives up one of them, so that panel data still has both.
+        both = np.random.default_rng(seed).permutation(
+            np.intersect1d(table.groups[train], table.groups[test])
+        )
+        train &= ~np.isin(table.groups, both[1::2])
+        test &= ~np.isin(table.groups, both[::2])
+    return np.flatnonzero(train), np.flatnonzero(test)
+
+
+def holdout_split(table: Table, fraction: float, seed: int) -> Split:
+    """Hold out a share of the rows: the latest, whole groups, or scikit-learn's ``train_test_split``."""
+    if table.time is not None:
+        return time_split(table, np.sort(table.time)[int(table.n_rows * (1 - fraction))], seed=seed)
+    rows = np.arange(table.n_rows)
+    if table.groups is not None:
+        test = subsample(table, round(table.n_rows * fraction), np.random.default_rng(seed))
+        return np.setdiff1d(rows, test), test
+    try:
+        train, test = train_test_split(
+            rows, test_size=fraction, random_state=seed, stratify=table.y if table.task.n_classes else None
+        )
+    except ValueError:
+        raise UserError(f"Cannot hold out {fraction:g} of the rows: {describe_size(table)}") from None
+    return train, test
+
+
+def subsample(table: Table, size: int, rng: np.random.Generator, stratify: bool = True) -> np.ndarray:
+    """About ``size`` rows in their order: whole groups or times, and each class in proportion."""
+    linked = table.groups if table.groups is not None else table.time
+    unit = np.arange(table.n_rows) if linked is None else np.unique(linked, return_inverse=True)[1]
+    sizes = np.bincount(unit)
+    stratum = np.zeros(len(sizes), dtype=np.intp)
+    if stratify and table.task.n_classes:
+        stratum[unit] = table.y
+    order = rng.permutation(len(sizes))
+    chosen = np.zeros(len(sizes), dtype=bool)
+    for label in np.unique(stratum):
+        members = order[stratum[order] == label]
+        filled = np.cumsum(sizes[members])
+        chosen[members[: max(1, np.searchsorted(filled, filled[-1] * size / table.n_rows, "right"))]] = True
+    return np.flatnonzero(chosen[unit])
+
+
+def clusters(table: Table) -> np.ndarray | None:
+    """Codes 0, 1, ... of the sets of rows that depend on each other: groups, or else blocks of time.
+
+    None if rows are independent. Resampling takes whole clusters, and tests count clusters, not rows.
+    """
+    if table.groups is not None:
+        return np.unique(table.groups, return_inverse=True)[1]
+    if table.time is None:
+        return None
+    earlier = np.searchsorted(np.sort(table.time), table.time)
+    return np.unique(earlier * int(np.sqrt(table.n_rows)) // table.n_rows, return_inverse=True)[1]

@@ -1,0 +1,185 @@
+"""The validated table that stages work on, and its cheap views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fspipe.core.encoding import Encoding, Form
+from fspipe.core.memory import require_memory
+from fspipe.core.schema import Kind, Schema, Units
+from fspipe.core.target import Task
+
+T = TypeVar("T")
+BLOCK_CELLS = 2**20  # columns are worked on in blocks of this many values
+DENSE_CELLS = 2**24  # up to this many values, a view holds its own dense copy
+
+
+@dataclass(frozen=True)
+class Gap:
+    """What is left out between training and testing: rows, and a span in the units of ``Table.time``."""
+
+    rows: int = 0
+    span: float = 0.0
+
+
+@dataclass(eq=False, repr=False)
+class Table:
+    """Features in natural order of their names, with the target and the study design.
+
+    Views share one store of values and copy from it on demand. Nothing that a table returns may be
+    written to: other stages and other permutations read the same arrays.
+    """
+
+    store: Any  # floats, column-major or CSC: numbers, days or level codes, with NaN for gaps
+    rows: np.ndarray  # this view's rows of the store, which are also their places in the user's table
+    features: np.ndarray  # this view's columns of the store
+    schema: Schema
+    y: np.ndarray  # floats or class codes; zeros if a target-free stage was given no target
+    task: Task
+    weights: np.ndarray | None = None  # all above 0
+    groups: np.ndarray | None = None  # integer codes
+    time: np.ndarray | None = None  # floats; seconds if the user gave dates
+    gap: Gap = Gap()
+    family: int | None = None  # how many features reached the first stage to use the target, once one has
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _parent: tuple[dict[Hashable, Any], np.ndarray] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.features)
+
+    @property
+    def names(self) -> np.ndarray:
+        return self.schema.names
+
+    @property
+    def units(self) -> Units:
+        return self.schema.units
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the values are sparse and still too many to hold densely."""
+        return sparse.issparse(self.store) and self.n_rows * self.n_features > DENSE_CELLS
+
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute once for these rows, features and weights. The result must not depend on the target."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
+
+    # Views
+
+    def changed(self, **changes: Any) -> Table:
+        """A copy with other fields. It shares the memo unless values, weights or schema could differ."""
+        other = object.__new__(Table)
+        other.__dict__ = self.__dict__ | changes
+        if not changes.keys() <= {"y", "family"}:
+            other._memo, other._parent = {}, None
+        return other
+
+    def take_rows(self, rows: np.ndarray) -> Table:
+        """A view of some rows. Its encoding is learnt anew, from those rows."""
+        per_row = {name: getattr(self, name) for name in ("rows", "y", "weights", "groups", "time")}
+        return self.changed(**{name: v[rows] for name, v in per_row.items() if v is not None})
+
+    def select(self, mask: np.ndarray) -> Table:
+        """A view of the masked features."""
+        at = np.flatnonzero(mask)
+        if len(at) == self.n_features:
+            return self
+        other = self.changed(features=self.features[at], schema=self.schema.take(at))
+        other._parent = (self._memo, at)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_memo": {}, "_parent": None}
+
+    # Raw values
+
+    @property
+    def values(self) -> np.ndarray:
+        """All raw values, dense and column-major. Where one column at a time will do, use ``blocks``."""
+        return self.memo("values", self._all_values)
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Raw values as dense blocks of adjacent features, so that memory stays bounded."""
+        width = max(1, BLOCK_CELLS // self.n_rows)
+        held = self.n_rows * self.n_features <= DENSE_CELLS or "values" in self._memo
+        for start in range(0, self.n_features, width):
+            part = slice(start, min(start + width, self.n_features))
+            yield part, self.values[:, part] if held else self._read(part)
+
+    def column(self, feature: int | np.integer) -> np.ndarray:
+        """One feature's raw values."""
+        if "values" in self._memo:
+            return self.values[:, feature]
+        return self._read(slice(feature, feature + 1))[:, 0]
+
+    def stored(self, part: slice = slice(None)) -> Any:
+        """Raw values as they are stored: sparse if the input was."""
+        if sparse.issparse(self.store):
+            return self.store[:, self.features[part]][self.rows]
+        features = self.features[part]
+        if self.n_rows < 1000:
+            return self.store.T[features[:, None], self.rows].T
+        out = np.empty((self.n_rows, len(features)), order="F")
+        for j, feature in enumerate(features):
+            self.store[:, feature].take(self.rows, out=out[:, j], mode="clip")
+        return out
+
+    def _read(self, part: slice) -> np.ndarray:
+        values = self.stored(part)
+        return values.toarray(order="F") if sparse.issparse(values) else values
+
+    def _all_values(self) -> np.ndarray:
+        if self._parent and "values" in self._parent[0]:
+            return self._parent[0]["values"][:, self._parent[1]]
+        require_memory(
+            8.0 * self.n_rows * self.n_features,
+            f"A dense copy of {self.n_rows:,} rows by {self.n_features:,} features",
+            "Put a filter with a k before this stage, or set its max_rows.",
+        )
+        return self._read(slice(None))
+
+    def frame(self) -> pd.DataFrame:
+        """The features under their own names, with dates as dates and text as categories."""
+        frame = pd.DataFrame(self.values, columns=self.names.tolist(), copy=True)
+        for j in np.flatnonzero(self.schema.kinds != Kind.NUMERIC):
+            if self.schema.kinds[j] == Kind.DATE:
+                frame.isetitem(j, pd.to_datetime(self.column(j), unit="D"))
+            else:
+                codes = np.nan_to_num(self.column(j), nan=-1).astype(np.intp)
+                frame.isetitem(j, pd.Categorical.from_codes(codes, self.schema.levels[j]))
+        return frame
+
+    # Encoded values
+
+    @property
+    def encoding(self) -> Encoding:
+        """Imputation, coding and scaling learnt from these rows."""
+        return self.memo("encoding", self._fit_encoding)
+
+    def matrix(self, form: Form = "standard") -> np.ndarray:
+        """The encoded features, dense and column-major. ``encoding`` says which columns are whose."""
+        return self.memo(form, lambda: self._encode(form))
+
+    def _fit_encoding(self) -> Encoding:
+        if self._parent and "encoding" in self._parent[0]:
+            return self._parent[0]["encoding"].take(self._parent[1])
+        return Encoding.fit(self)
+
+    def _encode(self, form: Form) -> np.ndarray:
+        if self._parent and form in self._parent[0]:
+            memo, features = self._parent
+            return memo[form][:, memo["encoding"].columns(features)]
+        return self.encoding.transform(self, form)

@@ -1,0 +1,106 @@
+"""The target: deciding its task once, and coding it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fspipe.core.errors import UserError, listing, suggest
+
+TaskName = Literal["classification", "regression"]
+_SURELY_CLASSES = 10
+_POSSIBLY_CLASSES = 100
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is predicted. Classes are coded 0, 1, ... in sorted order of their labels."""
+
+    name: TaskName
+    classes: tuple[Any, ...] = ()
+    positive: int = 1  # of two classes, the code of the one that f1, precision and recall refer to
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return len(self.classes)
+
+
+def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.ndarray, Task]:
+    """The target as floats or class codes, and its task."""
+    values = _as_series(y)
+    numeric = pd.api.types.is_numeric_dtype(values)
+    if numeric and not np.isfinite(values.to_numpy(float)).all():
+        raise UserError("The target contains infinity. Correct or remove those rows.")
+    if values.nunique() < 2:
+        raise UserError(
+            f"The target is always '{values.iloc[0]}' (1 class), so there is nothing to predict. "
+            "Check data.target."
+        )
+    if (_guess(values) if task == "auto" else task) == "classification":
+        return _code_classes(values if numeric else values.astype(str), positive)
+    if not numeric:
+        raise UserError(
+            f"Regression needs a numeric target, but it holds text such as '{values.iloc[0]}'. "
+            "Set data.task=classification, or choose a model that classifies."
+        )
+    if positive is not None:
+        raise UserError("data.positive applies to two classes, but the task is regression. Remove it.")
+    return values.to_numpy(float, copy=True), Task("regression")
+
+
+def _as_series(y: Any) -> pd.Series:
+    if not isinstance(y, pd.Series):
+        y = np.asarray(y)
+        if y.ndim == 0 or y.size != len(y):
+            raise UserError(f"y should be a 1d array, one target column, but its shape is {y.shape}.")
+        y = pd.Series(y.ravel())
+    if y.isna().any():
+        raise UserError(f"The target contains NaN in {y.isna().sum():,} rows. Drop those rows first.")
+    if pd.api.types.is_datetime64_any_dtype(y):
+        raise UserError("The target holds dates. Convert them to numbers, such as days since a start.")
+    return y.infer_objects()
+
+
+def _guess(values: pd.Series) -> TaskName:
+    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
+        return "classification"
+    levels, counts = np.unique(values.to_numpy(float), return_counts=True)
+    if (levels % 1).any():
+        return "regression"
+    if len(levels) <= _SURELY_CLASSES:
+        return "classification"
+    if len(levels) <= _POSSIBLY_CLASSES and np.median(counts) >= 10:
+        raise UserError(
+            f"The target has {len(levels)} distinct whole numbers, which could be classes or amounts. "
+            "Set data.task=classification or data.task=regression (in Python, task=...)."
+        )
+    return "regression"
+
+
+def _code_classes(values: pd.Series, positive: Any) -> tuple[np.ndarray, Task]:
+    codes, labels = pd.factorize(values, sort=True)
+    classes = tuple(int(c) if isinstance(c, float) and c % 1 == 0 else c for c in labels.tolist())
+    if len(classes) > MAX_CLASSES or len(classes) > max(_SURELY_CLASSES, len(codes) / 2):
+        raise UserError(
+            f"The target has {len(classes):,} different values in {len(codes):,} rows ({listing(classes, 3)}), "
+            "too many for classes. Check data.target, or set data.task=regression if they are amounts."
+        )
+    if positive is None:
+        counts = np.bincount(codes)
+        return codes, Task("classification", classes, int(counts[1] <= counts[0]))
+    if len(classes) != 2:
+        raise UserError(f"data.positive applies to two classes, but there are {len(classes)}. Remove it.")
+    return codes, Task("classification", classes, _find_class(positive, classes))
+
+
+def _find_class(wanted: Any, classes: tuple[Any, ...]) -> int:
+    spellings = {str(wanted).casefold()}
+    if isinstance(wanted, bool):  # YAML reads a bare Yes or No as a boolean
+        spellings |= {"yes", "on"} if wanted else {"no", "off"}
+    for code, label in enumerate(classes):
+        if label == wanted or str(label).casefold() in spellings:
+            return code
+    raise UserError(f"data.positive: there is no class '{wanted}'. {suggest(wanted, classes)}")

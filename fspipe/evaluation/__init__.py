@@ -1,0 +1,1 @@
+"""Nested scores, stability, significance and importances."""

@@ -1,0 +1,41 @@
+"""Counts behind classification metrics, for a batch of models."""
+
+import numpy as np
+from numba import njit
+
+
+def auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Weighted ROC AUC of each line of ``scores``. Ties count half; NaN if one class is absent."""
+    if positive.all() or not positive.any():
+        return np.full(len(scores), np.nan)
+    scores = np.ascontiguousarray(scores, dtype=np.float64)
+    return _auc_in_order(positive, scores, np.argsort(scores, axis=1), np.array(weights, dtype=np.float64))
+
+
+@njit(cache=True, nogil=True)
+def _auc_in_order(positive: np.ndarray, scores: np.ndarray, order: np.ndarray, w: np.ndarray) -> np.ndarray:
+    out = np.empty(len(scores))
+    for m in range(len(scores)):
+        below = wins = positives = tied_positives = tied_negatives = 0.0
+        for at in range(len(w)):
+            row = order[m, at]
+            tied_positives += w[row] * positive[row]
+            tied_negatives += w[row] * (1 - positive[row])
+            if at + 1 == len(w) or scores[m, order[m, at + 1]] != scores[m, row]:
+                wins += tied_positives * (below + tied_negatives / 2)
+                below += tied_negatives
+                positives += tied_positives
+                tied_positives = tied_negatives = 0.0
+        out[m] = wins / (positives * below)
+    return out
+
+
+def confusion(
+    y: np.ndarray, called: np.ndarray, weights: np.ndarray, n_classes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Per model and class, the weight rightly called and the weight called; and each class's true weight."""
+    m = len(called)
+    cells = (called + n_classes * np.arange(m)[:, None]).ravel()
+    right = np.bincount(cells, ((called == y) * weights).ravel(), m * n_classes)
+    total = np.bincount(cells, np.tile(weights, m), m * n_classes)
+    return right.reshape(m, -1), total.reshape(m, -1), np.bincount(y, weights, n_classes)

@@ -1,0 +1,1 @@
+"""From a subset of features to its score in each fold."""

@@ -1,0 +1,1 @@
+"""Subset search, knowing nothing of data or models."""

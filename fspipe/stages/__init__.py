@@ -1,0 +1,1 @@
+"""Selection stages, and the chain that runs them in order."""

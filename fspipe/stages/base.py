@@ -1,0 +1,205 @@
+"""The base of every stage: a scikit-learn selector around one method from a Table to a Selection."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, dataclass_transform, get_type_hints
+
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.ingest import make_table
+from fspipe.core.models import task_of
+from fspipe.core.params import Columns, Count, Seed, validate
+from fspipe.core.splits import check_folds, subsample
+from fspipe.core.table import Table
+from fspipe.stages.selection import Selection
+
+
+class Design(TypedDict, total=False):
+    """What ``fit`` takes besides X and y: a value for each row, and the gap between training and testing."""
+
+    groups: Any
+    time: Any
+    sample_weight: Any
+    gap: int | str
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass(kw_only=True, eq=False, repr=False)
+class Stage(SelectorMixin, BaseEstimator):
+    """Chooses among a table's features.
+
+    A subclass declares its parameters as annotated class attributes, or writes a constructor, and implements
+    ``select``. It inherits the parameters below.
+
+    Parameters
+    ----------
+    max_rows
+        Select on a seeded subsample of about this many rows, taking whole groups and times.
+    seed
+        Seed of every random choice. By default the run's, or 0.
+    keep
+        Features that always stay. They are in every model, are not penalised and do not count towards k.
+    feature_groups
+        Name -> features that enter and leave together, and count as one towards k.
+    costs
+        Name -> {columns, cost}, paid once if any of the columns is used.
+    task
+        classification or regression, where the target alone does not say.
+    n_jobs
+        Threads for a fit from Python; -1 means all cores. The result does not depend on it.
+    """
+
+    method: ClassVar[str] = ""  # set by ``register``
+    kind: ClassVar[Literal["filter", "embedded", "wrapper", "combiner"]] = "filter"
+    uses_target: ClassVar[bool] = True
+    tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
+    suits: ClassVar[str] = ""  # when to choose it, in one sentence
+    complexity: ClassVar[str] = ""  # how its time grows
+
+    max_rows: Count | None = None
+    seed: Seed | None = None
+    keep: Columns | None = None
+    feature_groups: Mapping[str, Columns] | None = None
+    costs: Mapping[str, Mapping[str, Any]] | None = None
+    task: Literal["auto", "classification", "regression"] = "auto"
+    n_jobs: int = -1
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            _add_inherited_parameters(cls)
+        elif vars(cls).get("__annotations__") or not hasattr(cls, "_constructor_hints"):
+            dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+    # What a subclass provides
+
+    def select(self, table: Table, run: Context) -> Selection:
+        """Choose among ``table.units``, of which there is at least one."""
+        raise NotImplementedError
+
+    def check(self, table: Table, run: Context) -> None:
+        """Raise a UserError, before any fitting, for settings or data that the method cannot serve."""
+
+    def effort(self, table: Table, run: Context) -> float:
+        """Rough seconds for one fit on one core, from the table's shape and the settings alone."""
+        return 2e-4 + 2e-8 * table.n_rows * table.n_features
+
+    def most_kept(self, n_features: int) -> int:
+        """At most, or typically, how many features pass. Later stages' effort is estimated from it."""
+        return n_features
+
+    # What fspipe calls
+
+    @property
+    def title(self) -> str:
+        return self.method or type(self).__name__
+
+    def validate(self, where: str | None = None) -> None:
+        """Check the parameters against their annotations."""
+        params = self.get_params(deep=False)
+        validate(type(self), params, where or self.title)
+        if "folds" in params:
+            check_folds(params["folds"], f"{where or self.title}.folds")
+
+    def verify(self, table: Table, run: Context) -> None:
+        """Refuse what this stage cannot do with this table."""
+        if self.uses_target and table.task.name not in self.tasks:
+            raise UserError(
+                f"The method '{self.title}' is for {self.tasks[0]}, but the task is {table.task.name}. "
+                "Choose another method, or set data.task."
+            )
+        self.check(self.constrain(table), run)
+
+    def constrain(self, table: Table) -> Table:
+        """The table under this stage's own ``keep``, ``feature_groups`` and ``costs``."""
+        if self.keep is None and not self.feature_groups and not self.costs:
+            return table
+        constrained = table.memo(
+            ("constrained", self),
+            lambda: table.changed(
+                schema=table.schema.constrained(self.keep, self.feature_groups, self.costs)
+            ),
+        )
+        return constrained.changed(y=table.y, family=table.family)
+
+    def apply(self, table: Table, run: Context) -> Selection:
+        """``select``, under the rules that hold for every stage."""
+        table = self.constrain(table)
+        units = table.units
+        if not units.count:
+            return Selection(table.schema.keep.copy())
+        if self.seed is not None:
+            run = replace(run, seed=self.seed)
+        if self.max_rows is not None and table.n_rows > self.max_rows:
+            table = table.take_rows(subsample(table, self.max_rows, run.rng("max_rows"), self.uses_target))
+        selection = self.select(table, run)
+        selection.kept = np.asarray(selection.kept)
+        if selection.kept.dtype != bool or selection.kept.shape != (table.n_features,):
+            raise TypeError(f"{self.title}.select must return one boolean for each feature")
+        if units.count < table.n_features:
+            selection.kept = units.mask(np.flatnonzero(units.reduce(selection.kept, np.logical_or)))
+        return selection
+
+    def implied_task(self) -> str:
+        """The task that this stage's own settings decide, or ``auto``."""
+        return self.task if self.task != "auto" else task_of(getattr(self, "model", None))
+
+    # scikit-learn's interface
+
+    def fit(self, X: Any, y: Any = None, **design: Unpack[Design]) -> Self:
+        """Select from a DataFrame, array or sparse matrix, with optional groups, time and sample_weight."""
+        self.validate()
+        if y is None and self.uses_target:
+            raise UserError(f"{self.title} requires y to be passed, but the target y is None.")
+        table = make_table(X, y if self.uses_target else None, task=self.implied_task(), **design)
+        validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
+        run = Context(n_jobs=joblib.effective_n_jobs(self.n_jobs))
+        self.verify(table, run)
+        self._record(self.apply(table, run), table)
+        return self
+
+    def _record(self, selection: Selection, table: Table) -> None:
+        back = np.argsort(table.schema.position)
+        self.support_ = selection.kept[back]
+        self.reasons_ = {table.names[j]: selection.reason(j) for j in back.tolist() if not selection.kept[j]}
+        self.notes_, self.facts_, self.tables_ = list(selection.notes), selection.facts, selection.tables
+        for name, values in {"scores_": selection.scores, "pvalues_": selection.p_values}.items():
+            if values is not None:
+                setattr(self, name, values[back])
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = self.uses_target
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _add_inherited_parameters(cls: Any) -> None:
+    """Extend a hand-written constructor with the parameters of the bases, which it need not repeat."""
+    written = cls.__init__
+    own = list(inspect.signature(written).parameters.values())
+    extra = {field.name: field.default for field in fields(cls) if field.name not in {p.name for p in own}}
+
+    @functools.wraps(written)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        inherited = {name: kwargs.pop(name, default) for name, default in extra.items()}
+        written(self, *args, **kwargs)
+        vars(self).update(inherited)
+
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=v) for name, v in extra.items()]
+    __init__.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    cls.__init__, cls._constructor_hints = __init__, get_type_hints(written, include_extras=True)

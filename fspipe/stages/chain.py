@@ -1,0 +1,136 @@
+"""Stages run in order, as one stage."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.table import Table
+from fspipe.stages.base import Stage
+from fspipe.stages.selection import Selection, Step
+
+
+class Chain(Stage):
+    """Each stage chooses among the features that the one before it kept.
+
+    Parameters
+    ----------
+    stages
+        (label, stage) pairs. As in a scikit-learn Pipeline, ``label__k`` names a stage's parameter.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fspipe import Chain, make_stage
+    >>> chain = Chain([("clean", make_stage("variance")), ("screen", make_stage("anova", k=2))])
+    >>> chain.fit(*load_wine(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    ['flavanoids', 'proline']
+    """
+
+    kind = "combiner"
+
+    def __init__(self, stages: Sequence[tuple[str, Any]] = ()) -> None:
+        self.stages = stages
+
+    def _pairs(self) -> dict[str, Stage]:
+        try:
+            return {label: stage for label, stage in self.stages if isinstance(stage, Stage)}
+        except (TypeError, ValueError):  # scikit-learn allows any value until fit
+            return {}
+
+    @property
+    def uses_target(self) -> bool:  # type: ignore[override]
+        return any(stage.uses_target for stage in self._pairs().values())
+
+    def implied_task(self) -> str:
+        tasks = [self.task, *(stage.implied_task() for stage in self._pairs().values())]
+        return next((task for task in tasks if task != "auto"), "auto")
+
+    def validate(self, where: str | None = None) -> None:
+        if len(self._pairs()) != len(self.stages):
+            raise UserError("A Chain takes a list of (label, stage) pairs, each with a label of its own.")
+        super().validate(where)
+        for label, stage in self.stages:
+            stage.validate(f"stages.{label}")
+
+    def plan(self, table: Table) -> Iterator[tuple[str, Stage, Table]]:
+        """Each stage with a table of the shape that it may expect, for checks and estimates."""
+        for label, stage in self.stages:
+            yield label, stage, table
+            units = table.units
+            table = table.select(units.mask(np.arange(min(units.count, stage.most_kept(units.count)))))
+
+    def check(self, table: Table, run: Context) -> None:
+        for position, (label, stage, expected) in enumerate(self.plan(table)):
+            if position and (stage.keep is not None or stage.feature_groups or stage.costs):
+                raise UserError(f"stages.{label}: set keep, feature_groups and costs for the whole chain.")
+            try:
+                stage.verify(expected, run)
+            except UserError as error:
+                raise UserError(f"stages.{label}: {error}") from None
+
+    def efforts(self, table: Table, run: Context) -> list[float]:
+        """Rough seconds for one fit of each stage."""
+        return [
+            stage.effort(shape.take_rows(np.arange(min(shape.n_rows, stage.max_rows or shape.n_rows))), run)
+            for _, stage, shape in self.plan(table)
+        ]
+
+    def effort(self, table: Table, run: Context) -> float:
+        return sum(self.efforts(table, run))
+
+    def most_kept(self, n_features: int) -> int:
+        for _, stage in self.stages:
+            n_features = min(n_features, stage.most_kept(n_features))
+        return n_features
+
+    def narrow(self, table: Table, run: Context) -> tuple[Table, list[Step]]:
+        """The table of the features that pass every stage, and what each stage did."""
+        steps, entered = [], np.arange(table.n_features)
+        for label, stage in self.stages:
+            started, family = perf_counter(), table.family
+            if stage.uses_target:
+                selection, after = _pass(stage, table, run)
+                family = family or table.n_features
+            else:  # done once for all permutations of the target
+                selection, after = table.memo((stage, run.seed), partial(_pass, stage, table, run))
+            steps.append(Step(label, stage.title, entered, selection, perf_counter() - started))
+            table, entered = after.changed(y=table.y, family=family), entered[selection.kept]
+        return table, steps
+
+    def select(self, table: Table, run: Context) -> Selection:
+        steps = self.narrow(table, run)[1]
+        kept, dropped_at = np.ones(table.n_features, dtype=bool), np.zeros(table.n_features, dtype=np.intp)
+        for position, step in enumerate(steps):
+            gone = step.entered[~step.selection.kept]
+            kept[gone], dropped_at[gone] = False, position
+
+        def reason(feature: int) -> str:
+            step = steps[dropped_at[feature]]
+            return f"{step.label}: {step.selection.reason(int(np.searchsorted(step.entered, feature)))}"
+
+        notes = [f"{step.label}: {note}" for step in steps for note in step.selection.notes]
+        facts = {step.label: step.selection.facts for step in steps}
+        tables = {f"{s.label}.{key}": rows for s in steps for key, rows in s.selection.tables.items()}
+        return Selection(kept, reason, notes=notes, facts=facts, tables=tables, steps=steps)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep=False)
+        for label, stage in self._pairs().items() if deep else ():
+            params |= {label: stage} | {f"{label}__{key}": v for key, v in stage.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        self.stages = params.pop("stages", self.stages)
+        if params.keys() & self._pairs().keys():
+            self.stages = [(label, params.pop(label, stage)) for label, stage in self.stages]
+        return super().set_params(**params)
+
+
+def _pass(stage: Stage, table: Table, run: Context) -> tuple[Selection, Table]:
+    selection = stage.apply(table, run)
+    return selection, table.select(selection.kept)

@@ -1,0 +1,1 @@
+"""Stages that read a selection off one fitted model."""

@@ -1,0 +1,1 @@
+"""Stages that judge features without fitting a model."""

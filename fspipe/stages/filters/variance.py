@@ -1,0 +1,77 @@
+"""Dropping features that barely vary."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.encoding import moments
+from fspipe.core.params import Fraction
+from fspipe.core.table import Table
+from fspipe.stages.catalog import register
+from fspipe.stages.cut import Cut
+from fspipe.stages.ranking import RankingStage
+from fspipe.stages.selection import Selection
+
+
+@register("variance")
+class Variance(RankingStage):
+    """Variance of the unscaled values, ignoring gaps.
+
+    A two-valued column scores p(1 - p) whatever its two values, where p is the share of the commoner one.
+    A categorical scores half its Gini impurity, which is the same for two levels. By default only constant
+    features go.
+
+    Parameters
+    ----------
+    max_share
+        Also drop features whose commonest value fills more than this share of the rows that have a value.
+
+    Examples
+    --------
+    >>> Variance(threshold=0.16).fit([[0, 1], [0, 0], [0, 1], [0, 0], [0, 1], [1, 0]]).get_support().tolist()
+    [False, True]
+    """
+
+    uses_target = False
+    default_cut = Cut(threshold=0.0)
+    suits = "Removing constant and nearly constant columns before anything else."
+    complexity = "rows x features"
+
+    max_share: Fraction | None = None
+
+    def rank(self, table: Table, run: Context) -> np.ndarray:
+        scores = np.empty(table.n_features)
+        w = np.ones(table.n_rows) if table.weights is None else table.weights
+        for part, values in table.blocks():
+            gaps = np.isnan(values)
+            seen = np.maximum(w @ ~gaps, np.finfo(float).tiny)
+            lowest = values == np.fmin.reduce(values, axis=0)
+            two_valued = (gaps | lowest | (values == np.fmax.reduce(values, axis=0))).all(axis=0)
+            variance = moments(values, table.weights)[1] * w.sum() / seen
+            share = w @ lowest / seen
+            scores[part] = np.where(two_valued & (variance > 0), share * (1 - share), variance)
+        for j in np.flatnonzero(table.schema.categorical):
+            shares = value_shares(table.column(j), w)
+            scores[j] = shares @ (1 - shares) / 2
+        return scores
+
+    def select(self, table: Table, run: Context) -> Selection:
+        selection = super().select(table, run)
+        if self.max_share is None:
+            return selection
+        w = np.ones(table.n_rows) if table.weights is None else table.weights
+        top = np.array([value_shares(x, w).max(initial=0.0) for _, block in table.blocks() for x in block.T])
+        lopsided, by_cut = top > self.max_share + 1e-12, selection.reason
+        selection.kept = selection.kept & ~lopsided
+        selection.reason = lambda j: (
+            f"one value fills {top[j]:.1%} of the rows, above {self.max_share:.1%}"
+            if lopsided[j]
+            else by_cut(j)
+        )
+        return selection
+
+
+def value_shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of each distinct value among the rows that have one."""
+    seen = ~np.isnan(values)
+    totals = np.bincount(np.unique(values[seen], return_inverse=True)[1], weights[seen])
+    return totals / totals.sum()

@@ -1,0 +1,39 @@
+"""What a stage returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Selection:
+    """A stage's verdict. Arrays have one entry for each feature that entered the stage."""
+
+    kept: np.ndarray
+    # Why the feature with this index was dropped. A function, since most fits never need the words.
+    reason: Callable[[int], str] = lambda feature: "not selected"
+    scores: np.ndarray | None = None  # higher is better, unless ``priority`` orders the features
+    priority: np.ndarray | None = None  # what to rank by, where scores are not comparable between features
+    p_values: np.ndarray | None = None
+    p_adjusted: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # more for stages/<label>.csv
+    # Records for stages/<label>.<key>.csv. "path" is a search's best at each size: size, inner_score,
+    # inner_score_se, cost, features (a list of names). "penalty_path" is a penalised model's: penalty,
+    # feature, coefficient, inner_score, chosen.
+    tables: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)  # plain values for summary.json, such as "engine"
+    notes: Sequence[str] = ()  # sentences that the user should see
+    steps: Sequence["Step"] = ()  # a chain's stages
+
+
+@dataclass
+class Step:
+    """One stage of a fitted chain."""
+
+    label: str
+    method: str
+    entered: np.ndarray  # indices into the chain's features
+    selection: Selection
+    seconds: float

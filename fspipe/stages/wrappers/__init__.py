@@ -1,0 +1,1 @@
+"""Stages that select by fitting a model many times."""

@@ -1,0 +1,1 @@
+"""Validated settings to a tracked run."""
