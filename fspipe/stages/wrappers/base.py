@@ -1,0 +1,105 @@
+"""The base of stages that judge features by a model's score in inner folds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.metrics import Metric
+from fspipe.core.models import Model, ModelSpec
+from fspipe.core.splits import Folds, Split, make_splits
+from fspipe.core.table import Table
+from fspipe.scorers.base import Scorer
+from fspipe.scorers.choose import make_scorer, subset_effort
+from fspipe.stages.base import Stage
+
+_NEED_SPREAD = ("r2", "explained_variance", "d2_absolute_error_score")
+
+
+@dataclass
+class Trial:
+    """A stage's model, metric and inner folds for one table."""
+
+    model: Model
+    metric: Metric
+    splits: list[Split]
+    notes: list[str]  # says so if the rows were too few for the folds asked for
+
+
+class ModelStage(Stage):
+    """A subclass calls ``trial`` or ``scorer``. To rank features, it inherits from RankingStage as well.
+
+    Parameters
+    ----------
+    model
+        A model's name, its settings or an estimator. By default the run's.
+    metric
+        A scikit-learn scorer name. By default the run's.
+    folds
+        Inner folds: a count (seeded, shuffled, respecting groups and time); {n: 5, shuffle: false}; a
+        splitter; or 0 for the training score, which also serves, with a note, if the rows cannot be split.
+    engine
+        auto uses a fast scorer where one gives the model's own answer; refit always fits the estimator.
+    """
+
+    kind = "wrapper"
+
+    model: ModelSpec = None
+    metric: str | None = None
+    folds: Folds = 5
+    engine: Literal["auto", "refit"] = "auto"
+
+    def check(self, table: Table, run: Context) -> None:
+        metric = run.metric_for(self.metric, table)
+        run.model_for(self.model, table).check(table, metric)
+        at_risk = self._has_own_splits and metric.name in _NEED_SPREAD
+        if at_risk and any(len(test) < 2 for _, test in make_splits(table, self.folds, run.seed)):
+            raise UserError(
+                f"The metric '{metric.name}' is undefined for a fold of one row. "
+                "Use larger folds, or metric: neg_mean_squared_error."
+            )
+
+    def trial(self, table: Table, run: Context) -> Trial:
+        """The model, the metric and the folds that every candidate shares."""
+        model, metric = run.model_for(self.model, table), run.metric_for(self.metric, table)
+        try:
+            return Trial(model, metric, make_splits(table, self.folds, run.seed), [])
+        except UserError as error:
+            # One outer fold or permutation may lack what the whole table has, and must not end the study.
+            note = f"Features were judged by the training score, which favours keeping them. {error}"
+            return Trial(model, metric, make_splits(table, 0, run.seed), [note])
+
+    def scorer(self, table: Table, run: Context) -> tuple[Scorer, list[str]]:
+        """The fastest scorer of subsets for this stage's settings, and the notes of its ``trial``."""
+        trial = self.trial(table, run)
+        return make_scorer(table, trial.model, trial.metric, trial.splits, run, self.engine), trial.notes
+
+    @property
+    def n_folds(self) -> int:
+        """How many inner fits one subset costs, roughly, for estimates of effort."""
+        if self._has_own_splits:
+            return (
+                len(self.folds)
+                if isinstance(self.folds, list | tuple)
+                else getattr(self.folds, "n_splits", 5)
+            )
+        return max(1, self.folds.get("n", 5) if isinstance(self.folds, Mapping) else self.folds)
+
+    def scoring_effort(self, table: Table, run: Context, subsets: float, size: float) -> float:
+        """Rough seconds to score this many subsets of about ``size`` features in every fold."""
+        size = max(1, round(size) + int(table.schema.keep.sum()))
+        return (
+            subsets * self.n_folds * subset_effort(run.model_for(self.model, table), table, size, self.engine)
+        )
+
+    @property
+    def _has_own_splits(self) -> bool:
+        return not isinstance(self.folds, Mapping | int | np.integer)
+
+
+def engine_facts(scorer: Scorer) -> dict[str, Any]:
+    """Which scorer ran and, if it was the slow one, why."""
+    return {"engine": scorer.name, "engine_reason": scorer.why}
