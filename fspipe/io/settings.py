@@ -1,0 +1,116 @@
+"""The ``data`` section of the configuration."""
+
+import codecs
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+BuiltIn = Literal["wine", "iris", "breast_cancer", "diabetes", "digits", "synthetic"]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+# YAML reads the names 2024, 0.5 and no as numbers and a boolean.
+Name = str | bool | int | float
+Names = Annotated[list[Name], BeforeValidator(lambda value: [] if value is None else _listed(value))]
+PathText = Annotated[str, BeforeValidator(str)]
+
+
+class Join(BaseModel):
+    """A second table whose columns are added to the rows with the same key."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    path: PathText = Field(description="The second table.")
+    key: Name = Field(description="Its key column. The first table's has the same name, or is data.id.")
+    sheet: Name | None = Field(None, description="Its worksheet, if it is in a workbook.")
+
+
+class Synthetic(BaseModel):
+    """The size of the built-in synthetic table."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rows: int = Field(500, ge=10, description="The number of rows.")
+    informative: int = Field(5, ge=0, description="Columns that the target depends on.")
+    redundant: int = Field(3, ge=0, description="Noisy copies of the informative columns.")
+    noise: int = Field(22, ge=0, description="Columns unrelated to the target.")
+    seed: int = Field(0, ge=0, description="The seed of the table, apart from the run's.")
+
+
+class DataSettings(BaseModel):
+    """Where the table is, how to read it, and what its columns are for."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: BuiltIn | None = Field(None, description="A built-in data set, instead of a path.")
+    path: PathText | None = Field(None, description="The file with the table.")
+    target: Name | None = Field(
+        None, description="The column to predict: its name, or its position from 0, with -1 for the last."
+    )
+    task: Literal["auto", "classification", "regression"] = Field(
+        "auto", description="Whether the target holds classes or amounts."
+    )
+    positive: Name | None = Field(None, description="Of two classes, the positive one. Default: the rarer.")
+    drop: Names = Field([], description="Columns that are ruled out. Globs work.")
+    group_by: Name | None = Field(None, description="A column of groups that never straddle a split.")
+    time: Name | None = Field(None, description="A column of dates or numbers: training precedes testing.")
+    weights: Name | None = Field(None, description="A column of row weights.")
+    id: Name | None = Field(None, description="A column that identifies rows, and is no feature.")
+    transpose: bool = Field(False, description="Whether each row of the file is a feature, its name first.")
+    join: Join | None = Field(None, description="{path, key} of a second table, such as clinical data.")
+    test_path: PathText | None = Field(None, description="A second file with the same columns: the holdout.")
+    sep: str | None = Field(
+        None, description="The separator: one character, tab or space. Default: detected."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Default: detected.")
+    encoding: str | None = Field(None, description="The text encoding, such as cp1252. Default: UTF-8.")
+    header: bool | int | None = Field(
+        None, description="The line with the column names, from 1, or false for none. Default: detected."
+    )
+    sheet: Name | None = Field(None, description="The worksheet: its name, or its position from 0.")
+    na_values: Annotated[list[Name] | None, BeforeValidator(_listed)] = Field(
+        None, description="What marks a missing value, besides a blank. Replaces the usual NA, ? and so on."
+    )
+    categorical: Names = Field([], description="Columns that hold categories, whatever they look like.")
+    date_format: str | None = Field(None, description="How dates are written, such as %d/%m/%Y.")
+    skip_rows: Annotated[list[int], BeforeValidator(_listed)] = Field(
+        [], description="Data rows to leave out, such as units or totals: from 1, with -1 for the last."
+    )
+    synthetic: Synthetic | None = Field(
+        None, description="For data=synthetic: {rows, informative, redundant, noise, seed}."
+    )
+
+    @field_validator("sep")
+    @classmethod
+    def _one_character(cls, sep: str | None) -> str | None:
+        sep = sep and {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(sep, sep)
+        if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
+            raise ValueError("should be one ASCII character, or the word tab, space, comma or semicolon")
+        return sep
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            codecs.lookup(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("should be an encoding such as utf-8, cp1252 or utf-16") from None
+        return encoding
+
+    @field_validator("header")
+    @classmethod
+    def _line_number(cls, header: int | None) -> int | None:
+        if header is not None and header is not False and header < 1:
+            raise ValueError("should be a line number, where the first line is 1, or false for no header")
+        return header
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "DataSettings":
+        if self.name and self.path:
+            raise ValueError("data.name is a built-in data set and data.path is a file: set only one of them")
+        if self.synthetic and self.name != "synthetic":
+            raise ValueError("data.synthetic applies only to data=synthetic")
+        return self
