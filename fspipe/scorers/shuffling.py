@@ -1,0 +1,131 @@
+"""A fitted model's predictions after some features are shuffled among the rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.table import Table
+from fspipe.kernels.rewalking import Paths, exact_step
+from fspipe.scorers.fitted import Predictor
+
+# (columns of the model's input, orders) -> one model for each order
+Shortcut = Callable[[np.ndarray, np.ndarray], Predictions]
+
+_CALL_CELLS = 2**22  # values in one call of the model
+_MOST_PATHS = 2**26  # rows x trees
+_AVERAGED_TREES = {
+    kind + task
+    for kind in ("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees")
+    for task in ("Classifier", "Regressor")
+}
+
+
+class Shuffler:
+    """Prepared once for a model fitted on ``train``, then asked about shuffles of the rows of ``test``.
+
+    ``baseline`` is the prediction without shuffling. ``engine`` is ``linear`` where the margin is updated,
+    ``trees`` where only the affected paths are walked again, and ``predict`` where the model is called.
+    """
+
+    def __init__(self, model: Model, predictor: Predictor, train: Table, test: Table) -> None:
+        self._predictor, self._X = predictor, model.inputs(test, train)
+        self._encoding = train.encoding if isinstance(self._X, np.ndarray) else None
+        self.baseline: Predictions = predictor.predict(self._X)
+        self.engine, self._shortcut = "predict", None
+        for engine, prepare in {"linear": _margin_update, "trees": _tree_walk}.items():
+            found = prepare(predictor, self._X, train.task.n_classes) if self._encoding else None
+            if found and self._reproduces(found[0]):
+                # The shortcut's own baseline, so that a shuffle which changes nothing gives exactly it.
+                self.engine, self.baseline, self._shortcut = engine, self._complete(found[0]), found[1]
+                break
+
+    def predict(self, features: np.ndarray, orders: np.ndarray) -> Predictions:
+        """One model for each line of ``orders``, in which row i takes ``features`` from row ``order[i]``."""
+        columns = self._encoding.columns(features) if self._encoding else np.asarray(features)
+        if self._shortcut:
+            return self._complete(self._shortcut(columns, orders))
+        n, width = self._X.shape
+        step = max(1, _CALL_CELLS // max(1, self._X.nnz + n if sparse.issparse(self._X) else n * width))
+        calls = [
+            self._predictor.predict(_stacked(self._X, columns, orders[at : at + step])).given
+            for at in range(0, len(orders), step)
+        ]
+        joined = {key: np.concatenate([call[key][0] for call in calls]) for key in self.baseline.given}
+        return Predictions(**{key: v.reshape(len(orders), n, *v.shape[1:]) for key, v in joined.items()})
+
+    def _complete(self, predicted: Predictions) -> Predictions:
+        return Predictions(**{key: getattr(predicted, key) for key in self.baseline.given})
+
+    def _reproduces(self, predicted: Predictions) -> bool:
+        """Whether all that the model gives follows from a shortcut's output, as with a softmax it does."""
+        return all(
+            hasattr(predicted, key) and np.allclose(getattr(predicted, key), given, rtol=1e-7, atol=1e-9)
+            for key, given in self.baseline.given.items()
+        )
+
+
+def _stacked(X: Any, columns: np.ndarray, orders: np.ndarray) -> Any:
+    """A copy of ``X`` for each order, one below the other."""
+    own, lenders = np.tile(np.arange(X.shape[0]), len(orders)), orders.ravel()
+    if isinstance(X, pd.DataFrame):
+        frame = X.take(own).reset_index(drop=True)
+        for j in columns:
+            frame.isetitem(j, X.iloc[:, j].array.take(lenders))
+        return frame
+    if sparse.issparse(X):
+        moved, still = X.copy(), X.copy()
+        chosen = np.isin(X.indices, columns)
+        moved.data[~chosen] = still.data[chosen] = 0.0
+        moved.eliminate_zeros()
+        return still[own] + moved[lenders]
+    out = np.tile(X, (len(orders), 1))
+    out[:, columns] = X[:, columns][lenders]
+    return out
+
+
+def _margin_update(
+    predictor: Predictor, X: np.ndarray, n_classes: int
+) -> tuple[Predictions, Shortcut] | None:
+    coef, intercept = predictor.coef, predictor.intercept
+    if coef is None or intercept is None:
+        return None
+    step = exact_step((np.abs(X) @ np.abs(coef).T).max())
+
+    def terms(columns: np.ndarray | slice) -> np.ndarray:
+        return np.column_stack([np.rint(X[:, columns] * (w[columns] / step)).sum(axis=1) for w in coef])
+
+    def wrap(steps: np.ndarray) -> Predictions:
+        scores = steps * step + intercept
+        if len(coef) > 1:
+            return Predictions(logits=scores)
+        return Predictions(margin=scores[..., 0]) if n_classes else Predictions(values=scores[..., 0])
+
+    def shuffled(columns: np.ndarray, orders: np.ndarray) -> Predictions:
+        part = terms(columns)
+        return wrap(total - part + part[orders])
+
+    total = terms(slice(None))
+    return wrap(total[None]), shuffled
+
+
+def _tree_walk(predictor: Predictor, X: np.ndarray, n_classes: int) -> tuple[Predictions, Shortcut] | None:
+    estimator = predictor.estimator
+    if type(estimator).__name__ not in _AVERAGED_TREES or not type(estimator).__module__.startswith(
+        "sklearn."
+    ):
+        return None
+    trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator])]
+    if len(trees) * len(X) > _MOST_PATHS or len(getattr(estimator, "classes_", ())) != n_classes:
+        return None
+    paths = Paths(trees, X)
+
+    def wrap(total: np.ndarray) -> Predictions:
+        mean = total / len(trees)
+        return Predictions(proba=mean) if n_classes else Predictions(values=mean[..., 0])
+
+    return wrap(paths.total[None]), lambda columns, orders: wrap(paths.shuffled(columns, orders))
