@@ -1,0 +1,382 @@
+"""Growing trees on binned columns, for what they tell about the columns. No tree outlives its call.
+
+Every target is a set of outputs whose squared error is minimised: one for an amount or for two classes, and
+otherwise an indicator for each class, which makes the error the Gini impurity.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+# Only ``_grow_all`` is called from Python. Leaving out the others' wrappers shortens compiling.
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_BINS = 256
+_ONE = np.uint64(1)
+_BETTER = 1 + 1e-9  # a split must beat the best so far by more than rounding
+_DUST = 1e-12
+
+
+class Columns(NamedTuple):
+    bins: np.ndarray  # uint8, columns x rows; in a numeric column, 0 is a gap
+    top: np.ndarray  # uint8: each column's highest bin
+    categorical: np.ndarray  # bool
+    unit: np.ndarray  # int64: columns of one unit are credited and shuffled together
+
+    def take(self, mask: np.ndarray) -> "Columns":
+        return self if mask.all() else Columns(*(part[mask] for part in self))
+
+
+class Rows(NamedTuple):
+    output: np.ndarray  # uint32: the one output, counted from 1, in which the row may differ from 0
+    value: np.ndarray  # float64: its value there
+    weight: np.ndarray  # float64
+    cluster: np.ndarray  # int64: rows of one cluster are drawn together
+    n_outputs: int
+    n_clusters: int
+
+
+class Growth(NamedTuple):
+    tried: int  # columns drawn at each node
+    depth: int
+    least: float  # weight in a leaf
+    bagged: bool  # otherwise rows are taken as they are, and columns in their order
+    predict: bool  # whether to predict the rows out of the bag
+    shuffle: bool  # whether to do so again with each unit shuffled
+
+
+class Totals(NamedTuple):
+    """Sums over trees."""
+
+    impurity: np.ndarray  # per unit: its share of the tree's fall in impurity
+    damage: np.ndarray  # per unit: the rise in mean squared error out of the bag when it is shuffled
+    votes: np.ndarray  # rows x (1 + outputs): how many trees left the row out, and their predictions
+
+    @property
+    def shares(self) -> np.ndarray:
+        """``impurity``, scaled to add up to 1 unless no tree split."""
+        return self.impurity / (self.impurity.sum() or 1.0)
+
+
+class _Tree(NamedTuple):
+    column: np.ndarray  # -1 for a leaf
+    child: np.ndarray  # the left one; the right one follows it
+    right: np.ndarray  # nodes x 4 words: a bit for each bin that goes right
+    sums: np.ndarray  # nodes x (1 + outputs): the weight, and the weighted outputs
+    span: np.ndarray  # nodes x 3: the node's start and end among the bag's rows, and its depth
+
+
+class _Bag(NamedTuple):
+    """The rows drawn, ordered so that each node's are adjacent."""
+
+    row: np.ndarray
+    drawn: np.ndarray  # per row of the table: its weight times how often it was drawn
+    # Of the rows of the node being split, from place 0:
+    weight: np.ndarray
+    amount: np.ndarray
+    output: np.ndarray
+
+
+class _Search(NamedTuple):
+    pool: np.ndarray  # the columns, those drawn for this node first
+    histogram: np.ndarray  # bins x (1 + outputs); all zeros between uses
+    present: np.ndarray  # the bins that hold rows, in the order in which they are scanned
+    keys: np.ndarray
+    left: np.ndarray
+    random: np.ndarray
+
+
+def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.ndarray) -> Totals:
+    """Grow a tree for each seed."""
+    votes = np.zeros((len(rows.value) * growth.predict, rows.n_outputs + 1))
+    totals = Totals(np.zeros(n_units), np.zeros(n_units), votes)
+    _grow_all(columns, rows, growth, seeds, totals)
+    return totals
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, totals: Totals) -> None:
+    n, width = len(rows.value), rows.n_outputs + 1
+    most = min(2 * n, 2 << min(growth.depth, 40))
+    tree = _Tree(
+        np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 4), np.uint64),
+        np.empty((most, width)), np.empty((most, 3), np.int64),
+    )  # fmt: skip
+    bag = _Bag(np.empty(n, np.uint32), np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.uint32))
+    search = _Search(
+        np.empty(len(columns.unit), np.int64), np.zeros((_BINS, width)), np.empty(_BINS + 1, np.uint32),
+        np.empty(_BINS), np.empty(width), np.empty(1, np.uint64),
+    )  # fmt: skip
+    gains, visitor = np.empty(most), np.empty(len(totals.damage), np.int64)
+    for j in range(len(search.pool)):
+        search.pool[j] = j
+    for seed in seeds:
+        search.random[0] = seed
+        size = _draw_bag(rows, growth.bagged, bag, search.random)
+        count, total = _grow_tree(columns, rows, growth, tree, bag, search, size, gains)
+        for node in range(count):
+            if gains[node] > _DUST * total:
+                totals.impurity[columns.unit[tree.column[node]]] += gains[node] / total
+        if growth.predict:
+            _judge(columns, rows, growth.shuffle, tree, bag, search.random, visitor, totals)
+
+
+@_inner
+def _below(random: np.ndarray, bound: int) -> int:
+    """A random whole number from 0 to ``bound - 1``, by SplitMix64."""
+    random[0] += uint64(0x9E3779B97F4A7C15)
+    z = random[0]
+    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return np.int64(((z >> uint64(32)) * uint64(bound)) >> uint64(32))
+
+
+@_inner
+def _draw_bag(rows: Rows, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
+    times = bag.weight
+    for cluster in range(rows.n_clusters):
+        times[cluster] = 0.0
+    for cluster in range(rows.n_clusters):
+        times[_below(random, rows.n_clusters) if bagged else cluster] += 1.0
+    size = 0
+    for row in range(len(rows.value)):
+        bag.drawn[row] = times[rows.cluster[row]] * rows.weight[row]
+        bag.row[size] = row
+        size += bag.drawn[row] > 0
+    return size
+
+
+@_inner
+def _grow_tree(
+    columns: Columns, rows: Rows, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, size: int,
+    gains: np.ndarray,
+) -> tuple[int, float]:  # fmt: skip
+    """Fill ``tree`` and each node's fall in impurity. Returns the number of nodes and the whole fall."""
+    tree.span[0, 0], tree.span[0, 1], tree.span[0, 2] = 0, size, 0
+    node, count, total = 0, 1, 0.0
+    while node < count:
+        start, end, depth = tree.span[node, 0], tree.span[node, 1], tree.span[node, 2]
+        tree.column[node], gains[node] = -1, 0.0
+        mixed = _gather(rows, bag, start, end, tree.sums, node)
+        if mixed and depth < growth.depth and tree.sums[node, 0] >= 2 * growth.least:
+            gains[node] = _split(columns, growth, tree, bag, search, node)
+        if tree.column[node] >= 0:
+            middle = _partition(columns.bins, tree, bag, node)
+            tree.span[count, 0], tree.span[count, 1], tree.span[count, 2] = start, middle, depth + 1
+            tree.span[count + 1, 0], tree.span[count + 1, 1], tree.span[count + 1, 2] = middle, end, depth + 1
+            tree.child[node] = count
+            count += 2
+            total += gains[node]
+        node += 1
+    return count, total
+
+
+@_inner
+def _gather(rows: Rows, bag: _Bag, start: int, end: int, sums: np.ndarray, node: int) -> bool:
+    """Line up a node's rows and total them. Returns whether their targets differ."""
+    for k in range(sums.shape[1]):
+        sums[node, k] = 0.0
+    first, mixed, weight = bag.row[start], False, 0.0
+    for i in range(uint64(end - start)):
+        row = bag.row[uint64(start) + i]
+        bag.weight[i], bag.output[i] = bag.drawn[row], rows.output[row]
+        bag.amount[i] = bag.drawn[row] * rows.value[row]
+        weight += bag.weight[i]
+        sums[node, bag.output[i]] += bag.amount[i]
+        mixed |= (rows.value[row] != rows.value[first]) | (rows.output[row] != rows.output[first])
+    sums[node, 0] = weight
+    return mixed
+
+
+@_inner
+def _goes_right(right: np.ndarray, node: int, b: int) -> int:
+    return np.int64((right[uint64(node), uint64(b) >> uint64(6)] >> (uint64(b) & uint64(63))) & _ONE)
+
+
+@_inner
+def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
+    """Put the rows that go left first. Both sides stay in row order, which the cache prefers."""
+    middle, moved, column, aside = tree.span[node, 0], 0, uint64(tree.column[node]), bag.output
+    for i in range(tree.span[node, 0], tree.span[node, 1]):
+        row = bag.row[uint64(i)]
+        side = _goes_right(tree.right, node, bins[column, row])
+        bag.row[uint64(middle)] = aside[uint64(moved)] = row
+        middle, moved = middle + 1 - side, moved + side
+    for i in range(moved):
+        bag.row[uint64(middle + i)] = aside[i]
+    return middle
+
+
+@_inner
+def _split(columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, node: int) -> float:
+    """Give the node the best split among the columns drawn, drawing more until one can split it."""
+    pool, histogram, sums, best = search.pool, search.histogram, tree.sums, -1.0
+    start, end = tree.span[node, 0], tree.span[node, 1]
+    least = max(growth.least, _DUST * sums[node, 0])
+    for drawn in range(len(pool)):
+        if drawn >= growth.tried and best >= 0:
+            break
+        other = drawn + _below(search.random, len(pool) - drawn) if growth.bagged else drawn
+        pool[drawn], pool[other] = pool[other], pool[drawn]
+        j = pool[drawn]
+        seen = _count(columns.bins, j, bag, start, end, histogram)
+        count = _list_bins(seen, columns.top[j], histogram, search.present)
+        categorical = columns.categorical[j]
+        for turn in range(_orders(categorical, search.present[0], count, sums.shape[1] - 1)):
+            _reorder(categorical, turn, count, search)
+            gain, cut = _scan(histogram, search.present, count, sums, node, least, best, search.left)
+            if cut:
+                best, tree.column[node] = gain, j
+                _record(categorical, search, count, cut, tree, node)
+        for i in range(count):
+            for k in range(sums.shape[1]):
+                histogram[search.present[i], k] = 0.0
+    return max(best, 0.0)
+
+
+@_inner
+def _count(bins: np.ndarray, j: int, bag: _Bag, start: int, end: int, histogram: np.ndarray) -> int:
+    """Total the node's rows by bin. Returns a bit for each bin seen, modulo 64."""
+    seen = uint64(0)
+    for i in range(uint64(end - start)):
+        b = bins[uint64(j), bag.row[uint64(start) + i]]
+        histogram[b, 0] += bag.weight[i]
+        histogram[b, bag.output[i]] += bag.amount[i]
+        seen |= _ONE << (uint64(b) & uint64(63))
+    return seen
+
+
+@_inner
+def _list_bins(seen: int, top: int, histogram: np.ndarray, present: np.ndarray) -> int:
+    """List the bins that hold rows without visiting all, as most nodes have few rows."""
+    count = 0
+    for word in range(top // 64 + 1):
+        bits = seen
+        while bits:
+            b = uint64(64 * word) + trailing_zeros(bits)
+            bits &= bits - _ONE
+            present[uint64(count)] = b
+            count += histogram[b, 0] > 0
+    return count
+
+
+@_inner
+def _orders(categorical: bool, first_bin: int, count: int, n_outputs: int) -> int:
+    """In how many orders to scan: levels by each output's mean; numbers with gaps first and then last."""
+    if count <= 2:
+        return count - 1
+    return n_outputs if categorical else 1 + (first_bin == 0)
+
+
+@_inner
+def _reorder(categorical: bool, turn: int, count: int, search: _Search) -> None:
+    present, keys = search.present, search.keys
+    if categorical:
+        for i in range(count):
+            b, at = present[i], i
+            key = search.histogram[b, turn + 1] / search.histogram[b, 0]
+            while at and keys[at - 1] > key:
+                present[at], keys[at] = present[at - 1], keys[at - 1]
+                at -= 1
+            present[at], keys[at] = b, key
+    elif turn:
+        for i in range(count - 1):
+            present[i] = present[i + 1]
+        present[count - 1] = 0
+
+
+@_inner
+def _scan(
+    histogram: np.ndarray, present: np.ndarray, count: int, sums: np.ndarray, node: int, least: float,
+    best: float, left: np.ndarray,
+) -> tuple[float, int]:  # fmt: skip
+    """The largest fall in impurity that beats ``best``, and how many bins then go left: 0 if none does."""
+    whole, weight, cut = sums[node, 0], 0.0, 0
+    for k in range(1, len(left)):
+        left[k] = 0.0
+    for i in range(count - 1):
+        b = present[i]
+        weight += histogram[b, 0]
+        spread = 0.0
+        for k in range(1, len(left)):
+            left[k] += histogram[b, k]
+            spread += (left[k] * whole - sums[node, k] * weight) ** 2
+        scale = weight * (whole - weight) * whole
+        if spread > best * _BETTER * scale and least <= weight <= whole - least:
+            best, cut = spread / scale, i + 1
+    return best, cut
+
+
+@_inner
+def _record(categorical: bool, search: _Search, count: int, cut: int, tree: _Tree, node: int) -> None:
+    """Note which bins go right. A level or a gap that the node has not seen follows the heavier side."""
+    present, weight = search.present, 0.0
+    for i in range(cut):
+        weight += search.histogram[present[i], 0]
+    heavier = uint64(2 * weight < tree.sums[node, 0])
+    last, following = np.int64(present[cut - 1]), np.int64(present[cut])
+    # The first bin to go right lies midway, unless the split is between gaps and all values.
+    edge = 1 if last == 0 else _BINS if following == 0 else (last + following) // 2 + 1
+    for word in range(4):
+        low = edge - 64 * word
+        above = uint64(0) if low > 63 else ~uint64(0) << uint64(max(low, 0))
+        tree.right[node, word] = uint64(0) - heavier if categorical else above
+    if categorical:
+        for i in range(count):
+            if (i >= cut) != heavier:
+                tree.right[node, present[i] // 64] ^= _ONE << uint64(present[i] % 64)
+    elif present[0]:
+        tree.right[node, 0] |= heavier if present[count - 1] else _ONE
+
+
+@_inner
+def _judge(
+    columns: Columns, rows: Rows, shuffle: bool, tree: _Tree, bag: _Bag, random: np.ndarray,
+    visitor: np.ndarray, totals: Totals,
+) -> None:  # fmt: skip
+    """Predict the rows out of the bag and, from the first test of each unit on a row's path, predict again."""
+    lenders, size, weight = bag.row, 0, 0.0
+    for row in range(len(rows.value)):
+        if bag.drawn[row] == 0:
+            other = _below(random, size + 1)
+            lenders[size] = lenders[other]
+            lenders[other] = row
+            size, weight = size + 1, weight + rows.weight[row]
+    for unit in range(len(visitor)):
+        visitor[unit] = -1
+    for row in range(len(rows.value)):
+        if bag.drawn[row] > 0:
+            continue
+        leaf = _descend(columns, tree, np.int64(0), row, np.int64(-1), row)
+        totals.votes[row, 0] += 1.0
+        for k in range(1, tree.sums.shape[1]):
+            totals.votes[row, k] += tree.sums[leaf, k] / tree.sums[leaf, 0]
+        size, node, error = size - 1, np.int64(0), _error(rows, row, tree.sums, leaf)
+        while shuffle and node != leaf:
+            unit = columns.unit[tree.column[node]]
+            if visitor[unit] != row:
+                visitor[unit] = row
+                reached = _descend(columns, tree, node, row, unit, np.int64(lenders[size]))
+                totals.damage[unit] += (
+                    (_error(rows, row, tree.sums, reached) - error) * rows.weight[row] / weight
+                )
+            node = tree.child[node] + _goes_right(tree.right, node, columns.bins[tree.column[node], row])
+
+
+@_inner
+def _descend(columns: Columns, tree: _Tree, node: int, row: int, unit: int, lender: int) -> int:
+    """The leaf that a row reaches from ``node`` with the lender's values in the columns of ``unit``."""
+    while tree.column[uint64(node)] >= 0:
+        j = uint64(tree.column[uint64(node)])
+        b = columns.bins[j, uint64(lender if columns.unit[j] == unit else row)]
+        node = tree.child[uint64(node)] + _goes_right(tree.right, node, b)
+    return node
+
+
+@_inner
+def _error(rows: Rows, row: int, sums: np.ndarray, leaf: int) -> float:
+    error = 0.0
+    for k in range(1, sums.shape[1]):
+        error += (sums[leaf, k] / sums[leaf, 0] - rows.value[row] * (k == rows.output[row])) ** 2
+    return error

@@ -1,0 +1,70 @@
+"""Importance in a random forest."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.predictions import Predictions
+from fspipe.core.table import Table
+from fspipe.kernels.forest import Rows
+from fspipe.stages.catalog import register
+from fspipe.stages.cut import Cut
+from fspipe.stages.embedded.forest import Binned, ForestStage, target_rows
+from fspipe.stages.ranking import Ranking, RankingStage
+
+
+@register("random_forest")
+class RandomForest(ForestStage, RankingStage):
+    """Importance in a random forest (Breiman 2001), grown on binned values.
+
+    A categorical is split into two sets of levels, so its importance does not depend on their names or codes.
+    Gaps go to whichever side suits them. A feature group is credited, and shuffled, as one. The out-of-bag
+    error is half the Brier score, which for full-grown trees is the misclassification rate; in regression it
+    is the squared error over the target's variance.
+
+    By default, with impurity, features of at least the mean importance stay. With oob_permutation, noise
+    scatters around 0, so those stay whose importance reaches the size of the most negative one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> RandomForest(k=3, importance="oob_permutation").fit(X, y).get_feature_names_out().tolist()
+    ['flavanoids', 'color_intensity', 'proline']
+    """
+
+    suits = "Non-linear effects and interactions in mixed tables, with no scaling or tuning."
+    complexity = "trees x rows x depth x sqrt(features)"
+
+    def rank(self, table: Table, run: Context) -> Ranking:
+        binned, rows = Binned.of(table, self.max_bins), target_rows(table)
+        totals = self.grow(binned.columns, binned.count, rows, run.rng("random_forest"), run, run.final)
+        scores = self.importances(totals)
+        free = scores[: table.units.count]
+        threshold = free.mean() if self.importance == "impurity" else max(0.0, -free.min())
+        return Ranking(
+            scores[binned.unit],
+            priority=binned.last_if_constant(scores),
+            cut=Cut(threshold=float(threshold)),
+            facts=_out_of_bag(totals.votes, rows, table, run) if run.final else {},
+        )
+
+    def effort(self, table: Table, run: Context) -> float:
+        return super().effort(table, run) + self.forest_effort(table.n_rows, table.n_features)
+
+
+def _out_of_bag(votes: np.ndarray, rows: Rows, table: Table, run: Context) -> dict[str, float]:
+    """The forest's score, on all features that reached it, from the trees that did not see each row."""
+    seen = votes[:, 0] > 0
+    if not seen.any():
+        return {}
+    mean = (votes[seen, 1:] / votes[seen, :1])[None]
+    if not table.task.n_classes:
+        name, y, predicted = "r2", rows.value, mean[..., 0]
+    else:
+        name, y, predicted = (
+            "accuracy",
+            table.y,
+            mean.argmax(axis=2) if rows.n_outputs > 1 else mean[..., 0] > 0.5,
+        )
+    score = run.metric_for(name, table)(y[seen], Predictions(values=predicted), rows.weight[seen])
+    return {f"inner_oob_{name}": float(score[0])}

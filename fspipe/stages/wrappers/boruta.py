@@ -1,0 +1,169 @@
+"""All relevant features: those that keep beating shuffled copies."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import bdtr
+
+from fspipe.core.context import Context
+from fspipe.core.params import Count, Fraction
+from fspipe.core.permutations import permutation_scheme, shuffler
+from fspipe.core.progress import Progress
+from fspipe.core.table import Table
+from fspipe.core.target import Task
+from fspipe.kernels.forest import Columns
+from fspipe.stages.catalog import register
+from fspipe.stages.embedded.forest import Binned, ForestStage, target_rows
+from fspipe.stages.selection import Selection
+
+_REJECTED, _TENTATIVE, _CONFIRMED = 0, 1, 2
+_STATUS = np.array(["rejected", "tentative", "confirmed"], dtype=object)
+_FEWEST_SHADOWS = 5
+
+
+@register("boruta")
+class Boruta(ForestStage):
+    """Boruta (Kursa and Rudnicki 2010): features against shuffled copies of them, called shadows.
+
+    Each round grows a forest on the features and fresh shadows, and a feature scores a hit if it is more
+    important than every shadow. A feature is confirmed, or rejected and removed, once it has significantly more,
+    or fewer, hits than half the rounds. The rest end as tentative. The score is the share of hits, and the column
+    ``status`` holds the verdict. Shadows exchange whole groups, or are shifted in time, so that they depend
+    on each other from row to row as the features do.
+
+    No p-values are reported. All rounds see the same rows, so the test of hits shows that a feature beats
+    shadows in this sample, which the luckiest noise feature may also do. For p-values use null_importance.
+
+    Parameters
+    ----------
+    rounds
+        The most rounds. It stops sooner once no feature is tentative.
+    alpha
+        The level of the binomial test of hits, before Bonferroni's correction over the features.
+    tentative
+        What happens to features that stay undecided: keep, drop, or median, which keeps those whose median
+        importance is above that of the best shadow.
+    shadows
+        all keeps a shadow for every feature that entered. remaining, as in the paper, removes a rejected
+        feature's shadow too, which is faster but lowers the bar until lucky noise passes it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> Boruta().fit(*make_friedman1(300, 20, random_state=0)).get_feature_names_out().tolist()
+    ['x0', 'x1', 'x2', 'x3', 'x4']
+    """
+
+    kind = "wrapper"
+    suits = "Finding every feature that carries signal, redundant ones included, rather than a small subset."
+    complexity = "rounds x trees x rows x depth x sqrt(features)"
+
+    rounds: Count = 50
+    alpha: Fraction = 0.01
+    tentative: Literal["median", "keep", "drop"] = "median"
+    shadows: Literal["all", "remaining"] = "all"
+    max_depth: Count | None = 7
+
+    def select(self, table: Table, run: Context) -> Selection:
+        binned = Binned.of(table, self.max_bins)
+        status, history, bars = self._compete(binned, table, run)
+        played, hits = (~np.isnan(history)).sum(axis=0), (history > bars[:, None]).sum(axis=0)
+        undecided = status == _TENTATIVE
+        kept = (status == _CONFIRMED) | (undecided & (self.tentative == "keep"))
+        if self.tentative == "median" and undecided.any():
+            kept[undecided] = np.median(history[:, undecided], axis=0) > np.median(bars)
+        share, importance = hits / np.maximum(played, 1), np.nansum(history, axis=0) / np.maximum(played, 1)
+        rank = np.argsort(np.lexsort((-np.arange(binned.count), importance, played, status)))
+
+        def reason(feature: int) -> str:
+            unit = binned.unit[feature]
+            if not played[unit]:
+                return "rejected: it is constant, or free text"
+            return (
+                f"{_STATUS[status[unit]]}: it beat the best shadow in {hits[unit]} of {played[unit]} rounds"
+            )
+
+        columns = {"status": _STATUS[status], "hits": hits, "rounds": played, "importance": importance}
+        verdicts = np.bincount(status[: table.units.count], minlength=len(_STATUS))
+        return Selection(
+            kept[binned.unit], reason, share[binned.unit], rank[binned.unit].astype(float),
+            columns={name: values[binned.unit] for name, values in columns.items()},
+            facts={"rounds": len(bars), **dict(zip(_STATUS, verdicts.tolist(), strict=True))},
+            notes=self._notes(table, verdicts[_TENTATIVE]),
+        )  # fmt: skip
+
+    def _compete(
+        self, binned: Binned, table: Table, run: Context
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each unit's status, its importance in each round (NaN once removed), and each round's best shadow."""
+        rows, draw, rng = target_rows(table), _shadow_rows(table), run.rng("boruta")
+        status = np.where(binned.varies, _TENTATIVE, _REJECTED)
+        status[table.units.count :] = _CONFIRMED
+        level = self.alpha / max(1, np.count_nonzero(status == _TENTATIVE))
+        hits, history, bars = np.zeros(binned.count, dtype=np.intp), [], []
+        quiet = replace(run, progress=Progress())
+        with run.progress.task("rounds", self.rounds) as advance:
+            while len(bars) < self.rounds and (undecided := status == _TENTATIVE).any():
+                real = binned.columns.take(status[binned.columns.unit] != _REJECTED)
+                columns, count = _with_shadows(
+                    real, binned.columns if self.shadows == "all" else real, binned.count, draw, rng
+                )
+                importance = self.importances(self.grow(columns, count, rows, rng, quiet))
+                history.append(np.where(status == _REJECTED, np.nan, importance[: binned.count]))
+                bars.append(importance[binned.count :].max())
+                hits += history[-1] > bars[-1]
+                at_most = bdtr(np.arange(len(bars) + 1), len(bars), 0.5)
+                status[undecided & (at_most[hits] < level)] = _REJECTED
+                status[undecided & (at_most[len(bars) - hits] < level)] = _CONFIRMED
+                advance(1)
+        return status, np.reshape(history, (len(bars), binned.count)), np.array(bars)
+
+    def _notes(self, table: Table, undecided: int) -> list[str]:
+        notes = []
+        if undecided:
+            fate = {"keep": "kept", "drop": "dropped", "median": "judged by median importance"}[
+                self.tentative
+            ]
+            notes.append(f"Still tentative after {self.rounds} rounds, and {fate}: {undecided:,}.")
+        if table.family is not None:
+            notes.append(
+                "An earlier stage chose these features by the target, so even noise among them beats its "
+                "shadows: 'confirmed' is no evidence here. Put boruta before that stage for that."
+            )
+        return notes
+
+    def effort(self, table: Table, run: Context) -> float:
+        return super().effort(table, run) + 0.6 * self.rounds * self.forest_effort(
+            table.n_rows, 2 * table.n_features
+        )
+
+
+def _shadow_rows(table: Table) -> Callable[[np.random.Generator], np.ndarray]:
+    """Draws of the rows from which shadows take their values."""
+    if table.groups is None:
+        return permutation_scheme(table).draw
+    # The design's rule for a target with one value a group exchanges whole groups.
+    exchange = permutation_scheme(
+        table.changed(y=table.groups.astype(float), task=Task("regression"), time=None)
+    )
+    within = shuffler(table.groups)
+    return lambda rng: within(rng)[exchange.draw(rng)]
+
+
+def _with_shadows(
+    real: Columns,
+    source: Columns,
+    n_units: int,
+    draw: Callable[[np.random.Generator], np.ndarray],
+    rng: np.random.Generator,
+) -> tuple[Columns, int]:
+    """The columns followed by shadows, and the number of units. One shuffle of whole rows makes a set of
+    shadows, so that they are as correlated as the features."""
+    sets = range(1, 1 + -(-_FEWEST_SHADOWS // len(np.unique(source.unit))))
+    shadows = [
+        source._replace(bins=source.bins.take(draw(rng), axis=1), unit=source.unit + s * n_units)
+        for s in sets
+    ]
+    return Columns(*map(np.concatenate, zip(real, *shadows, strict=True))), n_units * (len(sets) + 1)
