@@ -1,0 +1,291 @@
+"""Nearest-neighbour estimates of mutual information on sorted columns, each a line of its array."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.special import digamma
+
+
+class Sorted(NamedTuple):
+    """Columns split into common values, each a stratum, and a continuous rest, which is stratum 0."""
+
+    strata: np.ndarray  # by row
+    sizes: np.ndarray  # how many strata each column has
+    rows: np.ndarray  # the continuous rows in order of value
+    values: np.ndarray  # their values, untied and with variance 1
+    lengths: np.ndarray  # how many rows are continuous; 0 if they all have the same value
+
+
+def sort_columns(values: np.ndarray, common: np.ndarray, noise: np.ndarray) -> Sorted:
+    """Sort each column once.
+
+    Infinity, and any value that fills ``common`` rows, is a stratum; there may be up to 255. Other ties are
+    broken by ``noise``, a number between 0 and 1 for each row.
+    """
+    values = np.require(values, np.float64, "CW")
+    p, n = values.shape
+    found = Sorted(
+        np.zeros((p, n), np.uint8), np.empty(p, np.intp), np.empty((p, n), np.uint32), np.empty((p, n)),
+        np.empty(p, np.intp),
+    )  # fmt: skip
+    _split(values, values.argsort(axis=1), common, *found)
+    _untie(found.rows, found.values, found.lengths, noise, noise.argsort())
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _split(
+    values: np.ndarray,
+    order: np.ndarray,
+    common: np.ndarray,
+    strata: np.ndarray,
+    sizes: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    n = values.shape[1]
+    for j in range(len(values)):
+        start, length, size = 0, 0, 1
+        for at in range(n):
+            value = values[j, order[j, at]]
+            if at + 1 < n and values[j, order[j, at + 1]] == value:
+                continue
+            if at + 1 - start >= common[j] or value == np.inf:
+                for place in range(start, at + 1):
+                    strata[j, order[j, place]] = size
+                size += 1
+            else:
+                while start <= at:
+                    rows[j, length], out[j, length] = order[j, start], value
+                    length, start = length + 1, start + 1
+            start = at + 1
+        sizes[j], lengths[j] = size, length if length and out[j, 0] < out[j, length - 1] else 0
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _standardise(x: np.ndarray, n: int) -> bool:
+    """Scale the first n values in place, and say whether any are tied."""
+    middle, span = x[n // 2], x[n - 1] - x[0]
+    total = squares = 0.0
+    for at in range(n):
+        x[at] = (x[at] - middle) / span
+        total += x[at]
+        squares += x[at] * x[at]
+    scale = 1 / np.sqrt(squares / n - (total / n) ** 2)
+    for at in range(n):
+        x[at] *= scale
+    tied = False
+    for at in range(n - 1):
+        tied |= x[at] == x[at + 1]
+    return tied
+
+
+@njit(cache=True, nogil=True)
+def _untie(
+    rows: np.ndarray, values: np.ndarray, lengths: np.ndarray, noise: np.ndarray, by_noise: np.ndarray
+) -> None:
+    run_of, free = np.empty(len(noise), dtype=np.intp), np.empty(len(noise), dtype=np.intp)
+    room = np.empty(len(noise))
+    for j in range(len(values)):
+        x, n = values[j], lengths[j]
+        if not n or not _standardise(x, n):
+            continue
+        for row in range(len(noise)):
+            run_of[row] = -1
+        start, below = 0, np.inf
+        for at in range(n):
+            run_of[rows[j, at]] = start
+            above = x[at + 1] - x[at] if at + 1 < n else np.inf
+            if above > 0:
+                # Relative to the nearest other value, so that an outlier cannot drown the rest in noise.
+                free[start], room[start] = start, 1e-6 * min(below, above) if at > start else 0.0
+                start, below = at + 1, above
+        for row in by_noise:
+            run = run_of[row]
+            if run >= 0:
+                rows[j, free[run]] = row
+                x[free[run]] += room[run] * noise[row]
+                free[run] += 1
+
+
+def with_classes(columns: Sorted, y: np.ndarray, use: np.ndarray, k: int) -> np.ndarray:
+    """Ross's estimate between the continuous part of each column and class codes, on the rows in ``use``."""
+    out = np.zeros(len(columns.lengths))
+    for_rows = columns.rows, columns.values, columns.lengths
+    _with_classes(*for_rows, y.astype(np.uint32), int(y.max()) + 1, use, k, _digammas(len(y)), out)
+    return out
+
+
+def strata_with_amounts(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
+    """Ross's estimate between the strata of each column and a continuous target."""
+    out = np.zeros(len(columns.sizes))
+    for j in np.flatnonzero(columns.sizes > 1):
+        out[j] = with_classes(y, columns.strata[j], use, k)[0]
+    return out
+
+
+def with_amounts(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
+    """Kraskov's first estimate between the continuous part of each column and a continuous target."""
+    out = np.zeros(len(columns.lengths))
+    for_rows = columns.rows, columns.values, columns.lengths
+    _with_amounts(*for_rows, y.rows[0], y.values[0], use, k, _digammas(len(use)), out)
+    return out
+
+
+@lru_cache(maxsize=4)
+def _digammas(n: int) -> np.ndarray:
+    return digamma(np.arange(n + 1.0))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _within(x: np.ndarray, at: int, radius: float, first: int, last: int) -> int:
+    """How many of ``x[first : last + 1]`` lie strictly within ``radius`` of ``x[at]``, itself included."""
+    centre, low, high = x[at], at, at
+    span = max(at - first, last - at)
+    while span:  # both ends are bisected at once, without a branch on the data
+        step = (span + 1) >> 1
+        down, up = max(low - step, first), min(high + step, last)
+        low = down if centre - x[np.uint64(down)] < radius else low
+        high = up if x[np.uint64(up)] - centre < radius else high
+        span >>= 1
+    return high - low + 1
+
+
+@njit(cache=True, nogil=True)
+def _with_classes(
+    rows: np.ndarray,
+    values: np.ndarray,
+    lengths: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    use: np.ndarray,
+    k: int,
+    psi: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    x, own, places = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), dtype=np.intp)
+    for j in range(len(values)):
+        counts, ends = np.zeros(n_classes, dtype=np.intp), np.zeros(n_classes, dtype=np.intp)
+        for at in range(lengths[j]):
+            counts[y[rows[j, at]]] += use[rows[j, at]]
+        for c in range(1, n_classes):
+            ends[c] = ends[c - 1] + counts[c - 1]
+        n, total = 0, 0.0
+        for at in range(lengths[j]):
+            c = y[rows[j, at]]
+            if use[rows[j, at]] and counts[c] > 1:  # a class of one row has no neighbours
+                x[n], own[ends[c]], places[ends[c]] = values[j, at], values[j, at], n
+                n, ends[c] = n + 1, ends[c] + 1
+        for c in range(n_classes):
+            if counts[c] > 1:
+                total += _class_terms(x, n, own, places, ends[c] - counts[c], ends[c] - 1, k, psi)
+        out[j] = psi[n] + total / n if n else 0.0
+
+
+@njit(cache=True, nogil=True)
+def _class_terms(
+    x: np.ndarray, n: int, own: np.ndarray, places: np.ndarray, first: int, last: int, k: int, psi: np.ndarray
+) -> float:
+    """The sum of Ross's terms over one class, whose values are ``own[first : last + 1]``."""
+    k = min(k, last - first)
+    total = (last - first + 1) * (psi[k] - psi[last - first + 1])
+    for at in range(first, last + 1):
+        # A point and its k nearest are adjacent, so the radius is that of the tightest such window.
+        radius = np.inf
+        for start in range(max(first, at - k), min(at, last - k) + 1):
+            radius = min(radius, max(own[at] - own[np.uint64(start)], own[np.uint64(start + k)] - own[at]))
+        low = places[at - k] if at - k >= first else 0
+        high = places[at + k] if at + k <= last else n - 1
+        total -= psi[_within(x, places[at], radius, low, high)]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _with_amounts(
+    rows: np.ndarray,
+    values: np.ndarray,
+    lengths: np.ndarray,
+    y_rows: np.ndarray,
+    y_values: np.ndarray,
+    use: np.ndarray,
+    k: int,
+    psi: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    x, y, radii = np.empty(len(use)), np.empty(len(use)), np.empty(len(use))
+    place_of, places = np.empty(len(use), dtype=np.intp), np.empty(len(use), dtype=np.intp)
+    for j in range(len(values)):
+        for row in range(len(use)):
+            place_of[row] = -1
+        n = 0
+        for at in range(lengths[j]):
+            if use[rows[j, at]]:
+                x[n], place_of[rows[j, at]] = values[j, at], n
+                n += 1
+        if n < 2:
+            continue
+        n = 0
+        for at in range(len(use)):
+            if place_of[y_rows[at]] >= 0:
+                y[n], places[n] = y_values[at], place_of[y_rows[at]]
+                n += 1
+        _plane_radii(x, y, places, n, min(k, n - 1), radii)
+        total = 0.0
+        for at in range(n):
+            total += (
+                psi[_within(x, places[at], radii[at], 0, n - 1)] + psi[_within(y, at, radii[at], 0, n - 1)]
+            )
+        out[j] = psi[n] + psi[min(k, n - 1)] - total / n
+
+
+@njit(cache=True, nogil=True)
+def _plane_radii(x: np.ndarray, y: np.ndarray, places: np.ndarray, n: int, k: int, radii: np.ndarray) -> None:
+    """The maximum-norm distance from each point ``(x[places[i]], y[i])`` to its k-th nearest.
+
+    The plane is cut into strips of adjacent x, each in order of y. Points are visited in order of y, so a
+    cursor in each strip always marks where to start looking.
+    """
+    width = int(2 * np.sqrt(n * k)) + 1
+    n_strips = (n - 1) // width + 1
+    xs, ys, cursors, nearest = np.empty(n), np.empty(n), np.empty(n_strips, dtype=np.intp), np.empty(k + 1)
+    for strip in range(n_strips):
+        cursors[strip] = min((strip + 1) * width, n)
+    for at in range(n - 1, -1, -1):
+        strip = places[at] // width
+        cursors[strip] -= 1
+        xs[cursors[strip]], ys[cursors[strip]] = x[places[at]], y[at]
+    for at in range(n):
+        px, py, home = x[places[at]], y[at], places[at] // width
+        for slot in range(k + 1):
+            nearest[slot] = np.inf
+        strip = home
+        while strip < n_strips and x[strip * width] - px < nearest[k]:
+            _scan(xs, ys, strip * width, cursors[strip], min((strip + 1) * width, n), px, py, nearest, k)
+            strip += 1
+        strip = home - 1
+        while strip >= 0 and px - x[(strip + 1) * width - 1] < nearest[k]:
+            _scan(xs, ys, strip * width, cursors[strip], (strip + 1) * width, px, py, nearest, k)
+            strip -= 1
+        radii[at] = nearest[k]  # nearest[0] is the point itself
+        cursors[home] += 1
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _scan(
+    xs: np.ndarray, ys: np.ndarray, start: int, cursor: int, end: int, px: float, py: float, nearest: np.ndarray, k: int
+) -> None:  # fmt: skip
+    """Merge one strip's points into the ascending distances ``nearest``, working outwards from the cursor."""
+    for step in range(max(end - cursor, cursor - start)):
+        closest = np.inf
+        for at in (cursor + step, cursor - 1 - step):
+            if start <= at < end:
+                rise = abs(ys[np.uint64(at)] - py)
+                distance, closest = max(rise, abs(xs[np.uint64(at)] - px)), min(closest, rise)
+                for slot in range(k + 1):
+                    held = nearest[slot]
+                    nearest[slot], distance = min(held, distance), max(held, distance)
+        if closest >= nearest[k]:
+            break
