@@ -1,0 +1,35 @@
+"""The F test."""
+
+import numpy as np
+
+from fspipe.core.table import Table
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.association import PERFECT, Association, AssociationStage, counted_rows
+
+
+@register("anova")
+class Anova(AssociationStage):
+    """The F test of each feature alone, on the rows in which it has a value.
+
+    For classes this is the one-way analysis of variance, and for amounts the test of a straight line. A
+    categorical gets the analysis of variance of an amount across its levels, or the contingency test against
+    classes, scored as chi-squared over its degrees of freedom. By default the features with an adjusted
+    p-value of at most 0.05 stay.
+
+    P-values are the textbook ones for independent rows, except where a few rare or extreme values meet a rare
+    class or a skewed target: the F distribution is then far too hopeful, and a Poisson tail replaces it.
+    With weights, groups or time they rest on an effective sample size, and a target that trends gets none.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> Anova(k=2).fit(*load_iris(return_X_y=True)).scores_.round(2).tolist()
+    [119.26, 49.16, 1180.16, 960.01]
+    """
+
+    suits = "A first, fast screen for features that shift with the target on their own."
+
+    def statistic(self, found: Association, table: Table) -> np.ndarray:
+        n, df = counted_rows(table), np.maximum(found.df, 1.0)
+        f = found.explained / np.maximum(1 - found.explained, PERFECT) * found.residual_df(n) / df
+        return np.where(table.schema.categorical, n * found.strength / df, f) if table.task.n_classes else f

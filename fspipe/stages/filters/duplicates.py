@@ -1,0 +1,64 @@
+"""Dropping exact copies."""
+
+import numpy as np
+import pandas as pd
+
+from fspipe.core.context import Context
+from fspipe.core.table import Table
+from fspipe.kernels.columns import Strip, fingerprints
+from fspipe.stages.base import Stage
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.faults import Faults, precedence, without
+from fspipe.stages.filters.summaries import strips
+from fspipe.stages.selection import Selection
+
+
+@register("duplicates")
+class Duplicates(Stage):
+    """Keeps one of each set of identical features: one in ``keep``, or else the first by name.
+
+    Numbers are identical if their values and their gaps are. Categoricals are identical if they divide the
+    rows in the same way, whatever they call their levels.
+
+    Examples
+    --------
+    >>> Duplicates().fit([[1, 5, 1], [2, 3, 2], [4, 4, 4]]).reasons_
+    {'x2': "identical to 'x0' in all 3 rows"}
+    """
+
+    uses_target = False
+    suits = "Removing columns that were exported twice."
+    complexity = "rows x features"
+
+    def select(self, table: Table, run: Context) -> Selection:
+        return without(copies(table, {}), table)
+
+
+def copies(table: Table, gone: Faults) -> Faults:
+    """Copies of a feature that stays. Those in ``gone`` cannot be that partner, unless in ``keep``."""
+    hashes = np.concatenate([fingerprints(*strip) for _, strip in strips(table)])
+    coded = table.schema.categorical
+    for j in np.flatnonzero(coded).tolist():
+        hashes[j] = ~fingerprints(*Strip.of(_canonical(table, j)[:, None]))[0]
+    _, same, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    suspect = (counts[same] > 1) & without(gone, table).kept
+    if not suspect.any():
+        return {}
+    order, faults = precedence(table), {}
+    originals: dict[int, list[int]] = {}
+    for j in order[suspect[order]].tolist():
+        earlier = originals.setdefault(same[j], [])
+        equal = (k for k in earlier if np.array_equal(_canonical(table, j), _canonical(table, k), True))
+        partner = next(equal, None)
+        if partner is None:
+            earlier.append(j)
+        else:
+            aside = ", the names of its levels aside" if coded[j] else ""
+            faults[j] = f"identical to '{table.names[partner]}' in all {table.n_rows:,} rows{aside}"
+    return faults
+
+
+def _canonical(table: Table, feature: int) -> np.ndarray:
+    """Numbers as they are, and levels numbered in order of appearance."""
+    values = table.column(feature)
+    return pd.factorize(values)[0].astype(float) if table.schema.categorical[feature] else values

@@ -1,0 +1,53 @@
+"""Dropping features that are mostly gaps."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.params import Share
+from fspipe.core.table import Table
+from fspipe.core.ties import at_least
+from fspipe.stages.base import Stage
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.faults import Faults, without
+from fspipe.stages.filters.summaries import profile, row_weights
+from fspipe.stages.selection import Selection
+
+
+@register("missing")
+class Missing(Stage):
+    """Drops features that lack a value in too many rows, counted by weight.
+
+    Parameters
+    ----------
+    threshold
+        Drop features whose share of gaps is above this.
+
+    Examples
+    --------
+    >>> Missing().fit([[1, np.nan], [2, np.nan], [3, np.nan], [np.nan, 4]]).reasons_
+    {'x1': '75.0% of its values are missing, above 50.0%'}
+    """
+
+    uses_target = False
+    suits = "Removing columns that were rarely filled in."
+    complexity = "rows x features"
+
+    threshold: Share = 0.5
+
+    def select(self, table: Table, run: Context) -> Selection:
+        selection = without(gappy(table, self.threshold), table)
+        selection.columns = {"missing": missing_share(table)}
+        return selection
+
+
+def missing_share(table: Table) -> np.ndarray:
+    columns = profile(table)
+    return np.where(columns.n_seen < table.n_rows, 1 - columns.weight / row_weights(table).sum(), 0.0)
+
+
+def gappy(table: Table, threshold: float) -> Faults:
+    share = missing_share(table)
+    return {
+        j: f"{share[j]:.1%} of its values are missing, above {threshold:.1%}"
+        for j in np.flatnonzero(~at_least(-share, -threshold)).tolist()
+    }

@@ -1,0 +1,69 @@
+"""The checks that any table should pass first."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.params import Count, Share
+from fspipe.core.table import Table
+from fspipe.stages.base import Stage
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.cardinality import identifiers
+from fspipe.stages.filters.duplicates import copies
+from fspipe.stages.filters.faults import Faults, without
+from fspipe.stages.filters.missing import gappy
+from fspipe.stages.filters.summaries import profile
+from fspipe.stages.selection import Selection
+
+
+@register("quality")
+class Quality(Stage):
+    """Drops what no model can use: nearly empty columns, constants, identifiers and exact copies.
+
+    It applies ``missing``, a check for constants, ``cardinality`` and ``duplicates``, with defaults that spare
+    anything that might carry signal. A categorical with one level and some gaps, such as a tick box, is not
+    a constant.
+
+    Text is an identifier if most of its values differ. A number is never dropped just for being all different:
+    it must be whole, without gaps or repeats, and also be named as an identifier (``Id``, ``PassengerId``),
+    follow the row's place in the table, or fill half of its range more evenly than measurements could. See
+    ``cardinality`` for the figures. To protect a column such as consecutive years, name it in ``keep``.
+
+    Parameters
+    ----------
+    max_missing
+        Drop features whose share of gaps is above this.
+    max_levels
+        Also drop categoricals with more levels than this. By default there is no limit.
+
+    Examples
+    --------
+    >>> Quality().fit([[1.5, 7, 1.5], [2.5, 7, 2.5], [0.5, 7, 0.5]]).reasons_
+    {'x1': 'constant: its only value is 7', 'x2': "identical to 'x0' in all 3 rows"}
+    """
+
+    uses_target = False
+    suits = "The first stage of any pipeline."
+    complexity = "rows x features"
+
+    max_missing: Share = 0.95
+    max_levels: Count | None = None
+
+    def select(self, table: Table, run: Context) -> Selection:
+        faults = identifiers(table, self.max_levels) | gappy(table, self.max_missing) | _constants(table)
+        return without(faults | copies(table, faults), table)
+
+    def effort(self, table: Table, run: Context) -> float:
+        return 2e-4 + 5e-9 * table.n_rows * table.n_features + 5e-5 * table.schema.categorical.sum()
+
+
+def _constants(table: Table) -> Faults:
+    columns, coded = profile(table), table.schema.categorical
+    faults = {}
+    for j in np.flatnonzero(columns.low == columns.high).tolist():
+        if not columns.n_seen[j]:
+            faults[j] = "empty: all of its values are missing"
+        elif not coded[j]:
+            faults[j] = f"constant: its only value is {columns.low[j]:g}"
+        elif columns.n_seen[j] == table.n_rows:
+            faults[j] = f"constant: its only value is '{table.schema.levels[j][int(columns.low[j])]}'"
+    return faults

@@ -1,0 +1,69 @@
+"""What filters learn about columns without the target, computed once for a table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.core.memory import require_memory
+from fspipe.core.table import Table
+from fspipe.kernels import columns
+from fspipe.kernels.columns import Profile, Strip, frozen
+
+
+def row_weights(table: Table) -> np.ndarray:
+    """The table's weights, or ones."""
+    return table.memo(
+        "row_weights", lambda: frozen(np.ones(table.n_rows) if table.weights is None else table.weights)
+    )
+
+
+def strips(table: Table) -> Iterator[tuple[slice, Strip]]:
+    """As ``table.blocks``, for kernels. Sparse values stay sparse."""
+    if sparse.issparse(table.store):
+        yield slice(None), table.memo("strip", lambda: Strip.of(table.stored()))
+    else:
+        yield from ((part, Strip.of(values)) for part, values in table.blocks())
+
+
+def profile(table: Table) -> Profile:
+    """Each feature's count, range and moments."""
+
+    def compute() -> Profile:
+        found = [columns.profile(*strip, row_weights(table)) for _, strip in strips(table)]
+        return Profile(*np.concatenate(found, axis=1))
+
+    return table.memo("profile", compute)
+
+
+def ranked(table: Table) -> Table:
+    """The table with ranks in place of numbers. Categoricals stay as they are."""
+    return table.memo("ranked", lambda: with_values(table, _ranks(table))).changed(y=table.y)
+
+
+def with_values(table: Table, values: Any, **schema: np.ndarray) -> Table:
+    """The same rows and features, holding other values."""
+    return table.changed(
+        store=values, rows=np.arange(table.n_rows), features=np.arange(table.n_features),
+        schema=replace(table.schema, **schema),
+    )  # fmt: skip
+
+
+def _ranks(table: Table) -> Any:
+    shape, w = (table.n_rows, table.n_features), row_weights(table)
+    if sparse.issparse(table.store):
+        _, strip = next(strips(table))
+        return sparse.csc_array((columns.midranks(strip, w), strip.rows, strip.starts), shape, copy=True)
+    require_memory(
+        8.0 * shape[0] * shape[1],
+        f"Ranking {shape[0]:,} rows by {shape[1]:,} features",
+        "Set the stage's max_rows.",
+    )
+    out = np.empty(shape, order="F")
+    for part, strip in strips(table):
+        out[:, part] = columns.midranks(strip, w).reshape(-1, table.n_rows).T
+    for j in np.flatnonzero(table.schema.categorical):
+        out[:, j] = table.column(j)
+    return out
