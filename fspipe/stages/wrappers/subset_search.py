@@ -1,0 +1,193 @@
+"""The base of subset searches."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError, counted
+from fspipe.core.params import Count, Positive
+from fspipe.core.table import Table
+from fspipe.scorers.base import Scorer
+from fspipe.search.archive import Archive, Entry
+from fspipe.search.driver import Driver
+from fspipe.search.protocol import Search, beats
+from fspipe.search.sequential import trim
+from fspipe.search.space import Space, Subset, toggled
+from fspipe.stages.selection import Selection
+from fspipe.stages.wrappers.base import engine_facts
+from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear, unit_name
+
+_SECONDS_A_CHUNK = 1.0
+_DRIVER_SECONDS = 2e-6  # for each subset
+
+
+class SearchStage(SubsetStage):
+    """A subclass implements ``search``. Folds, the cache, budgets, the choice and the records are done here.
+
+    Parameters
+    ----------
+    max_evaluations
+        Stop once this many distinct subsets have been scored.
+    max_seconds
+        Stop after about this long in each fit. The result then depends on the machine, and a note says so.
+
+    Examples
+    --------
+    >>> class RandomSearch(SearchStage):
+    ...     max_evaluations: int = 200
+    ...
+    ...     def search(self, space, rng):
+    ...         while True:
+    ...             scores = yield space.random(rng, 20)
+    >>> from sklearn.datasets import load_iris
+    >>> RandomSearch(k=1).fit(*load_iris(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    ['petal width (cm)']
+    """
+
+    # Whether it works through the sizes to an end of its own. Otherwise running out of evaluations is
+    # normal, and for ``k: auto`` some are set aside to try smaller versions of its best subset.
+    systematic: ClassVar[bool] = False
+    remembered: ClassVar[float] = math.inf  # how many scores to cache
+
+    max_evaluations: Count | None = None
+    max_seconds: Positive | None = None
+
+    # What a subclass provides
+
+    def search(self, space: Space, rng: np.random.Generator) -> Search:
+        """Yield batches of subsets of ``range(space.n)``, and receive their mean scores."""
+        raise NotImplementedError
+
+    def planned(self, space: Space) -> tuple[int, float]:
+        """About how many subsets the search scores if no budget stops it, and their typical size."""
+        return min(space.count, self.max_evaluations or 2000), min(
+            space.high, max(space.low, space.n / 2), 50
+        )
+
+    def start(self, space: Space, table: Table, run: Context) -> Search:
+        """The search for this table. Override it only if the choice of algorithm depends on the model."""
+        return self.search(space, run.rng(self.title))
+
+    # The rest
+
+    def effort(self, table: Table, run: Context) -> float:
+        count, size = self.planned(self.space(table))
+        count = min(count, self.max_evaluations or 10**30)
+        seconds = self.scoring_effort(table, run, count, size) + count * _DRIVER_SECONDS
+        return 5e-4 + min(seconds, self.max_seconds or math.inf)
+
+    def select(self, table: Table, run: Context) -> Selection:
+        if nothing := constant_target(table):
+            return nothing
+        space = self.space(table)
+        if space.low == space.n and not run.final:
+            return Selection(np.ones(table.n_features, dtype=bool))
+        scorer, notes = self.scorer(table, run)
+        driver = self._explore(space, scorer, run)
+        archive = driver.archive
+        chosen = self.choose(archive.path, space, scorer.metric)
+        kept = table.units.mask(chosen.subset)
+        notes += self._stop_notes(driver) + self.shortfall(chosen.subset, table)
+        if not run.final:
+            return Selection(kept, notes=notes)
+        tables = {"path": records(archive.path, table)}
+        if archive.front:
+            tables["front"] = records(archive.front, table)
+        facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": chosen.score}
+        return Selection(kept, self._reasons(driver, chosen, table), tables=tables, facts=facts, notes=notes)
+
+    def _explore(self, space: Space, scorer: Scorer, run: Context) -> Driver:
+        archive, budget = Archive(space, self.remembered), self.max_evaluations
+        count, size = self.planned(space)
+        chunk = max(run.n_jobs, int(_SECONDS_A_CHUNK / self.scoring_effort(scorer.table, run, 1, size)))
+        trims = self.k == "auto" and not self.systematic
+        first_budget = budget - min(budget // 5, 3 * space.high) if budget and trims else budget
+        with run.progress.task(self.title, min(count, budget or 10**18)) as advance:
+            driver = Driver(archive, scorer.score, self.max_seconds, chunk, advance)
+            if self.chooses_size or not space.high:
+                driver.run(batch for batch in [[()]])
+            if space.high:
+                driver.run(self.start(space, scorer.table, run), first_budget)
+            self._require_candidates(driver)
+            if trims:
+                driver.run(
+                    trim(space, lambda: self.choose(archive.path, space, scorer.metric).subset), budget
+                )
+        return driver
+
+    def _require_candidates(self, driver: Driver) -> None:
+        archive = driver.archive
+        if driver.stopped_by and not any(0 < len(e.subset) <= archive.space.high for e in archive.path):
+            raise UserError(
+                f"{self.title} reached {driver.stopped_by} after {counted(archive.evaluations, 'subset')}, before "
+                f"it had scored any within the limits on size and cost. Raise {driver.stopped_by}."
+            )
+
+    def _stop_notes(self, driver: Driver) -> list[str]:
+        done = counted(driver.archive.evaluations, "subset")
+        if driver.stopped_by == "max_seconds":
+            return [f"The search hit max_seconds after {done}, so another run may choose differently."]
+        if driver.stopped_by and self.systematic:
+            return [f"The search hit max_evaluations after {done}, before it was complete."]
+        return []
+
+    def _reasons(self, driver: Driver, chosen: Entry, table: Table) -> Callable[[int], str]:
+        """Words for each dropped feature, from the nearest comparison that the search made."""
+        archive, subset = driver.archive, chosen.subset
+        rivals = cache(lambda: self._rivals(driver, subset))
+        # Where the search came by adding a unit, every other unit was tried in its place.
+        swappable = [
+            (unit, toggled(subset, unit)) for unit in subset if toggled(subset, unit) in archive.scores
+        ]
+
+        def reason(feature: int) -> str:
+            unit = int(table.units.of_feature[feature])
+            grown = toggled(subset, unit)
+            if dear := too_dear(archive.space, grown):
+                return dear
+            if grown in archive.scores:
+                return self._added(archive.scores[grown], chosen, archive.space)
+            for member, rest in swappable:
+                if (score := archive.scores.get(toggled(rest, unit))) is not None:
+                    return f"in place of {unit_name(table, member)} it scores {_against(score, chosen)}"
+            if unit not in rivals():
+                return f"none of the {counted(archive.evaluations, 'subset')} scored had it"
+            rival, score = rivals()[unit]
+            if rival == grown:
+                return self._added(score, chosen, archive.space)
+            return f"the best subset with it, of {counted(len(rival), 'feature')}, scores {_against(score, chosen)}"
+
+        return reason
+
+    def _rivals(self, driver: Driver, subset: Subset) -> dict[int, tuple[Subset, float]]:
+        """For each unit, the subset plus it if the budget allows scoring that, or else its best subset seen."""
+        archive = driver.archive
+        grown = [other for other in archive.space.additions(subset) if other not in archive.scores]
+        room = (self.max_evaluations or math.inf) - archive.evaluations
+        if grown and len(grown) <= room and not driver.stopped_by:
+            scores = dict(zip(grown, driver.score(grown, subset).mean(axis=1).tolist(), strict=True))
+        else:
+            scores = archive.scores
+        rising = sorted(scores.items(), key=lambda pair: pair[1])
+        return {unit: pair for pair in rising for unit in pair[0]}
+
+    def _added(self, score: float, chosen: Entry, space: Space) -> str:
+        if not math.isfinite(score):
+            return f"with it the inner score is undefined, and without it {chosen.score:.4g}"
+        if not beats(score, chosen.score):
+            change = f"lowers it by {chosen.score - score:.3g}" if beats(chosen.score, score) else "adds 0"
+            return f"the inner score is {chosen.score:.4g} without it, and it {change}"
+        gain = f"it adds {score - chosen.score:.3g} to the inner score of {chosen.score:.4g}"
+        if len(chosen.subset) == space.high:
+            return f"{gain}, but there is room for only {counted(space.high, 'feature')}"
+        if self.k == "auto":
+            return f"{gain}, which is already within a standard error of the best found"
+        return f"{gain}, but the search ended before it tried that"
+
+
+def _against(score: float, chosen: Entry) -> str:
+    return f"{score:.4g} against {chosen.score:.4g}" if math.isfinite(score) else "an undefined value"
