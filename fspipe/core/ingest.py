@@ -120,7 +120,7 @@ def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
             return _from_frame(pd.DataFrame(X).add_prefix("x"))
     store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
     order = np.arange(store.shape[1])
-    return _assemble(store, [f"x{j}" for j in order], order, np.zeros(len(order)), {})
+    return _assemble(store, [f"x{j}" for j in range(len(order))], order, np.zeros(len(order)), {})
 
 
 def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:

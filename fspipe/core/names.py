@@ -16,12 +16,19 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return parts, name
 
 
+def spellings(value: object) -> set[str]:
+    """What a user may have typed, in lower case. YAML reads a bare no or off as False."""
+    if isinstance(value, bool):
+        return {"true", "yes", "on"} if value else {"false", "no", "off"}
+    return {str(value).strip().casefold()}
+
+
 def find_column(wanted: object, names: Sequence[str], setting: str) -> str:
     """The one column called ``wanted``: exactly, or else ignoring letter case and padding."""
     text = str(wanted)
     if text in names:
         return text
-    loose = [name for name in names if name.strip().casefold() == text.strip().casefold()]
+    loose = [name for name in names if name.strip().casefold() in spellings(wanted)]
     if len(loose) == 1:
         return loose[0]
     if loose:
@@ -33,11 +40,11 @@ def match_columns(patterns: Iterable[object], names: Sequence[str], setting: str
     """The columns that a list of names and globs stands for. An exact name wins over a glob."""
     known = set(names)
     found: list[str] = []
-    for pattern in map(str, patterns):
-        if pattern in known:
-            found.append(pattern)
+    for pattern in patterns:
+        if str(pattern) in known:
+            found.append(str(pattern))
         else:
-            found += _glob(pattern, names) or [find_column(pattern, names, setting)]
+            found += _glob(str(pattern), names) or [find_column(pattern, names, setting)]
     return list(dict.fromkeys(found))
 
 

@@ -2,14 +2,14 @@
 
 import hashlib
 import importlib
-import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TypeVar
+from types import ModuleType
+from typing import Any, TypeVar
 
 from fspipe.core.errors import UserError, suggest
 
@@ -67,24 +67,37 @@ def _import_entry_points() -> None:
         entry.load()
 
 
+_LOADED: dict[str, tuple[str, bytes] | None] = {}  # module name -> a plugin file's path and source
+
+
 def load_plugin(source: str) -> None:
     """Import a Python file or module, so that its decorators run."""
-    if not source.endswith(".py"):
-        try:
-            importlib.import_module(source)
-        except ModuleNotFoundError as error:
-            raise UserError(f"plugins: {error}. Install it, or give the path of a .py file.") from error
+    if source.endswith(".py"):
+        path = Path(source).resolve()
+        if not path.is_file():
+            raise UserError(f"plugins: there is no file '{source}'. Check the path.")
+        name = f"fspipe_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+        _load({name: (str(path), path.read_bytes())})
         return
-    path = Path(source).resolve()
-    name = f"fspipe_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name in sys.modules:
-        return
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise UserError(f"plugins: there is no file '{source}'. Check the path.")
-    sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(sys.modules[name])
-    except BaseException:
-        del sys.modules[name]
-        raise
+        _load({source: None})
+    except ModuleNotFoundError as error:
+        raise UserError(f"plugins: {error}. Install it, or give the path of a .py file.") from error
+
+
+def _load(plugins: dict[str, tuple[str, bytes] | None]) -> None:
+    for name, file in plugins.items():
+        if file is None:
+            importlib.import_module(name)
+        elif _LOADED.get(name) != file:
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = file[0]
+            exec(compile(file[1], file[0], "exec"), vars(module))
+        _LOADED[name] = file
+
+
+class LoadedPlugins:
+    """Unpickling this loads the sender's plugins. Files travel with it, so a worker need not have them."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (dict(_LOADED),)

@@ -78,18 +78,18 @@ class Schema:
         """What the masked features cost, paying for each item once."""
         return float(self.prices[mask].max(axis=0, initial=0.0).sum())
 
-    def find(self, columns: Sequence[str | int], setting: str) -> np.ndarray:
+    def find(self, columns: Sequence[Any], setting: str) -> np.ndarray:
         """Mask of the features given by name, glob or, failing those, position."""
         names = self.names.tolist()
         by_position = dict(zip(self.position.tolist(), names, strict=True))
-        wanted = [c if str(c) in names else by_position.get(c, c) for c in columns]
+        wanted = [c if isinstance(c, bool) or str(c) in names else by_position.get(c, c) for c in columns]
         found = set(match_columns(wanted, names, setting))
         return np.array([name in found for name in names], dtype=bool)
 
     def constrained(
         self,
-        keep: Sequence[str | int] | None,
-        feature_groups: Mapping[str, Sequence[str | int]] | None,
+        keep: Sequence[Any] | None,
+        feature_groups: Mapping[str, Sequence[Any]] | None,
         costs: Mapping[str, Mapping[str, Any]] | None,
     ) -> "Schema":
         """This schema with more features kept, grouped or priced."""

@@ -127,9 +127,13 @@ class Table:
 
     def stored(self, part: slice = slice(None)) -> Any:
         """Raw values as they are stored: sparse if the input was."""
-        if sparse.issparse(self.store):
-            return self.store[:, self.features[part]][self.rows]
         features = self.features[part]
+        all_rows = self.n_rows == self.store.shape[0] and _consecutive(self.rows)
+        if all_rows and _consecutive(features):
+            whole = len(features) == self.store.shape[1]
+            return self.store if whole else self.store[:, features[0] : features[-1] + 1]
+        if sparse.issparse(self.store):
+            return self.store[:, features] if all_rows else self.store[:, features][self.rows]
         if self.n_rows < 1000:
             return self.store.T[features[:, None], self.rows].T
         out = np.empty((self.n_rows, len(features)), order="F")
@@ -139,7 +143,10 @@ class Table:
 
     def _read(self, part: slice) -> np.ndarray:
         values = self.stored(part)
-        return values.toarray(order="F") if sparse.issparse(values) else values
+        if sparse.issparse(values):
+            return values.toarray(order="F")
+        # Numba would compile each kernel again for a read-only array, such as a view of a DataFrame.
+        return np.asarray(values) if values.flags.writeable else np.array(values, order="F")
 
     def _all_values(self) -> np.ndarray:
         if self._parent and "values" in self._parent[0]:
@@ -183,3 +190,7 @@ class Table:
             memo, features = self._parent
             return memo[form][:, memo["encoding"].columns(features)]
         return self.encoding.transform(self, form)
+
+
+def _consecutive(indices: np.ndarray) -> bool:
+    return len(indices) > 0 and bool((indices[1:] - indices[:-1] == 1).all())

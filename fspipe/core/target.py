@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.core.errors import UserError, listing, suggest
+from fspipe.core.names import spellings
 
 TaskName = Literal["classification", "regression"]
 _SURELY_CLASSES = 10
@@ -97,10 +98,9 @@ def _code_classes(values: pd.Series, positive: Any) -> tuple[np.ndarray, Task]:
 
 
 def _find_class(wanted: Any, classes: tuple[Any, ...]) -> int:
-    spellings = {str(wanted).casefold()}
-    if isinstance(wanted, bool):  # YAML reads a bare Yes or No as a boolean
-        spellings |= {"yes", "on"} if wanted else {"no", "off"}
+    if wanted in classes:
+        return classes.index(wanted)
     for code, label in enumerate(classes):
-        if label == wanted or str(label).casefold() in spellings:
+        if str(label).casefold() in spellings(wanted):
             return code
     raise UserError(f"data.positive: there is no class '{wanted}'. {suggest(wanted, classes)}")

@@ -20,7 +20,7 @@ from fspipe.core.models import task_of
 from fspipe.core.params import Columns, Count, Seed, validate
 from fspipe.core.splits import check_folds, subsample
 from fspipe.core.table import Table
-from fspipe.stages.selection import Selection
+from fspipe.stages.selection import Reasons, Selection
 
 
 class Design(TypedDict, total=False):
@@ -170,7 +170,8 @@ class Stage(SelectorMixin, BaseEstimator):
     def _record(self, selection: Selection, table: Table) -> None:
         back = np.argsort(table.schema.position)
         self.support_ = selection.kept[back]
-        self.reasons_ = {table.names[j]: selection.reason(j) for j in back.tolist() if not selection.kept[j]}
+        dropped = back[~self.support_]
+        self.reasons_ = Reasons(table.names[dropped], dropped, selection.reason)
         self.notes_, self.facts_, self.tables_ = list(selection.notes), selection.facts, selection.tables
         for name, values in {"scores_": selection.scores, "pvalues_": selection.p_values}.items():
             if values is not None:

@@ -63,6 +63,8 @@ class RankingStage(Stage):
         found = self.rank(table, run)
         ranking = found if isinstance(found, Ranking) else Ranking(np.asarray(found, dtype=float))
         cut = self.given_cut() or ranking.cut or self.default_cut
+        if ranking.p_values is None and cut == Cut(max_p=cut.max_p):
+            cut = ranking.cut or RankingStage.default_cut  # max_p alone would keep everything
         p_adjusted = None
         if ranking.p_values is not None:
             p_adjusted = adjust(ranking.p_values, getattr(self, "correction", "fdr_bh"), table.family)

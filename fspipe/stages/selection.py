@@ -1,6 +1,6 @@
 """What a stage returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,3 +37,25 @@ class Step:
     entered: np.ndarray  # indices into the chain's features
     selection: Selection
     seconds: float
+
+
+class Reasons(Mapping[str, str]):
+    """Dropped feature -> why. Worded when read, as that can cost more than the selection did."""
+
+    def __init__(self, names: np.ndarray, features: np.ndarray, reason: Callable[[int], str]) -> None:
+        self._features, self._reason = dict(zip(names.tolist(), features.tolist(), strict=True)), reason
+
+    def __getitem__(self, name: str) -> str:
+        return self._reason(self._features[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._features)
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)

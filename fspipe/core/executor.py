@@ -1,0 +1,60 @@
+"""Running independent pieces of work, here or in worker processes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from fspipe.core.registry import LoadedPlugins
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
+_BATCH_SECONDS = 2.0
+
+
+class Executor:
+    """Works in this process, and hands over to workers once what is left is worth starting them.
+
+    The clock decides only where an item runs, never its result.
+    """
+
+    def __init__(self, n_jobs: int = 1) -> None:
+        self.n_jobs = joblib.effective_n_jobs(n_jobs)
+
+    def map(self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> Iterator[R]:
+        """``function(shared, item, threads)`` for each item, in order."""
+        quickest = math.inf
+        for done, item in enumerate(items, 1):
+            started = perf_counter()
+            result = function(shared, item, self.n_jobs)
+            quickest = min(quickest, perf_counter() - started)
+            yield result
+            rest = items[done:]
+            # The first item may have paid for loading code, so it is believed only if it was really slow.
+            measured = done > 1 or quickest > _WORTH_WORKERS / 2
+            if measured and min(self.n_jobs, len(rest)) > 1 and quickest * len(rest) > _WORTH_WORKERS:
+                size = min(math.ceil(_BATCH_SECONDS / quickest), math.ceil(len(rest) / self.n_jobs / 2))
+                yield from self._in_workers(function, shared, rest, size)
+                return
+
+    def _in_workers(
+        self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], size: int
+    ) -> Iterator[R]:
+        calls = (
+            joblib.delayed(run_batch)(LoadedPlugins(), function, shared, items[start : start + size])
+            for start in range(0, len(items), size)
+        )
+        for results in joblib.Parallel(self.n_jobs, "loky", return_as="generator", batch_size=1)(calls):
+            yield from results
+
+
+def run_batch(plugins: Any, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> list[R]:
+    """What a worker runs. ``plugins`` comes first, so that it is unpickled before the stages that need it."""
+    with threadpool_limits(1):
+        return [function(shared, item, 1) for item in items]

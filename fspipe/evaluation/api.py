@@ -1,0 +1,68 @@
+"""``fspipe.evaluate``."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from sklearn.base import clone
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.executor import Executor
+from fspipe.core.ingest import make_table
+from fspipe.core.models import ModelSpec, task_of
+from fspipe.core.params import Columns
+from fspipe.core.splits import Folds
+from fspipe.evaluation.nested import run_plan
+from fspipe.evaluation.plan import Baseline, Protocol, Test, make_plan
+from fspipe.evaluation.result import Result
+from fspipe.stages.base import Design, Stage
+from fspipe.stages.chain import Chain
+
+
+def evaluate(
+    chain: Stage,
+    X: Any,
+    y: Any,
+    *,
+    model: ModelSpec = None,
+    metric: str = "auto",
+    folds: Folds = 5,
+    repeats: int = 1,
+    holdout: Any = None,
+    baselines: Sequence[Baseline] = ("all_features", "dummy"),
+    test: Test = "auto",
+    permutations: int = 99,
+    keep: Columns | None = None,
+    feature_groups: Mapping[str, Columns] | None = None,
+    costs: Mapping[str, Mapping[str, Any]] | None = None,
+    task: str = "auto",
+    positive: Any = None,
+    seed: int = 0,
+    n_jobs: int = -1,
+    **design: Unpack[Design],
+) -> Result:
+    """Select with a chain or a single stage, and find out honestly how good the selection is.
+
+    The whole chain is refitted inside each outer fold, and again for each permutation of the target. Nothing
+    is written or tracked. Arguments mean what the config keys of those names do. ``holdout`` is a share or a
+    boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row.
+    """
+    if not isinstance(chain, Stage):
+        raise UserError(f"evaluate takes a stage or a Chain, but got {type(chain).__name__}. See make_stage.")
+    whole = clone(chain) if isinstance(chain, Chain) else Chain([(chain.title, clone(chain))])
+    tasks = [task, task_of(model), whole.implied_task()]
+    table = make_table(
+        X, y, task=next((t for t in tasks if t != "auto"), "auto"), positive=positive, **design
+    )
+    table = table.changed(schema=table.schema.constrained(keep, feature_groups, costs))
+    if not isinstance(chain, Chain):  # a lone stage's keep is the study's
+        table = chain.constrain(table)
+    if np.ndim(holdout):
+        holdout = np.asarray(holdout)
+        if holdout.dtype != bool or holdout.shape != (len(y),):
+            raise UserError("holdout should be a share of the rows, or one boolean for each row.")
+    executor = Executor(n_jobs)
+    run = Context(model, metric, seed if whole.seed is None else whole.seed, executor.n_jobs)
+    protocol = Protocol(folds, repeats, holdout, seed, baselines, test, permutations)
+    return run_plan(make_plan(whole, table, protocol, run), executor)

@@ -1,0 +1,81 @@
+"""One fit of the chain and the model, and everything that its held-out rows can tell."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.metrics import get_metric, usual_metrics
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.table import Table
+from fspipe.evaluation.baselines import baseline_score
+from fspipe.evaluation.importance import Reliance, measure_reliance
+from fspipe.evaluation.plan import Plan
+from fspipe.scorers.fitted import Predictor, fit_model
+from fspipe.scorers.tuning import tuned
+from fspipe.stages.selection import Step
+
+
+@dataclass
+class Fit:
+    """A chain and then a model, fitted on some rows."""
+
+    train: Table  # those rows, and the selected features
+    kept: np.ndarray
+    steps: list[Step]
+    model: Model
+    tuned: dict[str, Any]
+    predictor: Predictor
+
+    def predict(self, rows: Table) -> Predictions:
+        """Predictions for other rows of the table that the chain was given."""
+        return self.predictor.predict(self.model.inputs(rows.select(self.kept), self.train))
+
+
+@dataclass
+class FoldResult:
+    kept: np.ndarray
+    predictions: Predictions
+    metrics: dict[str, float]  # the run's metric first
+    baselines: dict[str, float]
+    reliance: Reliance
+
+
+def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
+    """Everything that learns from data happens here, on ``train`` alone."""
+    selected, steps = plan.chain.narrow(train, run)
+    kept = np.zeros(train.n_features, dtype=bool)
+    kept[steps[-1].entered[steps[-1].selection.kept] if steps else slice(None)] = True
+    model, chosen = tuned(plan.model, selected, plan.metric, run)
+    return Fit(selected, kept, steps, model, chosen, fit_model(model, selected))
+
+
+def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number: int) -> FoldResult:
+    """Score a fit, its baselines and its features on held-out rows."""
+    predicted = fit.predict(test)
+    metrics = {}
+    for name in dict.fromkeys([plan.metric.name, *usual_metrics(test.task)]):
+        metric = get_metric(name, test.task)
+        if not metric.needs_probabilities or hasattr(fit.model.estimator, "predict_proba"):
+            metrics[name] = float(metric(test.y, predicted, test.weights)[0])
+    if not np.isfinite(metrics[plan.metric.name]):
+        raise UserError(
+            f"The metric '{plan.metric.name}' is undefined on the {test.n_rows:,} rows of fold {number + 1}. "
+            "Choose another metric, or fewer folds."
+        )
+    baselines = {
+        name: baseline_score(name, plan, train, test, fit.kept, run, number) for name in plan.baselines
+    }
+    reliance = measure_reliance(
+        fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)
+    )
+    return FoldResult(fit.kept, predicted, metrics, baselines, reliance)
+
+
+def run_fold(plan: Plan, number: int, threads: int) -> FoldResult:
+    train, test = (plan.table.take_rows(rows) for rows in plan.splits[number][1])
+    run = plan.context(threads)
+    return assess(plan, fit_chain(plan, train, run), train, test, run, number)

@@ -1,0 +1,100 @@
+"""Which features the fitted model relies on, measured and tested on held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from fspipe.core.metrics import Metric
+from fspipe.core.models import Model
+from fspipe.core.permutations import target_columns
+from fspipe.core.predictions import Predictions
+from fspipe.core.splits import clusters, subsample
+from fspipe.core.table import Table
+from fspipe.scorers.fitted import Predictor
+from fspipe.scorers.shuffling import Shuffler
+from fspipe.stages.cut import adjust
+
+_SHUFFLES = 10
+_MOST_ROWS = 10_000  # a fold; more would cost time and memory, and tell nothing new
+
+
+@dataclass
+class Reliance:
+    """What shuffling each selected feature did in one fold."""
+
+    rows: np.ndarray  # positions among the fold's test rows
+    drop: np.ndarray  # per feature: the mean drop in the metric
+    # 2 x features x rows: the rise in squared error, and the feature's contribution along the target.
+    evidence: np.ndarray
+
+
+def measure_reliance(
+    model: Model, predictor: Predictor, train: Table, test: Table, metric: Metric, rng: np.random.Generator
+) -> Reliance:
+    rows = subsample(test, _MOST_ROWS, rng) if test.n_rows > _MOST_ROWS else np.arange(test.n_rows)
+    found = Reliance(rows, np.zeros(test.n_features), np.zeros((2, test.n_features, len(rows))))
+    if not test.n_features:
+        return found
+    test = test.take_rows(rows)
+    shuffler = Shuffler(model, predictor, train, test)
+    y, f = target_columns(test), _outputs(shuffler.baseline, test)[0]
+    score = metric(test.y, shuffler.baseline, test.weights)[0]
+    centred, error = y - np.average(y, axis=0, weights=test.weights), np.square(y - f).sum(axis=1)
+    orders = rng.permuted(np.tile(np.arange(len(rows)), (_SHUFFLES, 1)), axis=1)
+    for bundle in np.unique(test.schema.bundle):
+        members = np.flatnonzero(test.schema.bundle == bundle)
+        shuffled = shuffler.predict(members, orders)
+        g = _outputs(shuffled, test)
+        found.drop[members] = score - metric(test.y, shuffled, test.weights).mean()
+        found.evidence[0, members] = (np.square(y - g).sum(axis=2) - error).mean(axis=0)
+        found.evidence[1, members] = (centred * (f - g).mean(axis=0)).sum(axis=1)
+    return found
+
+
+def _outputs(predicted: Predictions, table: Table) -> np.ndarray:
+    return predicted.proba if table.task.n_classes else predicted.values[..., None]
+
+
+def importance_columns(
+    table: Table, folds: Sequence[tuple[np.ndarray, np.ndarray, Reliance]]
+) -> dict[str, np.ndarray]:
+    """importance, its spread and its p-values, from each fold's (test rows, subset, reliance)."""
+    drops = np.zeros((len(folds), table.n_features))
+    ever = np.any([kept for _, kept, _ in folds], axis=0)
+    tested, visits = np.unique(np.concatenate([test[r.rows] for test, _, r in folds]), return_counts=True)
+    evidence = np.zeros((2, ever.sum(), len(tested)))
+    for number, (test, kept, reliance) in enumerate(folds):
+        drops[number, kept] = reliance.drop
+        at = np.searchsorted(tested, test[reliance.rows])
+        evidence[:, np.flatnonzero(kept[ever])[:, None], at] += reliance.evidence
+    p_values = np.ones(table.n_features)
+    p_values[ever] = _above_zero(evidence / visits, table.take_rows(tested)).max(axis=0)
+    return {
+        "importance": drops.mean(axis=0),
+        "importance_std": drops.std(axis=0, ddof=1) if len(folds) > 1 else np.full(table.n_features, np.nan),
+        "p_value": p_values,
+        "p_adjusted": adjust(p_values, "holm"),
+    }
+
+
+def _above_zero(values: np.ndarray, table: Table) -> np.ndarray:
+    """One-sided t tests of the weighted mean along the last axis, counting clusters where there are any."""
+    w = np.ones(table.n_rows) if table.weights is None else table.weights
+    cluster = clusters(table)
+    if cluster is not None:
+        order = np.argsort(cluster, kind="stable")
+        starts = np.searchsorted(cluster[order], np.arange(cluster.max() + 1))
+        totals = np.bincount(cluster, w)
+        values = np.add.reduceat((values * w)[..., order], starts, axis=-1) / totals
+        w = totals / np.bincount(cluster)
+    w = w / w.sum()
+    size = 1 / (w @ w)  # Kish's effective number
+    if size < 2:
+        return np.ones(values.shape[:-1])
+    mean = values @ w
+    variance = np.square(values - mean[..., None]) @ np.square(w) * size / (size - 1)
+    return np.where(
+        variance > 0, stdtr(size - 1, -mean / np.sqrt(np.where(variance > 0, variance, 1.0))), 1.0
+    )

@@ -1,0 +1,191 @@
+"""Scores of the whole chain on data made to satisfy a null hypothesis."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.core.errors import UserError
+from fspipe.core.models import resolve_model
+from fspipe.core.permutations import Scheme, permutation_scheme, shuffler
+from fspipe.core.splits import Split, usable
+from fspipe.core.table import DENSE_CELLS, Table
+from fspipe.evaluation.fold import fit_chain
+from fspipe.evaluation.plan import Plan, outer_splits
+from fspipe.scorers.fitted import fit_model
+
+_REDRAWS = 50
+_ROWS_A_STRATUM = 10
+
+
+class Null:
+    """A subclass says how one null data set is drawn and split."""
+
+    name: str
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    @property
+    def score_weights(self) -> np.ndarray | None:
+        return None
+
+    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+        """Training table, test table and test rows of each fold."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"plan": self.plan}
+
+
+def null_score(null: Null, number: int, threads: int) -> float:
+    """The mean fold score of one null data set. One that cannot be scored counts against significance."""
+    plan, run = null.plan, null.plan.context(threads)
+    scores = []
+    try:
+        for train, test, rows in null.folds(run.rng(null.name, number)):
+            weights = scoring_weights(test, null.score_weights, rows)
+            scores.append(plan.metric(test.y, fit_chain(plan, train, run).predict(test), weights)[0])
+    except UserError:
+        return np.nan
+    return float(np.mean(scores))
+
+
+def scoring_weights(test: Table, extra: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    """The test rows' own weights, times those that the permutation scheme asks for."""
+    if extra is None:
+        return test.weights
+    return extra[rows] * (1.0 if test.weights is None else test.weights)
+
+
+def _divide(table: Table, splits: list[Split]) -> Iterator[tuple[Table, Table, np.ndarray]]:
+    return ((table.take_rows(train), table.take_rows(test), test) for train, test in splits)
+
+
+class PermutedTarget(Null):
+    """The target is unrelated to the features."""
+
+    name = "permutation"
+
+    @cached_property
+    def _fold_of_row(self) -> np.ndarray | None:
+        """Each row's test fold, where permuting within folds is valid. It keeps stratified folds fixed."""
+        table, tests = self.plan.table, [test for _, (_, test) in self.plan.splits]
+        if table.groups is not None or table.time is not None or np.bincount(np.concatenate(tests)).max() > 1:
+            return None
+        fold = np.full(table.n_rows, len(tests))
+        for number, test in enumerate(tests):
+            fold[test] = number
+        return fold
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return permutation_scheme(self.plan.table, self._fold_of_row)
+
+    @property
+    def score_weights(self) -> np.ndarray | None:
+        return self.scheme.score_weights
+
+    @cached_property
+    def _class_weights(self) -> bool:
+        """Weights that only restate the class must move with it, or they would give it away."""
+        table = self.plan.table
+        if table.weights is None or not table.task.n_classes:
+            return False
+        return len(np.unique(table.weights)) > 1 and all(
+            np.ptp(table.weights[table.y == c]) == 0 for c in np.unique(table.y)
+        )
+
+    @cached_property
+    def _held(self) -> list[tuple[Table, Table, np.ndarray]]:
+        """The observed folds, whose memos carry target-free work from one permutation to the next."""
+        return list(_divide(self.plan.table, [split for _, split in self.plan.splits]))
+
+    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+        table, splits = self._draw(rng)
+        observed = [split for _, split in self.plan.splits]
+        same = len(splits) == len(observed) and all(
+            new is old or all(map(np.array_equal, new, old))
+            for new, old in zip(splits, observed, strict=True)
+        )
+        if not same or self._class_weights or table.n_rows * table.n_features * len(splits) > 2 * DENSE_CELLS:
+            yield from _divide(table, splits)
+            return
+        for (train, test, _), (train_rows, rows) in zip(self._held, splits, strict=True):
+            yield train.changed(y=table.y[train_rows]), test.changed(y=table.y[rows]), rows
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Table, list[Split]]:
+        """The observed target could be split, so the null is drawn among targets that can."""
+        plan = self.plan
+        splits = [split for _, split in plan.splits]
+        for _ in range(_REDRAWS):
+            order = self.scheme.draw(rng)
+            table = plan.table.changed(y=plan.table.y[order])
+            if self._class_weights and table.weights is not None:
+                table = table.changed(weights=table.weights[order])
+            if self._fold_of_row is not None:
+                return table, splits
+            try:
+                if not plan.holdout_only:
+                    splits = [split for _, split in outer_splits(table, plan.protocol)]
+            except UserError:
+                continue
+            if all(usable(table, split) for split in splits):
+                return table, splits
+        raise UserError("No permuted target could be split into folds.")
+
+
+class WithinClass(Null):
+    """Given the class, features are independent of each other (Ojala and Garriga's test 2)."""
+
+    name = "within_class"
+
+    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+        table = self.plan.table
+        draw, bundle = shuffler(table.y), table.schema.bundle
+        table = _reordered(table, [(np.flatnonzero(bundle == b), draw(rng)) for b in np.unique(bundle)])
+        return _divide(table, [split for _, split in self.plan.splits])
+
+
+class BeyondKeep(Null):
+    """The other features add nothing to ``keep``. They move between rows; ``keep`` and the target stay."""
+
+    name = "gain"
+
+    @cached_property
+    def _draw(self) -> Callable[[np.random.Generator], np.ndarray]:
+        table = self.plan.table
+        if table.groups is not None or table.time is not None:
+            return permutation_scheme(table).draw
+        # Moving only among rows that keep predicts alike leaves a stand-in for keep as useful as it was.
+        kept = table.select(table.schema.keep)
+        model = resolve_model(None, table.task, self.plan.run.seed)
+        predicted = fit_model(model, kept).predict(model.inputs(kept, kept))
+        if table.task.n_classes > 2:
+            level = predicted.values[0] + predicted.proba[0].max(axis=1) / 2
+        else:
+            level = (predicted.margin if table.task.n_classes else predicted.values)[0]
+        return shuffler(np.searchsorted(np.sort(level), level) // _ROWS_A_STRATUM)
+
+    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+        table = self.plan.table
+        table = _reordered(table, [(np.flatnonzero(~table.schema.keep), self._draw(rng))])
+        return _divide(table, [split for _, split in self.plan.splits])
+
+
+def _reordered(table: Table, moves: list[tuple[np.ndarray, np.ndarray]]) -> Table:
+    """A table in which each (features, row order) of ``moves`` has been applied."""
+    store = table.stored()
+    if sparse.issparse(store):
+        store = store.tocsc()
+        for features, order in moves:
+            # Sparse columns cannot be assigned to cheaply, so they are rebuilt and put back in order.
+            rest = np.setdiff1d(np.arange(table.n_features), features)
+            store = sparse.hstack([store[:, features][order], store[:, rest]], format="csc")
+            store = store[:, np.argsort(np.concatenate([features, rest]))]
+    else:
+        store = np.array(store, order="F")
+        for features, order in moves:
+            store[:, features] = store[:, features][order]
+    return table.changed(store=store, rows=np.arange(table.n_rows), features=np.arange(table.n_features))

@@ -1,0 +1,90 @@
+"""The outcome of a study, as plain data. The terminal, run folder, MLflow and report each render it."""
+
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+FORMAT = 1
+_APART = {"in_summary": False}
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """A value that was not computed is None. Fields up to ``features`` make up summary.json."""
+
+    task: str
+    metric: str
+    model: str
+    n_rows: int
+    n_features: int
+    selected: list[str]  # in the table's order
+    # One a stage: label, method, kind, n_in, n_out, seconds, engine, and the stage's own facts.
+    stages: list[dict[str, Any]]
+    run_id: str | None = None
+    name: str | None = None  # of the data
+    target: str | None = None
+    classes: list[Any] | None = None
+    positive: Any = None
+    cost: float | None = None
+    design: str | None = None  # how the score was held out, in words
+    score: float | None = None
+    score_ci: list[float] | None = None
+    train_score: float | None = None
+    holdout_score: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)  # the task's usual ones, held out like score
+    baselines: dict[str, float] = field(default_factory=dict)
+    gains: dict[str, dict[str, Any]] = field(default_factory=dict)  # baseline -> mean, ci
+    holdout_baselines: dict[str, float] = field(default_factory=dict)
+    stability: float | None = None
+    test: str | None = None
+    test_note: str | None = None  # what was permuted, or why there is no p-value
+    permutations: int | None = None
+    p_value: float | None = None
+    smallest_p: float | None = None
+    null_mean: float | None = None
+    gain_p_value: float | None = None  # with keep: whether the other features add anything to it
+    tuned: dict[str, Any] = field(default_factory=dict)
+    stand_ins: list[dict[str, Any]] = field(default_factory=list)  # feature, stand_in, correlation
+    findings: list[dict[str, Any]] = field(default_factory=list)  # kind, message, features
+    notes: list[str] = field(default_factory=list)
+    excluded: dict[str, str] = field(default_factory=dict)  # columns that never were features, and why
+    seconds: float | None = None
+    command: str | None = None  # repeats the run
+    data_digest: str | None = None
+    folds_digest: str | None = None  # equal for runs whose fold scores can be paired
+    versions: dict[str, str] = field(default_factory=dict)
+
+    features: pd.DataFrame = field(default_factory=pd.DataFrame, metadata=_APART)
+    # By file name under stages/, without .csv: "screen", "search.path", "embed.penalty_path".
+    stage_tables: dict[str, pd.DataFrame] = field(default_factory=dict, metadata=_APART)
+    # repeat, fold, n_train, n_test, score, baseline_<name>, metric_<name>, n_selected, selected (a list)
+    folds: pd.DataFrame | None = field(default=None, metadata=_APART)
+    null_scores: pd.DataFrame | None = field(default=None, metadata=_APART)  # score; with keep, gain too
+    coefficients: pd.DataFrame | None = field(default=None, metadata=_APART)
+    predictions: pd.DataFrame | None = field(default=None, metadata=_APART)
+    config: dict[str, Any] = field(default_factory=dict, metadata=_APART)
+    folder: Path | None = field(default=None, metadata=_APART)
+
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json."""
+        return {"format": FORMAT} | {name: getattr(self, name) for name in SUMMARY_FIELDS}
+
+    def __repr__(self) -> str:
+        figures = {"score": self.score, "stability": self.stability, "p_value": self.p_value}
+        shown = "".join(f", {name}={value:.4g}" for name, value in figures.items() if value is not None)
+        return f"Result({len(self.selected)} of {self.n_features} features, metric={self.metric!r}{shown})"
+
+    # Drawing lives above this package, and is loaded only when asked for.
+
+    def plot(self, name: str | None = None) -> Any:
+        """A Matplotlib figure: an overview, or the report's figure of that name."""
+        return import_module("fspipe.report.notebook").plot(self, name)
+
+    def _repr_html_(self) -> str:
+        return import_module("fspipe.report.notebook").summary_html(self)
+
+
+SUMMARY_FIELDS = [item.name for item in fields(Result) if item.metadata.get("in_summary", True)]

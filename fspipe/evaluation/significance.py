@@ -1,0 +1,146 @@
+"""Is the score better than chance?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fspipe.core.executor import Executor
+from fspipe.core.permutations import permutation_scheme
+from fspipe.core.splits import subsample
+from fspipe.core.ties import at_least
+from fspipe.evaluation.fold import FoldResult
+from fspipe.evaluation.intervals import corrected_p_value
+from fspipe.evaluation.nulls import BeyondKeep, Null, PermutedTarget, WithinClass, null_score, scoring_weights
+from fspipe.evaluation.plan import Plan
+
+_OUT_OF_PROPORTION = 100.0  # estimated seconds of refitting, on one core
+_FROZEN_REACH = 0.005
+_FROZEN_ROWS = 4000  # a fold; beyond this, permuting would cost more than the study
+_FROZEN_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The test that will run, or None and the reason."""
+
+    test: str | None
+    note: str | None = None
+    refits: int = 0
+
+
+def choose_test(plan: Plan) -> Choice:
+    """Decided from the data's shape and the config alone."""
+    test, count = plan.protocol.test, plan.protocol.permutations
+    if test == "none" or not count or not plan.splits:
+        return Choice(None)
+    refits = count * len(plan.splits)
+    if test == "within_class":
+        note = "Each feature was shuffled within each class. This tests whether the model uses dependence "
+        return Choice(test, note + "between features, not whether it beats chance.", refits)
+    scheme = PermutedTarget(plan).scheme
+    if scheme.invalid:
+        return Choice(None, f"No p-value: {scheme.invalid}.")
+    refits *= 2 if _has_additions(plan) else 1
+    costly = test == "auto" and plan.table.time is None and refits * plan.fit_seconds > _OUT_OF_PROPORTION
+    if test == "frozen" or (costly and _frozen_floor(plan) <= _FROZEN_REACH):
+        note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative."
+        return Choice(
+            "frozen", note + " Refitting would take minutes; significance.test=refit does it." * costly
+        )
+    return Choice("refit", f"The target was {scheme.rule}, and the whole chain refitted each time.", refits)
+
+
+def significance(plan: Plan, folds: Sequence[FoldResult], executor: Executor) -> dict[str, Any]:
+    """The Result's fields about the test."""
+    choice = choose_test(plan)
+    found: dict[str, Any] = {"test": choice.test, "test_note": choice.note}
+    if choice.test is None:
+        return found
+    if choice.test == "frozen":
+        return found | _frozen(plan, folds)
+    null = WithinClass(plan) if choice.test == "within_class" else PermutedTarget(plan)
+    scores = {"score": _null_scores(null, executor, "Permutations")}
+    arrangements = null.scheme.arrangements if isinstance(null, PermutedTarget) else np.inf
+    found |= {
+        "permutations": plan.protocol.permutations,
+        "smallest_p": 1 / min(1 + plan.protocol.permutations, arrangements),
+        "null_mean": None if np.isnan(scores["score"]).all() else float(np.nanmean(scores["score"])),
+    }
+    # Few arrangements bound the exact p-value, though by luck no draw may have repeated the observed one.
+    found["p_value"] = max(_p_value(scores["score"], _observed(null, folds)), found["smallest_p"])
+    if choice.test == "refit" and _has_additions(plan):
+        beyond = BeyondKeep(plan)
+        with_noise = _null_scores(beyond, executor, "Permutations beyond keep")
+        found["gain_p_value"] = _p_value(with_noise, _observed(beyond, folds))
+        scores["gain"] = with_noise - np.mean([fold.baselines["keep_only"] for fold in folds])
+    return found | {"null_scores": pd.DataFrame(scores)}
+
+
+def _has_additions(plan: Plan) -> bool:
+    return bool(plan.table.schema.keep.any() and plan.table.units.count)
+
+
+def _p_value(null: np.ndarray, observed: float) -> float:
+    return float((1 + np.count_nonzero(at_least(null, observed) | np.isnan(null))) / (1 + len(null)))
+
+
+def _observed(null: Null, folds: Sequence[FoldResult]) -> float:
+    plan, scores = null.plan, []
+    for (_, (_, rows)), fold in zip(plan.splits, folds, strict=True):
+        test = plan.table.take_rows(rows)
+        scores.append(
+            plan.metric(test.y, fold.predictions, scoring_weights(test, null.score_weights, rows))[0]
+        )
+    return float(np.mean(scores))
+
+
+def _null_scores(null: Null, executor: Executor, label: str) -> np.ndarray:
+    scores = np.empty(null.plan.protocol.permutations)
+    with null.plan.run.progress.task(label, len(scores)) as advance:
+        for number, score in enumerate(executor.map(null_score, null, range(len(scores)))):
+            scores[number] = score
+            advance(1)
+    return scores
+
+
+def _frozen_draws(plan: Plan) -> int:
+    return max(2000, 400 * len(plan.splits), plan.protocol.permutations)
+
+
+def _frozen_floor(plan: Plan) -> float:
+    most = max(permutation_scheme(plan.table.take_rows(test)).arrangements for _, (_, test) in plan.splits)
+    return min(1.0, len(plan.splits) / min(most, 1 + _frozen_draws(plan)))
+
+
+def _frozen(plan: Plan, folds: Sequence[FoldResult]) -> dict[str, Any]:
+    tests = plan.run.map(lambda number: _frozen_fold(plan, folds[number], number), range(len(folds)))
+    null = np.mean([scores for _, scores in tests], axis=0)
+    floor = _frozen_floor(plan)
+    found = {
+        "permutations": len(null),
+        "p_value": min(1.0, max(floor, len(folds) * min(p for p, _ in tests))),
+        "smallest_p": floor,
+        "null_mean": float(np.nanmean(null)),
+        "null_scores": pd.DataFrame({"score": null}),
+    }
+    if _has_additions(plan):
+        gains = np.array([fold.metrics[plan.metric.name] - fold.baselines["keep_only"] for fold in folds])
+        found["gain_p_value"] = corrected_p_value(gains, plan.test_share)
+    return found
+
+
+def _frozen_fold(plan: Plan, fold: FoldResult, number: int) -> tuple[float, np.ndarray]:
+    rng, test = plan.run.rng("frozen", number), plan.table.take_rows(plan.splits[number][1][1])
+    rows = subsample(test, _FROZEN_ROWS, rng) if test.n_rows > _FROZEN_ROWS else np.arange(test.n_rows)
+    test, predicted = test.take_rows(rows), fold.predictions.take_rows(rows)
+    scheme = permutation_scheme(test)
+    weights = scoring_weights(test, scheme.score_weights, np.arange(test.n_rows))
+    # Moving the predictions in place of the target lets one metric call score a whole batch.
+    null = np.concatenate([
+        plan.metric(test.y, predicted.take_rows(np.array([scheme.draw(rng) for _ in range(_FROZEN_BATCH)])), weights)
+        for _ in range(-(-_frozen_draws(plan) // _FROZEN_BATCH))
+    ])  # fmt: skip
+    return _p_value(null, plan.metric(test.y, predicted, weights)[0]), null

@@ -1,0 +1,165 @@
+"""A study's fits, laid out as the Result's tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL, moments
+from fspipe.core.predictions import Predictions
+from fspipe.core.splits import clusters
+from fspipe.core.table import Table
+from fspipe.core.ties import best_first
+from fspipe.evaluation.fold import Fit, FoldResult
+from fspipe.evaluation.importance import importance_columns
+from fspipe.evaluation.plan import Plan
+from fspipe.stages.selection import Step
+
+_STAND_IN = 0.8  # the correlation from which a dropped feature could replace a kept one
+_STAND_INS_EACH, _STAND_IN_FEATURES, _STAND_IN_ROWS = 3, 100, 5000
+
+
+def names_of(table: Table, mask: np.ndarray) -> list[str]:
+    """The masked features, in the user's column order."""
+    return table.names[mask][np.argsort(table.schema.position[mask])].tolist()
+
+
+def _in_file_order(columns: dict[str, Any], position: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(columns).take(np.argsort(position)).reset_index(drop=True)
+
+
+def fates(table: Table, fit: Fit) -> dict[str, Any]:
+    """The columns of features.csv that say what became of each feature."""
+    dropped_by = np.full(table.n_features, None, dtype=object)
+    reason = np.where(table.schema.keep, "listed in keep", dropped_by)
+    for step in fit.steps:
+        gone = np.flatnonzero(~step.selection.kept)
+        dropped_by[step.entered[gone]] = step.label
+        reason[step.entered[gone]] = [step.selection.reason(j) for j in gone.tolist()]
+    return {"feature": table.names, "selected": fit.kept, "dropped_by": dropped_by, "reason": reason}
+
+
+def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult]) -> pd.DataFrame:
+    table = plan.table
+    held_out = ["selection_frequency", "importance", "importance_std", "p_value", "p_adjusted"]
+    columns = fate | dict.fromkeys(held_out, np.nan)
+    if folds:
+        columns["selection_frequency"] = np.mean([fold.kept for fold in folds], axis=0)
+        tests = [test for _, (_, test) in plan.splits]
+        columns |= importance_columns(
+            table, [(t, f.kept, f.reliance) for t, f in zip(tests, folds, strict=True)]
+        )
+    return _in_file_order(columns, table.schema.position)
+
+
+def stage_tables(table: Table, steps: Sequence[Step]) -> dict[str, pd.DataFrame]:
+    tables = {}
+    for step in steps:
+        found, at = step.selection, step.entered
+        rank = pd.array([None] * len(at), "Int64")
+        if (order := found.scores if found.priority is None else found.priority) is not None:
+            rank[best_first(order)] = np.arange(1, len(at) + 1)
+        columns = {"feature": table.names[at], "kept": found.kept}
+        columns |= {"stage_score": np.nan if found.scores is None else found.scores, "rank": rank}
+        if found.p_values is not None:
+            columns |= {"p_value": found.p_values, "p_adjusted": found.p_adjusted}
+        tables[step.label] = _in_file_order(columns | dict(found.columns), table.schema.position[at])
+        tables |= {
+            f"{step.label}.{key}": pd.DataFrame(list(rows)) for key, rows in found.tables.items() if rows
+        }
+    return tables
+
+
+def fold_table(plan: Plan, folds: Sequence[FoldResult]) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        {"repeat": repeat, "fold": 0, "n_train": len(train), "n_test": len(test)}
+        | {"score": fold.metrics[plan.metric.name]}
+        | {f"baseline_{name}": score for name, score in fold.baselines.items()}
+        | {f"metric_{name}": score for name, score in fold.metrics.items()}
+        | {"n_selected": int(fold.kept.sum()), "selected": names_of(plan.table, fold.kept)}
+        for (repeat, (train, test)), fold in zip(plan.splits, folds, strict=True)
+    )
+    return frame.assign(fold=frame.groupby("repeat").cumcount())
+
+
+def prediction_table(plan: Plan, folds: Sequence[FoldResult], holdout: FoldResult | None) -> pd.DataFrame:
+    """Held-out predictions. ``cluster`` is the group or time block to resample; the holdout is fold -1."""
+    cluster, parts = clusters(plan.table), []
+    repeats = [repeat for repeat, _ in plan.splits]
+    for number, ((repeat, (_, test)), fold) in enumerate(zip(plan.splits, folds, strict=True)):
+        place = {"fold": number - repeats.index(repeat), "repeat": repeat}
+        linked = plan.table.rows[test] if cluster is None else cluster[test]
+        parts.append(_predictions(plan.table.take_rows(test), fold.predictions, place | {"cluster": linked}))
+    if plan.holdout and holdout and not plan.holdout_only:
+        parts.append(
+            _predictions(plan.holdout, holdout.predictions, {"fold": -1, "repeat": 0, "cluster": -1})
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def _predictions(test: Table, predicted: Predictions, place: dict[str, Any]) -> pd.DataFrame:
+    columns = {"row": test.rows, **place, "group": test.groups}
+    columns["weight"] = 1.0 if test.weights is None else test.weights
+    if not test.task.n_classes:
+        return pd.DataFrame(columns | {"y": test.y, "prediction": predicted.values[0]})
+    labels = np.array(test.task.classes)
+    columns |= {"y": labels[test.y], "prediction": labels[predicted.values[0]]}
+    columns |= {f"proba_{label}": predicted.proba[0, :, c] for c, label in enumerate(test.task.classes)}
+    return pd.DataFrame(columns | ({"margin": predicted.margin[0]} if test.task.n_classes == 2 else {}))
+
+
+def coefficient_table(fit: Fit) -> pd.DataFrame | None:
+    """A linear model's equation in the original units: amounts, or the log-odds of each class."""
+    train, coef, intercept = fit.train, fit.predictor.coef, fit.predictor.intercept
+    if coef is None or intercept is None or fit.model.takes_frame(train):
+        return None
+    encoding, task = train.encoding, train.task
+    if fit.model.form == "standard":
+        coef = coef / encoding.scale
+        intercept = intercept - (0.0 if fit.model.takes_sparse(train) else coef @ encoding.mean)
+    classes: Sequence[Any] = task.classes or [None]
+    if task.n_classes == 2:
+        sign, classes = (1 if task.positive else -1), [task.classes[task.positive]]
+        coef, intercept = sign * coef, sign * intercept
+    terms = [
+        (train.names[j], _level_name(train, j, level), mean if np.isnan(level) else np.nan, column)
+        for column, (j, level, mean) in enumerate(
+            zip(encoding.feature, encoding.level, encoding.mean, strict=True)
+        )
+        if level != NO_LEVEL
+    ]
+    rows = []
+    for label, weights, constant in zip(classes, coef, intercept, strict=False):
+        rows.append((label, "(intercept)", None, constant, np.nan))
+        rows += [(label, name, level, weights[column], fill) for name, level, fill, column in terms]
+    return pd.DataFrame(rows, columns=["class", "feature", "level", "coefficient", "value_if_missing"])
+
+
+def _level_name(table: Table, feature: int, level: float) -> str | None:
+    if np.isnan(level) or level == NO_LEVEL:
+        return None
+    return "(missing)" if level == GAP_LEVEL else str(table.schema.levels[feature][int(level)])
+
+
+def stand_ins(table: Table, kept: np.ndarray) -> list[dict[str, Any]]:
+    """For each kept numeric feature, the dropped ones that correlate with it most, if strongly."""
+    numeric = ~table.schema.categorical
+    sample = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _STAND_IN_ROWS)))
+    ours = sample.select(kept & numeric & (np.cumsum(kept) <= _STAND_IN_FEATURES))
+    others = sample.select(~kept & numeric)
+    if not ours.n_features or not others.n_features:
+        return []
+    left = _unit_columns(ours.values)
+    correlation = np.hstack([left.T @ _unit_columns(values) for _, values in others.blocks()])
+    return [
+        {"feature": name, "stand_in": others.names[j], "correlation": float(np.clip(r[j], -1, 1))}
+        for name, r in zip(ours.names, correlation, strict=True)
+        for j in best_first(np.abs(r))[:_STAND_INS_EACH]
+        if abs(r[j]) >= _STAND_IN
+    ]
+
+
+def _unit_columns(values: np.ndarray) -> np.ndarray:
+    mean, variance = moments(values, None)
+    return np.nan_to_num(values - mean) / np.sqrt(np.where(variance > 0, variance, np.inf) * len(values))
