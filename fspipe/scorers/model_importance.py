@@ -1,0 +1,138 @@
+"""A fitted model's own account of how much it uses each feature."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+
+from fspipe.core.errors import UserError
+from fspipe.core.models import Model
+from fspipe.core.splits import subsample
+from fspipe.core.table import Table
+from fspipe.scorers.fitted import Predictor, fit_estimator
+
+_TRIAL_ROWS = 100
+_FIX = "Use a linear or tree model, or the method 'permutation', which takes any model."
+
+
+def model_importance(model: Model, fitted: Predictor, train: Table, norm: int = 2) -> np.ndarray:
+    """One value of 0 or more for each feature of ``train``, on which the model was fitted.
+
+    Coefficients are combined over a feature's columns and the classes by this norm. Importances, which for
+    boosters are shares of the total gain, are added up.
+    """
+    if fitted.coef is None and fitted.estimator is None:  # the dummy: one class, or no columns
+        return np.zeros(train.n_features)
+    transformers, last = _unwrap(fitted.estimator)
+    coef = coefficients(fitted)
+    values = _importances(last) if coef is None else (np.abs(coef) ** norm).sum(axis=0)
+    if values is None:
+        raise _no_importances(model)
+    owner = _owners(model, train, transformers, len(values))
+    totals = np.bincount(owner, np.nan_to_num(values), train.n_features)
+    return totals if coef is None else totals ** (1 / norm)
+
+
+def coefficients(fitted: Predictor) -> np.ndarray | None:
+    """A linear model's weights, (1 or classes) x columns, or None for any other model."""
+    if fitted.coef is not None:
+        return fitted.coef
+    last = _unwrap(fitted.estimator)[1]
+    parts = last.estimators_ if isinstance(last, OneVsRestClassifier) else [last]
+    if not all(hasattr(part, "coef_") for part in parts):
+        return None
+    return np.vstack([part.coef_.toarray() if sparse.issparse(part.coef_) else part.coef_ for part in parts])
+
+
+def check_importance(model: Model, table: Table) -> None:
+    """Refuse, before the real fit, a model that has neither coefficients nor importances."""
+    cls = type(model.estimator)
+    if hasattr(cls, "feature_importances_") or cls.__module__.startswith("sklearn.linear_model"):
+        return
+    # Fitted attributes cannot be seen on an unfitted estimator, so try it on a few rows.
+    trial = table.take_rows(subsample(table, _TRIAL_ROWS, np.random.default_rng(0)))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fitted = fit_estimator(model, model.inputs(trial, trial), trial.y, trial.weights, trial.task)
+    except UserError:
+        return  # it may need more rows; the real fit will say if it is something else
+    model_importance(model, fitted, trial)
+
+
+def _no_importances(model: Model) -> UserError:
+    return UserError(f"The model '{model.name}' has neither coefficients nor feature importances. {_FIX}")
+
+
+def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """The steps that transform the input, and the estimator that finally gets it."""
+    transformers = []
+    while True:
+        if isinstance(estimator, Pipeline):
+            transformers += [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+            estimator = estimator.steps[-1][1]
+        elif inner := [name for name in ("best_estimator_", "regressor_") if hasattr(estimator, name)]:
+            estimator = getattr(estimator, inner[0])
+        else:
+            return transformers, estimator
+
+
+def _importances(estimator: Any) -> np.ndarray | None:
+    if hasattr(estimator, "booster_"):  # LightGBM counts splits by default
+        gain = estimator.booster_.feature_importance("gain")
+    elif hasattr(estimator, "get_booster"):  # XGBoost averages the gain by default
+        booster = estimator.get_booster()
+        found = booster.get_score(importance_type="total_gain")
+        names = booster.feature_names or [f"f{j}" for j in range(booster.num_features())]
+        gain = np.array([found.get(name, 0.0) for name in names])
+    elif hasattr(estimator, "_predictors"):
+        gain = _histogram_gain(estimator)
+    else:
+        return getattr(estimator, "feature_importances_", None)
+    return gain / (gain.sum() or 1.0)
+
+
+def _histogram_gain(estimator: Any) -> np.ndarray:
+    """scikit-learn's histogram boosters publish no importances, but their trees record each split's gain."""
+    nodes = np.concatenate([tree.nodes for trees in estimator._predictors for tree in trees])
+    splits = nodes[nodes["is_leaf"] == 0]
+    column = splits["feature_idx"]
+    if estimator.is_categorical_ is not None:  # the trees see the categorical columns first
+        column = np.argsort(~estimator.is_categorical_, kind="stable")[column]
+    return np.bincount(column, splits["gain"], estimator.n_features_in_)
+
+
+def _owners(model: Model, train: Table, transformers: list[Any], n_columns: int) -> np.ndarray:
+    """The feature behind each column that the last estimator saw."""
+    owner = np.arange(train.n_features) if model.takes_frame(train) else train.encoding.feature
+    for step in transformers:
+        if hasattr(step, "get_feature_names_out"):
+            owner = owner[_sources(model, step, len(owner))]
+    if len(owner) != n_columns:
+        raise _untraceable(model)
+    return owner
+
+
+def _sources(model: Model, step: Any, n_inputs: int) -> list[int]:
+    """The input behind each output of a transformer, by scikit-learn's names: [step__]input[_level]."""
+    inputs = getattr(step, "feature_names_in_", [f"x{j}" for j in range(n_inputs)])
+    place = {name: j for j, name in enumerate(inputs)}
+    sources = []
+    for output in step.get_feature_names_out():
+        name = output if output in place or not hasattr(step, "transformers_") else output.split("__", 1)[-1]
+        name = name.removeprefix("missingindicator_")
+        while name and name not in place:
+            name = name.rpartition("_")[0]
+        if not name:
+            raise _untraceable(model)
+        sources.append(place[name])
+    return sources
+
+
+def _untraceable(model: Model) -> UserError:
+    return UserError(
+        f"The model '{model.name}' mixes its input columns, so its importances cannot be traced to "
+        f"features. {_FIX}"
+    )

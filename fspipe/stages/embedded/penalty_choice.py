@@ -1,0 +1,96 @@
+"""Choosing a penalty: by cross-validation, or to let in a given number of features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.splits import Split
+from fspipe.core.ties import at_least
+from fspipe.kernels.penalty_path import LINEAR
+from fspipe.stages.embedded.path import EXACT, ROUGH, Path, Problem
+
+Rule = Literal["best", "one_se"]
+_PATIENCE = 6  # penalties past the best, which is a factor of about three
+_NEGLIGIBLE = 1e-3
+_WORTH_THREADS = 10**5  # cells
+
+
+def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], run: Context) -> np.ndarray:
+    """Held-out losses, penalties x folds, for as much of the grid as could hold the best penalty."""
+    paths = [Path(problem, train, test) for train, test in splits]
+    run = run if problem.cells > _WORTH_THREADS or run.n_jobs == 1 else replace(run, n_jobs=1)
+    # Only a model that can interpolate is saturated by a small loss; a tall linear one may have little noise.
+    can_saturate = problem.family != LINEAR or len(problem.columns) >= len(problem.weights)
+    losses, done, end = np.empty((len(grid), len(paths), 2)), 0, _PATIENCE + 1
+    with run.progress.task("penalties", None) as advance:
+        while done < len(grid):
+            found = run.map(partial(Path.walk, penalties=grid[done:end]), paths)
+            losses[done:end] = np.array(found).swapaxes(0, 1)
+            advance(len(found[0]))
+            done += len(found[0])
+            training, held = losses[:done].sum(axis=1).T
+            best = int(held.argmin())
+            if can_saturate and training[-1] < _NEGLIGIBLE * training[0]:
+                break
+            if done > _PATIENCE and _is_past_the_best(losses[:done, :, 1], held, best):
+                break
+            end = max(done + 2, best + _PATIENCE + 1)
+    return losses[:done, :, 1]
+
+
+def _is_past_the_best(losses: np.ndarray, totals: np.ndarray, best: int) -> bool:
+    """Whether the held-out loss has clearly turned up, or has levelled off."""
+    if best < len(losses) - _PATIENCE and not _within_one_se(losses[-1:], losses[best])[0]:
+        return True
+    recent = totals[-_PATIENCE - 1 :]
+    return recent.max() - recent.min() <= _NEGLIGIBLE * min(totals[best], totals[0] - totals[best])
+
+
+def _within_one_se(losses: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """For each row of fold losses, whether it exceeds ``best`` by at most the paired standard error."""
+    excess, folds = losses - best, len(best)
+    mean = excess.sum(axis=1) / folds
+    variance = ((excess - mean[:, None]) ** 2).sum(axis=1) / max(folds - 1, 1)
+    return mean <= np.sqrt(variance / folds)
+
+
+def choose(losses: np.ndarray, rule: Rule) -> int:
+    """The place in the grid of the penalty that the rule picks."""
+    totals = losses.sum(axis=1)
+    best = int(at_least(-totals, -totals.min()).argmax())
+    return best if rule == "best" else int(_within_one_se(losses, losses[best]).argmax())
+
+
+def count_units(path: Path, unit: np.ndarray) -> int:
+    """How many units have a coefficient. ``unit`` is each column's, or -1 for a column in ``keep``."""
+    return len(set(unit[path.coef.nonzero()[0]].tolist()) - {-1})
+
+
+def pass_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int, precision: float = ROUGH) -> int:
+    """Walk to the first penalty that lets in ``count`` units or more, or to the last. Returns its place."""
+    done = 0
+    while done < len(grid):
+        done += len(path.walk(grid[done:], precision, enough=count))
+        if count_units(path, unit) >= count:
+            break
+    return done - 1
+
+
+def reach_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int) -> None:
+    """Move to a penalty with exactly ``count`` units, or with more if some enter together."""
+    place = pass_count(path, grid, unit, count, EXACT)
+    low, high = grid[place], grid[max(place - 1, 0)]
+    found = count_units(path, unit)
+    while found > count and high > low * 1.0001:
+        middle = np.sqrt(low * high)
+        path.walk(np.array([middle]), EXACT)
+        if (inside := count_units(path, unit)) >= count:
+            low, found = middle, inside
+        else:
+            high = middle
+    if path.penalty != low:
+        path.walk(np.array([low]), EXACT)
