@@ -1,5 +1,6 @@
 """From the ``data`` settings to features, target and study design."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError
-from fspipe.core.names import find_column, match_columns
+from fspipe.core.errors import UserError, counted, listing
+from fspipe.core.names import match_columns
 from fspipe.io.builtin import builtin_table
+from fspipe.io.cells import Cells
+from fspipe.io.checks import check_rows, check_target, spelling_notes
 from fspipe.io.digest import digest
+from fspipe.io.files import ROW_LABELS, about, reader_for
+from fspipe.io.holdout import rows_after, rows_marked
+from fspipe.io.matrices import read_npz, read_svmlight
+from fspipe.io.second import read_joined, read_test_rows
 from fspipe.io.settings import DataSettings
+from fspipe.io.streams import UNPACKERS
+from fspipe.io.table import find_role, read_table
+
+__all__ = ["Dataset", "load_dataset", "read_table"]
 
 
 @dataclass
@@ -34,28 +45,153 @@ class Dataset:
     digest: str
 
 
-def read_table(path: Path | str, settings: DataSettings) -> pd.DataFrame:
-    """Every column of a file."""
-    return pd.read_parquet(path) if str(path).endswith(".parquet") else pd.read_csv(path)
-
-
 def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
-    """Read the table and sort its columns by role."""
-    if not settings.name and not settings.path:
-        raise UserError("There is no data. Set data.path and data.target, or try data=wine.")
-    frame = read_table(settings.path, settings) if settings.path else builtin_table(settings)
-    names = list(frame)
-    target = names[-1] if settings.name else find_column(settings.target, names, "data.target")
-    keys = [key for key in ("group_by", "time", "weights", "id") if getattr(settings, key) is not None]
-    roles = {key: find_column(getattr(settings, key), names, f"data.{key}") for key in keys}
-    rows = np.flatnonzero(frame[target].notna())
-    frame = frame.iloc[rows].reset_index(drop=True)
-    columns = [name for name in names if name != target and name not in roles.values()]
-    dropped = dict.fromkeys(match_columns(settings.drop, columns, "data.drop"), "listed in data.drop")
-    X = frame[[name for name in columns if name not in dropped]]
-    design = {key: frame[name] for key, name in roles.items()}
+    """Read the table and sort its columns by role.
+
+    ``holdout`` is ``{column, value}``, or the time at which the test rows start. A fraction is not read here.
+    """
+    holdout = _checked_holdout(holdout, settings)
+    notes: list[str] = []
+    frame, key = _read(settings, notes)
+    roles = _roles(frame, settings, holdout, key, notes)
+    columns = frame.columns.drop(list(set(roles.values()))).tolist()
+    ruled_out = set(match_columns(settings.drop, frame.columns.tolist(), "data.drop"))
+    dropped = {name: "listed in data.drop" for name in columns if name in ruled_out}
+    if len(dropped) == len(columns):
+        raise UserError(
+            f"No features are left among the columns: {listing(frame.columns, 5)}. Check data.drop and data.sep."
+        )
+    frame = frame.drop(columns=list(dropped))
+    for name in match_columns(settings.categorical, [*frame, *dropped], "data.categorical"):
+        if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
+            frame[name] = Cells.of(frame[name], set()).labels()
+    frame = _usable_rows(frame, roles, Path(settings.path or str(settings.name)), notes)
+    frame, is_test = _with_holdout(frame, roles, settings, holdout, notes)
+    check_target(frame[roles["target"]], is_test)
+    source_rows, frame = frame.index.to_numpy(), frame.reset_index(drop=True)
+    series = {role: _detached(frame[name]) for role, name in roles.items()}
+    frame = frame.drop(columns=list(set(roles.values())))
+    notes += spelling_notes(frame) + _repeated_ids(series)
+    used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
+    used["holdout"] = None if is_test is None else pd.Series(is_test)
     return Dataset(
-        settings.name or Path(settings.path or "").stem, X, frame[target], design.get("group_by"),
-        design.get("time"), design.get("weights"), design.get("id"), target, rows, None, dropped, columns, [],
-        digest(X, design | {"target": frame[target]}),
+        _name(settings), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
+        roles["target"], source_rows, is_test, dropped, columns, list(dict.fromkeys(notes)), digest(frame, used),
     )  # fmt: skip
+
+
+def _checked_holdout(holdout: Any, settings: DataSettings) -> Any:
+    if holdout is not None and settings.test_path:
+        raise UserError("data.test_path and evaluation.holdout both name the test rows. Remove one of them.")
+    if hasattr(holdout, "model_dump"):
+        holdout = holdout.model_dump()
+    if isinstance(holdout, Mapping) and set(holdout) != {"column", "value"}:
+        raise UserError(
+            f"evaluation.holdout should look like {{column: split, value: test}}, but is {holdout}."
+        )
+    return None if isinstance(holdout, float) else holdout
+
+
+def _read(settings: DataSettings, notes: list[str]) -> tuple[pd.DataFrame, str | None]:
+    if settings.path:
+        return read_joined(Path(settings.path), settings, notes)
+    if not settings.name:
+        raise UserError("There is no data. Set data.path and data.target, or try data=wine.")
+    for key in (
+        "join",
+        "transpose",
+        "sep",
+        "decimal",
+        "encoding",
+        "header",
+        "sheet",
+        "na_values",
+        "skip_rows",
+    ):
+        if getattr(settings, key) not in (None, False, []):
+            raise UserError(f"data.{key} is for files, and data={settings.name} is built in. Remove it.")
+    return builtin_table(settings), None
+
+
+def _name(settings: DataSettings) -> str:
+    path = Path(settings.path or str(settings.name))
+    return (path.with_suffix("") if path.suffix.lower() in UNPACKERS else path).stem
+
+
+def _roles(
+    frame: pd.DataFrame, settings: DataSettings, holdout: Any, key: str | None, notes: list[str]
+) -> dict[str, str]:
+    """The name of the column in each role."""
+    names = frame.columns.tolist()
+    wanted = {role: getattr(settings, role) for role in ("target", "group_by", "time", "weights", "id")}
+    if wanted["target"] is None:
+        wanted["target"] = _usual_target(names, settings)
+    roles = {role: find_role(v, names, f"data.{role}") for role, v in wanted.items() if v is not None}
+    if isinstance(holdout, Mapping):
+        roles["holdout"] = find_role(holdout["column"], names, "evaluation.holdout.column")
+    if key:
+        roles["key" if "id" in roles else "id"] = key
+    labelled = names[0] == ROW_LABELS or (settings.transpose and settings.header is not False)
+    if labelled and names[0] not in roles.values() and frame[names[0]].is_unique:
+        roles["labels" if "id" in roles else "id"] = names[0]
+        notes.append(f"The first column, '{names[0]}', is read as row labels and is no feature.")
+    if clash := [role for role, name in roles.items() if name == roles["target"] and role != "target"]:
+        raise UserError(
+            f"'{roles['target']}' cannot be both the target and the {clash[0]} column. Change one."
+        )
+    return roles
+
+
+def _usual_target(names: list[str], settings: DataSettings) -> str:
+    reader = settings.path and reader_for(Path(settings.path))
+    usual = [name for name in ("target", "y") if name in names]
+    if usual and (settings.name or reader in (read_svmlight, read_npz)):
+        return usual[0]
+    raise UserError(f"Set data.target to the column to predict. The columns are: {listing(names, 20)}.")
+
+
+def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: list[str]) -> pd.DataFrame:
+    """The rows that have a target."""
+    target = roles["target"]
+    known = np.asarray(frame[target].notna())
+    with about(path):
+        if not known.any():
+            raise UserError(f"The target, '{target}', is empty in every row. Check data.target.")
+        if lost := np.count_nonzero(~known):
+            verbs = ("has", "is") if lost == 1 else ("have", "are")
+            notes.append(f"{counted(lost, 'row')} {verbs[0]} no {target} and {verbs[1]} left out.")
+            frame = frame[known]
+        check_rows(frame, roles)
+    return frame
+
+
+def _with_holdout(
+    frame: pd.DataFrame, roles: dict[str, str], settings: DataSettings, holdout: Any, notes: list[str]
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    if isinstance(holdout, Mapping):
+        return frame, rows_marked(frame[roles["holdout"]], holdout["value"])
+    if holdout is not None:
+        return frame, rows_after(frame[roles["time"]] if "time" in roles else None, holdout)
+    if not settings.test_path:
+        return frame, None
+    path, said = Path(settings.test_path), list[str]()
+    test = _usable_rows(read_test_rows(frame, settings, said), roles, path, said)
+    notes += [f"In {path.name}: {note}" for note in said]
+    return pd.concat([frame, test]), np.arange(len(frame) + len(test)) >= len(frame)
+
+
+def _detached(column: pd.Series) -> pd.Series:
+    """A plain copy: a view would keep the whole table that it came from in memory."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype(column.cat.categories.dtype)
+    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column.copy()
+
+
+def _repeated_ids(series: dict[str, pd.Series]) -> list[str]:
+    ids = series.get("id")
+    if ids is None or "group_by" in series or not (repeats := ids.dropna().duplicated().sum()):
+        return []
+    return [
+        f"'{ids.name}' repeats in {counted(repeats, 'row')}. If rows with the same value belong together, "
+        f"set data.group_by={ids.name}, or the score will be too high."
+    ]

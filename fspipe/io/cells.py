@@ -1,0 +1,221 @@
+"""Deciding what a column of text holds: numbers, dates, booleans or labels."""
+
+import contextlib
+import datetime
+import re
+import unicodedata
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fspipe.core.errors import UserError, listing
+from fspipe.io import dates
+from fspipe.io.numbers import is_number, parse_number, shown_mark
+from fspipe.io.settings import DataSettings
+
+_MISSING = (
+    "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "<NA>", "NaT", "NULL", "null", "\\N", "?",
+    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+)  # fmt: skip
+# These can be categories, so they are gaps only among numbers or dates.
+_MISSING_AMONG_NUMBERS = {"none", "na", "n/a", "n.a.", "null", "missing", ".", "-", "--", "\u2013", "\u2014"}
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^\W\d_]{1,4}")
+_PROBE = 1000  # different values that are enough to recognise plain text
+_FEW_WORDS, _MANY_NUMBERS = 5, 20
+UNSURE = "?"  # the decimal mark of a file in which 1.234 may well be a thousand
+
+
+def missing_markers(settings: DataSettings) -> set[str]:
+    """The texts that stand for a gap in any column."""
+    return {"", *map(str, _MISSING if settings.na_values is None else settings.na_values)}
+
+
+def clean(cell: Any) -> str | float:
+    """A number as it is, and anything else as text without padding."""
+    if isinstance(cell, str):
+        return (cell if cell.isascii() else unicodedata.normalize("NFC", cell.translate(_INVISIBLE))).strip()
+    if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):
+        return cell if isinstance(cell, int) else float(cell)
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return str(cell.date())
+    return str(cell)
+
+
+def label(cell: Any) -> str:
+    """A cell as text, so that 7, 7.0 and ' 7' are the same label."""
+    cell = clean(cell)
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+@dataclass
+class Cells:
+    """A column as its different values, gaps left out, and a code for each row."""
+
+    column: pd.Series  # its index holds the data rows, from 0
+    values: list[Any]
+    codes: np.ndarray  # -1 for a gap
+
+    @classmethod
+    def of(cls, column: pd.Series, missing: set[str]) -> "Cells":
+        try:
+            codes, found = pd.factorize(column.array)
+        except TypeError:
+            raise UserError(
+                f"Column '{column.name}' holds lists or records. Split it into columns, or add it to data.drop."
+            ) from None
+        cells = cls(column, list(map(clean, found.tolist())), codes)
+        return cells.without(
+            [v in missing if isinstance(v, str) else label(v) in missing for v in cells.values]
+        )
+
+    def without(self, gaps: list[bool]) -> "Cells":
+        if not any(gaps):
+            return self
+        renumbered = np.append(np.where(gaps, -1, np.cumsum(np.logical_not(gaps)) - 1), -1)
+        values = [value for value, gap in zip(self.values, gaps, strict=True) if not gap]
+        return Cells(self.column, values, renumbered[self.codes])
+
+    def spread(self, values: Any, gap: Any = np.nan) -> np.ndarray:
+        return np.append(values, gap)[self.codes]
+
+    def labels(self) -> pd.Categorical:
+        texts = [value if isinstance(value, str) else label(value) for value in self.values]
+        merged, levels = pd.factorize(pd.array(texts, dtype="string[pyarrow]"))
+        return pd.Categorical.from_codes(self.spread(merged, -1), pd.Index(levels, dtype=str), validate=False)
+
+    def first(self, chosen: Any) -> str:
+        """Where the first of some values is, for a message."""
+        row = self.spread(chosen, False).argmax()
+        return f"data row {self.column.index[row] + 1:,} has '{label(self.values[self.codes[row]])[:60]}'"
+
+
+@dataclass
+class Interpreter:
+    """The conventions of one file, applied to each of its columns."""
+
+    settings: DataSettings
+    mark: str | None  # the decimal mark that the user or the file's first rows gave
+    notes: list[str]
+
+    def labels(self, column: pd.Series) -> pd.Categorical:
+        """A column as categories, whatever it looks like."""
+        return Cells.of(column, missing_markers(self.settings)).labels()
+
+    def typed(self, column: pd.Series, is_time: bool = False) -> Any:
+        """A column as numbers, dates or booleans if that is what it holds, and otherwise as categories."""
+        cells = Cells.of(column, missing_markers(self.settings))
+        if not cells.values:
+            return cells.spread([])
+        if is_time and self.settings.date_format:
+            return self._dates(cells)
+        if self.mark in (".", None):
+            with contextlib.suppress(pa.ArrowException, OverflowError):
+                if isinstance(cells.values[0], str) and cells.values[0][-1].isdigit():
+                    return cells.spread(pa.array(cells.values, pa.string()).cast(pa.float64()).to_numpy())
+        probe = [label(value) for value in cells.values[:: 1 + len(cells.values) // _PROBE]]
+        if all(str(value).lower() in ("true", "false") for value in cells.values):
+            truth = cells.spread([value.lower() == "true" for value in cells.values])
+            return pd.array(truth, dtype="boolean") if (cells.codes < 0).any() else truth == 1
+        found = self._measured(cells, probe) if any(map(re.compile("[0-9]").search, probe)) else None
+        return cells.labels() if found is None else found
+
+    def _measured(self, whole: Cells, probe: list[str]) -> np.ndarray | None:
+        """The column as numbers, dates or seconds, or None if it is text."""
+        for noun, test, read in (
+            ("numbers", is_number, self._numbers),
+            ("dates", dates.is_date, self._dates),
+        ):
+            if any(map(test, probe)):
+                soft = _MISSING_AMONG_NUMBERS if self.settings.na_values is None else ()
+                gaps = [isinstance(value, str) and value.lower() in soft for value in whole.values]
+                cells = whole.without(gaps)
+                fits = np.array([test(value) for value in cells.values])
+                if not fits.all():
+                    self._refuse_strays(cells, fits, noun)
+                    continue
+                if any(gaps):
+                    self.notes.append(
+                        f"In '{cells.column.name}', {whole.first(gaps)}, which is read as a gap."
+                    )
+                return read(cells)
+        if all(dates.YEAR_MONTH.fullmatch(str(value)) for value in whole.values):
+            return self._dates(whole)
+        if all(dates.CLOCK.fullmatch(str(value)) for value in whole.values):
+            parts = np.array([[*value.split(":"), 0][:3] for value in whole.values], dtype=float)
+            return whole.spread(parts @ [3600, 60, 1])
+        if len(probe) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, probe)):
+            self.notes.append(
+                f"'{whole.column.name}' is read as text, such as '{probe[0]}'. If it holds amounts, remove the units."
+            )
+        return None
+
+    def _refuse_strays(self, cells: Cells, fits: np.ndarray, noun: str) -> None:
+        """Stop if the column is numbers or dates spoilt by a few words, and not a mixture such as ticket codes."""
+        name = cells.column.name
+        share = cells.spread(fits, False).sum() / np.count_nonzero(cells.codes >= 0)
+        words = {re.sub("[0-9.,]+", "0", str(cells.values[at])) for at in np.flatnonzero(~fits)[:_PROBE]}
+        few = len(words) <= _FEW_WORDS and (share >= 0.5 or fits.sum() > _MANY_NUMBERS)
+        if fits.sum() > 1 and (few or share >= 0.9):
+            raise UserError(
+                f"Column '{name}' holds {noun}, but {cells.first(~fits)}. If that marks a gap, list it in "
+                "data.na_values. If the row holds units, totals or a note, list it in data.skip_rows. If the "
+                "column holds categories, list it in data.categorical."
+            )
+        if share >= 0.5:
+            self.notes.append(
+                f"'{name}' mixes {noun} and text ({cells.first(~fits)}), so it is read as text."
+            )
+
+    def _numbers(self, cells: Cells) -> np.ndarray:
+        mark = self._mark(cells)
+        parsed = [parse_number(value, mark) for value in cells.values]
+        if None in parsed:
+            raise UserError(
+                f"The decimal mark is '{mark}', but in column '{cells.column.name}', "
+                f"{cells.first([found is None for found in parsed])}. Use one mark in the whole file, set "
+                "data.decimal, or list the column in data.categorical."
+            )
+        values, signs = map(np.array, zip(*filter(None, parsed), strict=True))
+        units = set(signs[values != 0].tolist())
+        if len(units - {""}) > 1 or {"", "%"} <= units:
+            raise UserError(
+                f"Column '{cells.column.name}' mixes units: {cells.first(signs == min(units))} and "
+                f"{cells.first(signs == max(units))}. Write them all in one way."
+            )
+        return cells.spread(values.astype(float))
+
+    def _mark(self, cells: Cells) -> str:
+        mark = self.mark if self.mark in (".", ",") else shown_mark(cells.values)
+        doubtful = re.compile("[.,]" if self.mark == UNSURE else ",")
+        if not mark and any(
+            doubts := [isinstance(v, str) and bool(doubtful.search(v)) for v in cells.values]
+        ):
+            raise UserError(
+                f"In column '{cells.column.name}', {cells.first(doubts)}, where the mark could set off decimals "
+                "or thousands. Name the decimal mark: data.decimal='.' or data.decimal=','."
+            )
+        return mark or "."
+
+    def _dates(self, cells: Cells) -> np.ndarray:
+        name, texts = cells.column.name, list(map(label, cells.values))
+        given = self.settings.date_format
+        forms = [given] if given else dates.possible_formats(texts)
+        if len(forms) > 1:
+            raise UserError(
+                f"The dates in column '{name}' do not settle the order of day, month and year: "
+                f"{cells.first([bool(dates.possible_formats([text])) for text in texts])}. "
+                f"Set data.date_format to one of {listing(map(repr, forms))}."
+            )
+        parsed = dates.parse_dates(texts, forms[0] if forms else None)
+        if parsed.isna().any():
+            raise UserError(
+                f"In column '{name}', {cells.first(parsed.isna())}, which is not a date"
+                f"{f' of the form {forms[0]}' if forms else ''}. Correct it, set data.date_format, or list the "
+                "column in data.categorical."
+            )
+        return cells.spread(parsed.to_numpy(), np.datetime64("NaT"))

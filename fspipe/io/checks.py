@@ -1,0 +1,71 @@
+"""Faults in a table's values, reported by their row in the file."""
+
+import numpy as np
+import pandas as pd
+
+from fspipe.core.errors import UserError, listing
+
+_LEVELS_COMPARED = 1000
+_BLOCK_CELLS = 2**22
+
+
+def check_rows(frame: pd.DataFrame, roles: dict[str, str]) -> None:
+    """Refuse infinities, and gaps in the study design. The index numbers the data rows from 0."""
+    floats = [j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, np.dtype) and dtype.kind == "f"]
+    step = max(1, _BLOCK_CELLS // len(frame))
+    for start in range(0, len(floats), step):
+        block = frame.iloc[:, floats[start : start + step]]
+        if (infinite := np.isinf(block.to_numpy())).any():
+            row, column = np.argwhere(infinite)[0]
+            raise UserError(
+                f"Column '{block.columns[column]}' has infinity in data row {frame.index[row] + 1:,}. Replace it "
+                "with a number, or list inf and -inf in data.na_values."
+            )
+    for role in ("group_by", "time", "weights"):
+        if role in roles and (gaps := np.asarray(frame[roles[role]].isna())).any():
+            raise UserError(
+                f"data.{role}: '{roles[role]}' is missing in {gaps.sum():,} of the rows, first in data row "
+                f"{frame.index[gaps.argmax()] + 1:,}. Fill it in, or remove those rows."
+            )
+    if "time" in roles and frame[roles["time"]].dtype.kind not in "fiuM":
+        raise UserError(
+            f"data.time should hold numbers or dates, but in '{roles['time']}', data row {frame.index[0] + 1:,} "
+            f"has '{frame[roles['time']].iloc[0]}'. If that is a date, set data.date_format, such as '%d/%m/%Y'."
+        )
+
+
+def check_target(y: pd.Series, is_test: np.ndarray | None) -> None:
+    """Refuse classes that are spelt in two ways."""
+    if y.dtype.kind != "O":
+        return
+    if twins := _same_but_for_case(y):
+        places = [f"'{text}' (data row {y.index[(y == text).argmax()] + 1:,})" for text in twins]
+        raise UserError(
+            f"The target, '{y.name}', has labels that differ only in letter case: {listing(places)}. "
+            "Spell each class in one way."
+        )
+    if is_test is not None and not y[is_test].isin(y[~is_test].unique()).any():
+        raise UserError(
+            f"The test rows have the classes {listing(map(repr, y[is_test].unique()), 5)}, and the training rows "
+            f"have {listing(map(repr, y[~is_test].unique()), 5)}. Spell them alike, or choose another holdout."
+        )
+
+
+def spelling_notes(X: pd.DataFrame) -> list[str]:
+    """Features whose levels differ only in case. That can be meant, as in the genotypes Aa and aa."""
+    text = [name for name, dtype in zip(X.columns, X.dtypes, strict=True) if dtype.kind == "O"]
+    found = [f"{name} ({' and '.join(twins)})" for name in text if (twins := _same_but_for_case(X[name]))]
+    return (
+        [f"Levels that differ only in letter case count as different: {listing(found, 5)}."] if found else []
+    )
+
+
+def _same_but_for_case(column: pd.Series) -> list[str]:
+    levels = (
+        column.array.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.dropna().unique()
+    )
+    seen: dict[str, str] = {}
+    for text in map(str, levels[:_LEVELS_COMPARED].tolist()):
+        if seen.setdefault(text.casefold(), text) != text:
+            return [seen[text.casefold()], text]
+    return []

@@ -1,0 +1,116 @@
+"""Finding the header among the first rows of a text file or a worksheet."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fspipe.core.errors import UserError, counted, listing
+from fspipe.core.memory import require_memory
+from fspipe.io.cells import label
+from fspipe.io.numbers import is_number
+from fspipe.io.settings import DataSettings
+
+HEAD_ROWS = 500
+MAX_COLUMNS = 500_000
+_NEAR = 20  # how many rows of the table's shape may come before the header
+
+
+@dataclass
+class Request:
+    """A file to read, and what its reader finds out on the way."""
+
+    path: Path
+    settings: DataSettings
+    expected: set[str]  # names in lower case, any of which gives the header away
+    as_text: Callable[[list[str]], set[str]]  # given all the names, those whose cells must stay as typed
+    verbatim: bool = False  # whether gaps and types stay as the file has them
+    notes: list[str] = field(default_factory=list)
+    mark: str | None = None
+    sep: str | None = None
+
+
+def require_size(rows: float, columns: int, bytes_a_cell: float = 16.0) -> None:
+    """Refuse a table that is too large. A number takes 8 bytes, and is held twice for a moment."""
+    if columns > MAX_COLUMNS:
+        raise UserError(
+            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Remove the rarest or emptiest."
+        )
+    what = f"Reading about {rows:,.0f} rows by {columns:,} columns"
+    require_memory(bytes_a_cell * rows * columns, what, "Use a sample of the rows, or fewer columns.")
+
+
+def usual_width(rows: Sequence[Sequence[Any]]) -> tuple[int, int]:
+    """The number of fields that most cells' rows have, and how many rows have it."""
+    counts = Counter(len(row) for row in rows if any(cell != "" for cell in row))
+    return max(counts.items(), key=lambda item: item[0] * item[1] ** 2, default=(0, 0))
+
+
+def find_header(rows: Sequence[Sequence[Any]], request: Request) -> tuple[int, list[str]]:
+    """The row in which the data starts, and the column names, which are blank if there is no header."""
+    header, width = request.settings.header, usual_width(rows)[0]
+    if not width:
+        raise UserError("The file is empty. Check the path, or export the table again.")
+    if not isinstance(header, bool | None):
+        if header > len(rows) or not any(map(label, rows[header - 1])):
+            raise UserError(f"data.header is {header}, but that line has no names. The first line is 1.")
+        return header, list(map(label, rows[header - 1]))
+    at = _first_row(rows, width, request.expected if header is not False else set())
+    if above := [text for row in rows[:at] for text in map(label, row) if text]:
+        where = "data" if header is False else "header"
+        request.notes.append(f"Skipped {counted(at, 'line')} above the {where}, from '{above[0][:40]}'.")
+    if header is False:
+        return at, [""] * width
+    names = list(map(label, rows[at]))
+    if header is None and not _has_any(names, request.expected) and _is_data(names, rows[at + 1 :]):
+        raise UserError(
+            f"Line {at + 1} looks like data, not column names: {listing(names, 5)}. If there is no header, set "
+            "data.header=false and give data.target by position (-1 is the last column). Otherwise set "
+            "data.header to the line with the names."
+        )
+    return at + 1, names
+
+
+def _first_row(rows: Sequence[Sequence[Any]], width: int, expected: set[str]) -> int:
+    """The first row that has the table's shape, unless one just below has the expected names."""
+    shaped = [at for at, row in enumerate(rows) if abs(len(row) - width) <= 1]
+    used = sum(any(j < len(rows[at]) and rows[at][j] != "" for at in shaped) for j in range(width))
+    full: list[int] = []
+    for at in shaped:
+        cells = list(map(label, rows[at]))
+        # The first name may be blank or left out, above row labels.
+        filled = sum(map(bool, cells)) + (len(cells) < width or not cells[0])
+        if any(cells) and (used < 3 or filled > max(used / 2, 2)) and (used < 2 or filled > 1):
+            numbers = any(map(is_number, cells))
+            if _has_any(cells, expected) and not (full and numbers):
+                return at
+            full.append(at)
+            if len(full) > _NEAR:
+                break
+    return full[0] if full else shaped[0]
+
+
+def _has_any(cells: list[str], expected: set[str]) -> bool:
+    return any(cell.casefold() in expected and not is_number(cell) for cell in cells)
+
+
+def _is_data(names: list[str], below: Sequence[Sequence[Any]]) -> bool:
+    """Whether the names are numbers above all the numbers or, with no numbers, mostly recur below."""
+    columns = zip(names[:50], *(row for row in below if len(row) >= len(names)), strict=False)
+    numeric, recurring = [], []
+    for name, *cells in columns:
+        texts = [text for text in map(label, cells) if text]
+        recurring.append(name in texts)
+        if name and sum(map(is_number, texts)) > len(texts) / 2:
+            numeric.append(is_number(name))
+    return sum(numeric or recurring) > len(numeric or recurring) / 2
+
+
+def named(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
+    """The frame under the file's names, which may still be blank or repeated."""
+    return frame.set_axis(
+        pd.Index([" ".join(label(name).splitlines()) for name in names], dtype=object), axis=1
+    )

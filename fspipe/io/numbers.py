@@ -1,0 +1,50 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, $12, (3), 15%."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+_CURRENCY = r"[$€£¥₹₩₽₺₪]|R\$|US\$|USD|EUR|GBP|CHF"
+_NOT_DIGITS = {".": re.compile(r"[^0-9.]"), ",": re.compile(r"[^0-9,]")}
+
+
+def _pattern(mark: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:,[0-9]{{2}})*(?:[{thousands}'\u2019\s][0-9]{{3}})+"
+    return re.compile(
+        rf"(?P<bracket>\()?(?P<sign>[-+\u2212\u2013])?(?:(?P<before>{_CURRENCY})\s*(?P<inner>[-\u2212])?)?"
+        rf"(?P<digits>(?:[0-9]+|{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?P<power>[eE][-+]?[0-9]+)?"
+        rf"\s*(?P<after>%|{_CURRENCY})?(?(bracket)\))"
+    )
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def is_number(cell: object) -> bool:
+    """Whether a cell is a number, under either decimal mark."""
+    if isinstance(cell, str):
+        return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
+
+
+def shown_mark(cells: Iterable[object]) -> str | None:
+    """The decimal mark of the first cell that can be read in only one way, unlike 1,234."""
+    for cell in cells:
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def parse_number(cell: str | float, mark: str) -> tuple[float, str] | None:
+    """The value, with 15% as 0.15, and the percent or currency sign if there is one."""
+    if not isinstance(cell, str):
+        return cell, ""
+    found = _NUMBER[mark].fullmatch(cell)
+    if not found:
+        return None
+    text = _NOT_DIGITS[mark].sub("", found["digits"]).replace(",", ".") + (found["power"] or "")
+    value = float(Decimal(text).scaleb(-2) if found["after"] == "%" else text)
+    negative = found["bracket"] or found["inner"] or found["sign"] not in (None, "+")
+    return -value if negative else value, found["before"] or found["after"] or ""

@@ -1,0 +1,70 @@
+"""Excel and OpenDocument workbooks."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from fspipe.core.errors import UserError, listing, suggest
+from fspipe.core.names import spellings
+from fspipe.io.cells import label
+from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, require_size
+
+
+def read_workbook(request: Request) -> pd.DataFrame:
+    """Columns of number cells as floats, and the others as the cells they are."""
+    with CalamineWorkbook.from_path(request.path) as book:
+        sheet = _chosen_sheet(book, request)
+    require_size(sheet.height, sheet.width, bytes_a_cell=64.0)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    start, names = find_header(rows[: HEAD_ROWS + (request.settings.header or 0)], request)
+    cells = np.array(rows, dtype=object)
+    # A merged cell shows its value in every row that it covers, but stores it only in the first.
+    for (top, left), (bottom, _) in (sheet.merged_cell_ranges or []) if _knows_merges(request) else []:
+        if top >= start and top < len(cells) and left < cells.shape[1]:
+            cells[top : bottom + 1, left] = cells[top, left]
+    cells = cells[start:]
+    cells[cells == ""] = None
+    request.mark = request.settings.decimal
+    return named(pd.DataFrame({j: _narrowed(column) for j, column in enumerate(cells.T)}), names)
+
+
+def _knows_merges(request: Request) -> bool:
+    return request.path.suffix.lower() != ".ods"
+
+
+def _narrowed(column: np.ndarray) -> pd.Series:
+    numbers = pd.api.types.infer_dtype(column) in ("floating", "integer", "mixed-integer-float", "empty")
+    return pd.Series(column, dtype=float if numbers else object)
+
+
+def _chosen_sheet(book: CalamineWorkbook, request: Request) -> CalamineSheet:
+    """The sheet that was asked for, or else the only visible one with the table."""
+    wanted = request.settings.sheet
+    about = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in about]
+    load = partial(book.get_sheet_by_name, load_merged_cells=_knows_merges(request))
+    if wanted is not None:
+        found = [name for name in names if name.strip().casefold() in spellings(wanted)]
+        if not found and type(wanted) is int and -len(names) <= wanted < len(names):
+            found = [names[wanted]]
+        if not found:
+            raise UserError(f"data.sheet: there is no sheet '{wanted}'. {suggest(wanted, names)}")
+        return load(found[0])
+    sheets = [load(sheet.name) for sheet in about if sheet.visible == SheetVisibleEnum.Visible]
+    filled = [sheet for sheet in sheets if sheet.height]
+    if not filled:
+        raise UserError("No visible sheet has any cells. Check the path, or set data.sheet.")
+    likely = filled if len(filled) == 1 else [sheet for sheet in filled if _mentions(sheet, request.expected)]
+    if len(likely) != 1:
+        choices = listing(sheet.name for sheet in likely or filled)
+        raise UserError(f"More than one sheet could hold the table: {choices}. Name one in data.sheet.")
+    if len(filled) > 1:
+        request.notes.append(f"Read the sheet '{likely[0].name}'. To read another, set data.sheet.")
+    return likely[0]
+
+
+def _mentions(sheet: CalamineSheet, expected: set[str]) -> bool:
+    return any(label(cell).casefold() in expected for row in sheet.to_python(nrows=50) for cell in row)
