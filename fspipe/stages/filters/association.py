@@ -6,13 +6,12 @@ import numpy as np
 from scipy.special import betainc, betaln, chdtrc
 
 from fspipe.core.context import Context
-from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.kernels.association import associate
 from fspipe.kernels.columns import Profile
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
-from fspipe.stages.filters.summaries import profile, row_weights, strips
+from fspipe.stages.filters.summaries import profile, row_weights, strips, varies
 from fspipe.stages.ranking import PValueStage, Ranking
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding
@@ -50,8 +49,7 @@ def measure(table: Table) -> Association:
     """Each feature's association with the target. Free text has none."""
     columns, coded, w = profile(table), table.schema.categorical, row_weights(table)
     if coded.any():
-        text = table.schema.kinds == Kind.TEXT.value
-        columns, coded = columns._replace(squares=np.where(text, 0.0, columns.squares)), coded & ~text
+        columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
     found = [
         associate(strip, Profile(*(v[part] for v in columns)), coded[part], table.y, table.task.n_classes, w)
         for part, strip in strips(table)
@@ -108,6 +106,10 @@ class AssociationStage(PValueStage):
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         raise NotImplementedError
 
+    def details(self, found: Association, table: Table) -> dict[str, np.ndarray]:
+        """More columns for the stage's table."""
+        return {}
+
     def tail(self, found: Association, table: Table) -> np.ndarray:
         """P-values for independent rows: the contingency test for levels against classes, or else F."""
         n = profile(table).n_seen
@@ -123,6 +125,7 @@ class AssociationStage(PValueStage):
         max_p = (self.given_cut() or self.default_cut).max_p
         if not run.final and max_p is None:
             return ranking
+        ranking.columns = self.details(found, tested)
         if dependence.is_plain(table):
             ranking.p_values = self.tail(found, tested)
         elif (obstacle := dependence.obstacle(table)) is None:

@@ -13,10 +13,9 @@ from scipy.special import betainc
 
 from fspipe.core.encoding import MAX_LEVELS
 from fspipe.core.permutations import permutation_scheme
-from fspipe.core.schema import Kind
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.association import temper_all
-from fspipe.stages.filters.summaries import profile, row_weights
+from fspipe.stages.filters.summaries import profile, row_weights, varies
 
 # Given lines ``a`` and a vector ``b``, the variance of each ``a @ b`` were they unrelated.
 Variance = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -65,8 +64,8 @@ def design_p_values(table: Table) -> np.ndarray:
 
 def _variables(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray | slice, np.ndarray]]:
     """Batches of variables as lines, with the feature of each and the rows in which they have a value."""
-    columns, kinds = profile(table), table.schema.kinds
-    usable = (columns.squares > 0) & (columns.n_seen > 2) & (kinds != Kind.TEXT)
+    columns = profile(table)
+    usable = varies(table) & (columns.n_seen > 2)
     together = usable & (columns.n_seen == table.n_rows) & ~table.schema.categorical
     for part, values in table.blocks():
         if together[part].any():

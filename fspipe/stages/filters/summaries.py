@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.core.memory import require_memory
+from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.kernels import columns
 from fspipe.kernels.columns import Profile, Strip, frozen
@@ -38,6 +39,11 @@ def profile(table: Table) -> Profile:
     return table.memo("profile", compute)
 
 
+def varies(table: Table) -> np.ndarray:
+    """Per feature: whether its values can tell rows apart. Those of constants and free text cannot."""
+    return (profile(table).squares > 0) & (table.schema.kinds != Kind.TEXT.value)
+
+
 def ranked(table: Table) -> Table:
     """The table with ranks in place of numbers. Categoricals stay as they are."""
     return table.memo("ranked", lambda: with_values(table, _ranks(table))).changed(y=table.y)
@@ -51,19 +57,26 @@ def with_values(table: Table, values: Any, **schema: np.ndarray) -> Table:
     )  # fmt: skip
 
 
+def empty_like(table: Table) -> np.ndarray:
+    """Room for another value in each cell."""
+    n, p = table.n_rows, table.n_features
+    require_memory(8.0 * n * p, f"Recoding {n:,} rows by {p:,} features", "Set this stage's max_rows.")
+    return np.empty((n, p), order="F")
+
+
 def _ranks(table: Table) -> Any:
     shape, w = (table.n_rows, table.n_features), row_weights(table)
     if sparse.issparse(table.store):
         _, strip = next(strips(table))
         return sparse.csc_array((columns.midranks(strip, w), strip.rows, strip.starts), shape, copy=True)
-    require_memory(
-        8.0 * shape[0] * shape[1],
-        f"Ranking {shape[0]:,} rows by {shape[1]:,} features",
-        "Set the stage's max_rows.",
-    )
-    out = np.empty(shape, order="F")
+    out = empty_like(table)
     for part, strip in strips(table):
         out[:, part] = columns.midranks(strip, w).reshape(-1, table.n_rows).T
     for j in np.flatnonzero(table.schema.categorical):
         out[:, j] = table.column(j)
     return out
+
+
+def ranking_effort(table: Table) -> float:
+    """Rough seconds for ``ranked``."""
+    return 1e-4 + 3e-9 * table.n_rows * np.log2(table.n_rows + 1) * table.n_features

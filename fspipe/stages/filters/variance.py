@@ -3,11 +3,11 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.encoding import moments
 from fspipe.core.params import Fraction
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.filters.summaries import profile, row_weights
 from fspipe.stages.ranking import RankingStage
 from fspipe.stages.selection import Selection
 
@@ -39,18 +39,12 @@ class Variance(RankingStage):
     max_share: Fraction | None = None
 
     def rank(self, table: Table, run: Context) -> np.ndarray:
-        scores = np.empty(table.n_features)
-        w = np.ones(table.n_rows) if table.weights is None else table.weights
-        for part, values in table.blocks():
-            gaps = np.isnan(values)
-            seen = np.maximum(w @ ~gaps, np.finfo(float).tiny)
-            lowest = values == np.fmin.reduce(values, axis=0)
-            two_valued = (gaps | lowest | (values == np.fmax.reduce(values, axis=0))).all(axis=0)
-            variance = moments(values, table.weights)[1] * w.sum() / seen
-            share = w @ lowest / seen
-            scores[part] = np.where(two_valued & (variance > 0), share * (1 - share), variance)
+        columns = profile(table)
+        # Two values become 0 and 1, whose variance is p(1 - p).
+        unit = np.where((columns.n_between == 0) & (columns.squares > 0), columns.high - columns.low, 1.0)
+        scores = columns.squares / np.maximum(columns.weight, np.finfo(float).tiny) / unit / unit
         for j in np.flatnonzero(table.schema.categorical):
-            shares = value_shares(table.column(j), w)
+            shares = value_shares(table.column(j), row_weights(table))
             scores[j] = shares @ (1 - shares) / 2
         return scores
 
@@ -58,7 +52,7 @@ class Variance(RankingStage):
         selection = super().select(table, run)
         if self.max_share is None:
             return selection
-        w = np.ones(table.n_rows) if table.weights is None else table.weights
+        w = row_weights(table)
         top = np.array([value_shares(x, w).max(initial=0.0) for _, block in table.blocks() for x in block.T])
         lopsided, by_cut = top > self.max_share + 1e-12, selection.reason
         selection.kept = selection.kept & ~lopsided
@@ -68,6 +62,9 @@ class Variance(RankingStage):
             else by_cut(j)
         )
         return selection
+
+    def effort(self, table: Table, run: Context) -> float:
+        return 1e-4 + (3e-9 if self.max_share is None else 5e-8) * table.n_rows * table.n_features
 
 
 def value_shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""The contingency test."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.schema import Kind
+from fspipe.core.table import Table
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
+from fspipe.stages.filters.discrete import BinningStage
+from fspipe.stages.filters.summaries import empty_like, profile, with_values
+
+
+@register("chi2")
+class Chi2(BinningStage, AssociationStage):
+    """Pearson's chi-squared for the table of a feature's levels against the classes, without Yates' correction.
+
+    Numbers are put in bins, and the rows with a gap are left out. This is not scikit-learn's ``chi2``, which
+    takes each value as a count. Rare levels, weights, groups and time are treated as in ``anova``. By default
+    the features with an adjusted p-value of at most 0.05 stay.
+
+    Examples
+    --------
+    >>> Chi2(k=1).fit([["a", "u"], ["a", "v"], ["b", "u"], ["b", "v"]], [0, 0, 1, 1]).scores_.round(2).tolist()
+    [4.0, 0.0]
+    """
+
+    tasks = ("classification",)
+    suits = "Categorical and yes-or-no features, and numbers whose link to the class is not monotonic."
+    complexity = "rows x log(rows) x features"
+
+    def prepare(self, table: Table) -> Table:
+        if not profile(table).n_between[~table.schema.categorical].any():
+            return table  # two values are their own bins, and sparse ones stay sparse
+        return table.memo(("chi2", self.bins), lambda: self._in_bins(table)).changed(y=table.y)
+
+    def _in_bins(self, table: Table) -> Table:
+        values, codes = empty_like(table), self.binned(table)[0].codes.T
+        coded = table.schema.categorical
+        for part, block in table.blocks():
+            values[:, part] = np.where(np.isnan(block) | coded[part], block, codes[:, part])
+        return with_values(table, values, kinds=np.maximum(table.schema.kinds, Kind.CATEGORICAL.value))
+
+    def statistic(self, found: Association, table: Table) -> np.ndarray:
+        return counted_rows(table) * found.strength
+
+    def tail(self, found: Association, table: Table) -> np.ndarray:
+        return chi2_tail(found, profile(table).n_seen)
+
+    def effort(self, table: Table, run: Context) -> float:
+        return super().effort(table, run) + self.counting_effort(table, 1)

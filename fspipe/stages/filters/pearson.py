@@ -1,0 +1,73 @@
+"""Correlation with the target, of values and of ranks."""
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.table import Table
+from fspipe.kernels.columns import Strip, midranks
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.association import Association, AssociationStage, measure
+from fspipe.stages.filters.summaries import profile, ranked, ranking_effort, row_weights
+
+
+@register("pearson")
+class Pearson(AssociationStage):
+    """The absolute value of Pearson's correlation with the target, on the rows in which a feature has a value.
+
+    Where one side has levels or classes the score is the correlation ratio, which for two is the point-biserial
+    correlation, and where both have it is Cramer's V. P-values and the default cut are those of ``anova``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> Pearson(threshold=0.5).fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    ['bmi', 's5']
+    """
+
+    suits = "Straight-line links to the target, with a threshold between 0 and 1."
+
+    def statistic(self, found: Association, table: Table) -> np.ndarray:
+        return np.sqrt(found.explained)
+
+    def details(self, found: Association, table: Table) -> dict[str, np.ndarray]:
+        if table.task.n_classes > 2:
+            return {}
+        signed = found.correlation if table.task.positive else -found.correlation
+        return {"correlation": np.where(table.schema.categorical, np.nan, signed)}
+
+
+@register("spearman")
+class Spearman(Pearson):
+    """The absolute value of Spearman's correlation: ``pearson`` on ranks, with ties sharing their mean rank.
+
+    By default the features with an adjusted p-value of at most 0.05 stay.
+
+    Examples
+    --------
+    >>> Spearman(k=1).fit([[1, 3], [10, 1], [100, 4], [1000, 2]], [0.1, 0.2, 0.3, 0.4]).scores_.round(2).tolist()
+    [1.0, 0.0]
+    """
+
+    suits = "Rising or falling links of any shape, and columns with outliers."
+    complexity = "rows x log(rows) x features"
+
+    def prepare(self, table: Table) -> Table:
+        return _rank_target(ranked(table))
+
+    def measure(self, table: Table) -> Association:
+        found, seen = np.array(measure(table)), profile(table).n_seen
+        if not table.task.n_classes:  # the target's ranks change with the rows that take part
+            for j in np.flatnonzero((seen > 0) & (seen < table.n_rows)):
+                alone = table.select(np.arange(table.n_features) == j)
+                alone = alone.take_rows(np.flatnonzero(~np.isnan(table.column(j))))
+                found[:, [j]] = measure(_rank_target(alone))
+        return Association(*found)
+
+    def effort(self, table: Table, run: Context) -> float:
+        return super().effort(table, run) + ranking_effort(table)
+
+
+def _rank_target(table: Table) -> Table:
+    if table.task.n_classes:
+        return table
+    return table.changed(y=midranks(Strip.of(table.y[:, None]), row_weights(table)))
