@@ -4,18 +4,20 @@ Every target is a set of outputs whose squared error is minimised: one for an am
 otherwise an indicator for each class, which makes the error the Gini impurity.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
-# Only ``_grow_all`` is called from Python. Leaving out the others' wrappers shortens compiling.
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Only ``_grow_all`` is called from Python. Leaving out the others' wrappers shortens compiling, and
+# as they allocate nothing they need no reference counting, which would cost more than a small node does.
+_inner = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
+_lowest_bit: Any = numbers.trailing_zeros
 _BINS = 256
 _ONE = np.uint64(1)
 _BETTER = 1 + 1e-9  # a split must beat the best so far by more than rounding
-_DUST = 1e-12
+_DUST = 1e-12  # a smaller share of a sum is taken for rounding
 
 
 class Columns(NamedTuple):
@@ -116,14 +118,14 @@ def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, t
         size = _draw_bag(rows, growth.bagged, bag, search.random)
         count, total = _grow_tree(columns, rows, growth, tree, bag, search, size, gains)
         for node in range(count):
-            if gains[node] > _DUST * total:
+            if gains[node] > _DUST**2 * tree.sums[0, 0]:
                 totals.impurity[columns.unit[tree.column[node]]] += gains[node] / total
         if growth.predict:
             _judge(columns, rows, growth.shuffle, tree, bag, search.random, visitor, totals)
 
 
 @_inner
-def _below(random: np.ndarray, bound: int) -> int:
+def _below(random: np.ndarray, bound: int) -> np.int64:
     """A random whole number from 0 to ``bound - 1``, by SplitMix64."""
     random[0] += uint64(0x9E3779B97F4A7C15)
     z = random[0]
@@ -190,7 +192,7 @@ def _gather(rows: Rows, bag: _Bag, start: int, end: int, sums: np.ndarray, node:
 
 
 @_inner
-def _goes_right(right: np.ndarray, node: int, b: int) -> int:
+def _goes_right(right: np.ndarray, node: int, b: int) -> np.int64:
     return np.int64((right[uint64(node), uint64(b) >> uint64(6)] >> (uint64(b) & uint64(63))) & _ONE)
 
 
@@ -221,40 +223,85 @@ def _split(columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Se
         pool[drawn], pool[other] = pool[other], pool[drawn]
         j = pool[drawn]
         seen = _count(columns.bins, j, bag, start, end, histogram)
-        count = _list_bins(seen, columns.top[j], histogram, search.present)
-        categorical = columns.categorical[j]
-        for turn in range(_orders(categorical, search.present[0], count, sums.shape[1] - 1)):
-            _reorder(categorical, turn, count, search)
-            gain, cut = _scan(histogram, search.present, count, sums, node, least, best, search.left)
-            if cut:
-                best, tree.column[node] = gain, j
-                _record(categorical, search, count, cut, tree, node)
-        for i in range(count):
-            for k in range(sums.shape[1]):
-                histogram[search.present[i], k] = 0.0
+        if sums.shape[1] == 2 and columns.top[j] < 64 and not (columns.categorical[j] or seen & _ONE):
+            gain = _try_plain(seen, histogram, tree, node, least, best)
+        else:
+            gain = _try_any(seen, columns.top[j], columns.categorical[j], search, tree, node, least, best)
+        if gain > best:
+            best, tree.column[node] = gain, j
     return max(best, 0.0)
 
 
 @_inner
-def _count(bins: np.ndarray, j: int, bag: _Bag, start: int, end: int, histogram: np.ndarray) -> int:
+def _count(bins: np.ndarray, j: int, bag: _Bag, start: int, end: int, histogram: np.ndarray) -> np.uint64:
     """Total the node's rows by bin. Returns a bit for each bin seen, modulo 64."""
-    seen = uint64(0)
+    seen, single = uint64(0), histogram.shape[1] == 2
     for i in range(uint64(end - start)):
         b = bins[uint64(j), bag.row[uint64(start) + i]]
-        histogram[b, 0] += bag.weight[i]
-        histogram[b, bag.output[i]] += bag.amount[i]
+        weight, amount = bag.weight[i], bag.amount[i]
+        histogram[b, 0] += weight
+        histogram[b, _ONE if single else bag.output[i]] += amount
         seen |= _ONE << (uint64(b) & uint64(63))
     return seen
 
 
 @_inner
-def _list_bins(seen: int, top: int, histogram: np.ndarray, present: np.ndarray) -> int:
+def _try_plain(
+    seen: np.uint64, histogram: np.ndarray, tree: _Tree, node: int, least: float, best: float
+) -> float:
+    """``_try_any`` in a single pass, for the usual case: one output, and numbers in few bins with no gaps."""
+    whole, total = tree.sums[node, 0], tree.sums[node, 1]
+    weight, left, last, weight_at_last, bits = 0.0, 0.0, uint64(0), 0.0, seen
+    bar = best * _BETTER * whole
+    while bits:
+        b = _lowest_bit(bits)
+        bits &= bits - _ONE
+        weight += histogram[b, 0]
+        left += histogram[b, 1]
+        histogram[b, 0] = histogram[b, 1] = 0.0
+        spread, scale = (left * whole - total * weight) ** 2, weight * (whole - weight)
+        if spread > bar * scale and bits and least <= weight <= whole - least:
+            best, last, weight_at_last = spread / (scale * whole), b, weight
+            bar = best * _BETTER * whole
+    if last:
+        following = last + _ONE + _lowest_bit(seen >> (last + _ONE))
+        _record_edge(np.int64(last + following) // 2, 2 * weight_at_last < whole, tree.right, node)
+    return best
+
+
+@_inner
+def _try_any(
+    seen: np.uint64,
+    top: int,
+    categorical: bool,
+    search: _Search,
+    tree: _Tree,
+    node: int,
+    least: float,
+    best: float,
+) -> float:
+    """Record a column's best split if it beats ``best``, clear the histogram, and return the best gain."""
+    histogram, present = search.histogram, search.present
+    count = _list_bins(seen, top, histogram, present)
+    for turn in range(_orders(categorical, present[0], count, histogram.shape[1] - 1)):
+        _reorder(categorical, turn, count, search)
+        best, cut = _scan(histogram, present, count, tree.sums, node, least, best, search.left)
+        if cut:
+            _record(categorical, search, count, cut, tree, node)
+    for k in range(histogram.shape[1]):
+        for i in range(count):
+            histogram[present[i], k] = 0.0
+    return best
+
+
+@_inner
+def _list_bins(seen: np.uint64, top: int, histogram: np.ndarray, present: np.ndarray) -> int:
     """List the bins that hold rows without visiting all, as most nodes have few rows."""
     count = 0
     for word in range(top // 64 + 1):
         bits = seen
         while bits:
-            b = uint64(64 * word) + trailing_zeros(bits)
+            b = uint64(64 * word) + _lowest_bit(bits)
             bits &= bits - _ONE
             present[uint64(count)] = b
             count += histogram[b, 0] > 0
@@ -314,20 +361,26 @@ def _record(categorical: bool, search: _Search, count: int, cut: int, tree: _Tre
     present, weight = search.present, 0.0
     for i in range(cut):
         weight += search.histogram[present[i], 0]
-    heavier = uint64(2 * weight < tree.sums[node, 0])
-    last, following = np.int64(present[cut - 1]), np.int64(present[cut])
-    # The first bin to go right lies midway, unless the split is between gaps and all values.
-    edge = 1 if last == 0 else _BINS if following == 0 else (last + following) // 2 + 1
-    for word in range(4):
-        low = edge - 64 * word
-        above = uint64(0) if low > 63 else ~uint64(0) << uint64(max(low, 0))
-        tree.right[node, word] = uint64(0) - heavier if categorical else above
+    heavier = 2 * weight < tree.sums[node, 0]
     if categorical:
+        _record_edge(np.int64(0 if heavier else _BINS), heavier, tree.right, node)
         for i in range(count):
             if (i >= cut) != heavier:
                 tree.right[node, present[i] // 64] ^= _ONE << uint64(present[i] % 64)
-    elif present[0]:
-        tree.right[node, 0] |= heavier if present[count - 1] else _ONE
+        return
+    last, following = np.int64(present[cut - 1]), np.int64(present[cut])
+    # The edge lies midway, unless the split is between the gaps and all values.
+    edge = 0 if last == 0 else _BINS if following == 0 else (last + following) // 2
+    _record_edge(edge, present[count - 1] == 0 or (present[0] != 0 and heavier), tree.right, node)
+
+
+@_inner
+def _record_edge(edge: int, gaps: bool, right: np.ndarray, node: int) -> None:
+    """Send right the bins above ``edge``, and bin 0 if ``gaps``."""
+    for word in range(4):
+        low = edge + 1 - 64 * word
+        right[node, word] = uint64(0) if low > 63 else ~uint64(0) << uint64(max(low, 0))
+    right[node, 0] |= uint64(gaps)
 
 
 @_inner

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 _NODE = np.dtype(
-    [("threshold", "f8"), ("column", "i4"), ("gaps_left", "i4"), ("children", "i4", 2)], align=True
+    [("threshold", "f8"), ("column", "i4"), ("gaps_left", "i4"), ("children", "u4", 2)], align=True
 )
 
 
@@ -63,13 +63,13 @@ class Paths:
 
 @njit(cache=True, nogil=True, inline="always")
 def _side(node: Any, value: float) -> int:
-    return np.int64((value > node.threshold) | ((value != value) & (node.gaps_left == 0)))
+    return uint64((value > node.threshold) | ((value != value) & (node.gaps_left == 0)))
 
 
 @njit(cache=True, nogil=True)
 def _route(nodes: np.ndarray, roots: np.ndarray, values: np.ndarray, X: np.ndarray) -> tuple[np.ndarray, ...]:
     n = len(X)
-    rows, leaves = np.empty(len(roots) * n, np.int32), np.empty(len(roots) * n, np.int32)
+    rows, leaves = np.empty(len(roots) * n, np.uint32), np.empty(len(roots) * n, np.uint32)
     runs, total = np.zeros((len(nodes), 2), np.int64), np.zeros((n, values.shape[1]))
     for tree in range(len(roots)):
         runs[roots[tree], 0], runs[roots[tree], 1] = tree * n, (tree + 1) * n
@@ -87,7 +87,7 @@ def _route(nodes: np.ndarray, roots: np.ndarray, values: np.ndarray, X: np.ndarr
         for i in range(start, end):
             row = rows[i]
             rows[i], rows[middle] = rows[middle], row
-            middle += 1 - _side(node, X[row, node.column])
+            middle += _side(node, X[row, node.column]) == 0
         runs[node.children[0], 0], runs[node.children[0], 1] = start, middle
         runs[node.children[1], 0], runs[node.children[1], 1] = middle, end
     return rows, leaves, runs, total
@@ -98,27 +98,52 @@ def _rewalk(
     nodes: np.ndarray, values: np.ndarray, X: np.ndarray, rows: np.ndarray, leaves: np.ndarray,
     runs: np.ndarray, tests: np.ndarray, slot: np.ndarray, lent: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    stops, done = np.empty(2, np.int32), 0
+    stops, walking, done = np.empty((2, len(X)), np.uint32), np.empty(2 * len(X), np.uint32), 0
     for t in range(len(tests)):
         top, start, end = nodes[tests[t]], runs[tests[t], 0], runs[tests[t], 1]
         if start < done:  # it lies below a test that has been walked from
             continue
-        done, middle = end, runs[top.children[0], 1]
+        done, count = end, 0
+        middle = runs[top.children[0], 1]
         nested = t + 1 < len(tests) and runs[tests[t + 1], 0] < end
         for i in range(start, end):
-            row, old = rows[i], leaves[i]
-            # Down to the next test of a shuffled column, each side's path is the same for all repeats.
+            row, own = rows[uint64(i)], uint64(i >= middle)
             for side in range(2):
-                at = top.children[side] if nested or side != (i >= middle) else old
-                while nodes[at].column >= 0 and slot[nodes[at].column] < 0:
-                    at = nodes[at].children[_side(nodes[at], X[row, nodes[at].column])]
-                stops[side] = at
+                stops[side, row], walking[uint64(count)] = top.children[side], 2 * row + side
+                count += nested | (side != own)
+            if not nested:  # the row's own side still ends in its leaf
+                stops[own, row] = leaves[uint64(i)]
+        _advance(nodes, X, slot, stops, walking, count)
+        for i in range(uint64(start), uint64(end)):
+            row, old = rows[i], leaves[i]
             for r in range(lent.shape[1]):
-                at = stops[_side(top, lent[row, r, slot[top.column]])]
+                at = stops[_side(top, lent[row, r, slot[top.column]]), row]
                 while nodes[at].column >= 0:
                     j = nodes[at].column
-                    at = nodes[at].children[
-                        _side(nodes[at], X[row, j] if slot[j] < 0 else lent[row, r, slot[j]])
-                    ]
+                    value = X[row, j] if slot[j] < 0 else lent[row, r, slot[j]]
+                    at = nodes[at].children[_side(nodes[at], value)]
                 for c in range(values.shape[1]):
                     out[row, r, c] += values[at, c] - values[old, c]
+
+
+@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
+def _advance(
+    nodes: np.ndarray, X: np.ndarray, slot: np.ndarray, stops: np.ndarray, walking: np.ndarray, count: int
+) -> None:
+    """Move stops down to a leaf or the next test of a shuffled column: that far, all repeats agree.
+
+    ``walking`` lists 2 x row + side. All take a step in turn, so that the processor overlaps their waits.
+    """
+    while count:
+        still = 0
+        for i in range(count):
+            item = walking[i]
+            side, row = item & uint64(1), item >> uint64(1)
+            at = stops[side, row]
+            node = nodes[at]
+            j = uint64(max(node.column, 0))
+            moves = (node.column >= 0) & (slot[j] < 0)
+            below = node.children[_side(node, X[row, j])]
+            stops[side, row], walking[uint64(still)] = at + uint64(moves) * uint64(below - at), item
+            still += moves
+        count = still

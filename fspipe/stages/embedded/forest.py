@@ -105,8 +105,6 @@ class TreeStage(Stage):
         Numbers are cut into at most this many bins of about equal weight, up to 255.
     """
 
-    kind = "embedded"
-
     max_depth: Count | None = None
     min_samples_leaf: Count = 1
     max_bins: Bins = MOST_BINS

@@ -32,6 +32,7 @@ class RandomForest(ForestStage, RankingStage):
     ['flavanoids', 'color_intensity', 'proline']
     """
 
+    kind = "embedded"
     suits = "Non-linear effects and interactions in mixed tables, with no scaling or tuning."
     complexity = "trees x rows x depth x sqrt(features)"
 

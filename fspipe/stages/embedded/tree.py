@@ -33,6 +33,7 @@ class Tree(TreeStage, RankingStage):
     ['od280/od315_of_diluted_wines', 'proline']
     """
 
+    kind = "embedded"
     suits = "A few features that give readable rules. It keeps one of several copies, and is unstable."
     complexity = "rows x depth x features"
 

@@ -1,5 +1,6 @@
 """All relevant features: those that keep beating shuffled copies."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -20,6 +21,7 @@ from fspipe.stages.selection import Selection
 
 _REJECTED, _TENTATIVE, _CONFIRMED = 0, 1, 2
 _STATUS = np.array(["rejected", "tentative", "confirmed"], dtype=object)
+_FATES = {"keep": "kept", "drop": "dropped", "median": "judged by median importance"}
 _FEWEST_SHADOWS = 5
 
 
@@ -51,9 +53,11 @@ class Boruta(ForestStage):
 
     Examples
     --------
-    >>> from sklearn.datasets import make_friedman1
-    >>> Boruta().fit(*make_friedman1(300, 20, random_state=0)).get_feature_names_out().tolist()
-    ['x0', 'x1', 'x2', 'x3', 'x4']
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> noise = np.random.default_rng(0).normal(size=(150, 10))
+    >>> Boruta().fit(np.hstack([X, noise]), y).get_feature_names_out().tolist()
+    ['x0', 'x1', 'x2', 'x3']
     """
 
     kind = "wrapper"
@@ -101,8 +105,9 @@ class Boruta(ForestStage):
         rows, draw, rng = target_rows(table), _shadow_rows(table), run.rng("boruta")
         status = np.where(binned.varies, _TENTATIVE, _REJECTED)
         status[table.units.count :] = _CONFIRMED
-        level = self.alpha / max(1, np.count_nonzero(status == _TENTATIVE))
-        hits, history, bars = np.zeros(binned.count, dtype=np.intp), [], []
+        level = self.alpha / max(1, int((status == _TENTATIVE).sum()))
+        hits, history = np.zeros(binned.count, dtype=np.intp), []
+        bars: list[float] = []
         quiet = replace(run, progress=Progress())
         with run.progress.task("rounds", self.rounds) as advance:
             while len(bars) < self.rounds and (undecided := status == _TENTATIVE).any():
@@ -112,7 +117,7 @@ class Boruta(ForestStage):
                 )
                 importance = self.importances(self.grow(columns, count, rows, rng, quiet))
                 history.append(np.where(status == _REJECTED, np.nan, importance[: binned.count]))
-                bars.append(importance[binned.count :].max())
+                bars.append(importance[binned.count :].max(initial=0.0))
                 hits += history[-1] > bars[-1]
                 at_most = bdtr(np.arange(len(bars) + 1), len(bars), 0.5)
                 status[undecided & (at_most[hits] < level)] = _REJECTED
@@ -123,21 +128,18 @@ class Boruta(ForestStage):
     def _notes(self, table: Table, undecided: int) -> list[str]:
         notes = []
         if undecided:
-            fate = {"keep": "kept", "drop": "dropped", "median": "judged by median importance"}[
-                self.tentative
-            ]
+            fate = _FATES[self.tentative]
             notes.append(f"Still tentative after {self.rounds} rounds, and {fate}: {undecided:,}.")
         if table.family is not None:
             notes.append(
                 "An earlier stage chose these features by the target, so even noise among them beats its "
-                "shadows: 'confirmed' is no evidence here. Put boruta before that stage for that."
+                "shadows: 'confirmed' is no evidence here. If you need evidence, put boruta first."
             )
         return notes
 
     def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + 0.6 * self.rounds * self.forest_effort(
-            table.n_rows, 2 * table.n_features
-        )
+        forest = self.forest_effort(table.n_rows, 2 * table.n_features)
+        return super().effort(table, run) + 0.5 * self.rounds * forest  # rejected features leave early
 
 
 def _shadow_rows(table: Table) -> Callable[[np.random.Generator], np.ndarray]:
@@ -159,9 +161,9 @@ def _with_shadows(
     draw: Callable[[np.random.Generator], np.ndarray],
     rng: np.random.Generator,
 ) -> tuple[Columns, int]:
-    """The columns followed by shadows, and the number of units. One shuffle of whole rows makes a set of
-    shadows, so that they are as correlated as the features."""
-    sets = range(1, 1 + -(-_FEWEST_SHADOWS // len(np.unique(source.unit))))
+    """``real`` followed by shadows of ``source``, and the number of units in all."""
+    # One shuffle of whole rows makes a set of shadows, so that they are as correlated as the features.
+    sets = range(1, 1 + math.ceil(_FEWEST_SHADOWS / len(np.unique(source.unit))))
     shadows = [
         source._replace(bins=source.bins.take(draw(rng), axis=1), unit=source.unit + s * n_units)
         for s in sets

@@ -31,9 +31,10 @@ class NullImportance(ForestStage, PValueStage):
     of all features' null scores that reach the feature's score. It can so be as small as
     1 / (1 + permutations x features), which survives a correction, without assuming a distribution.
 
-    Strong features take importance from weak ones, for which the test is then cautious. After a stage that
-    used the target, or if the target trends with time, features are chosen by the same rule but no p-values are
-    reported. By default features with an adjusted p-value of at most 0.05 stay.
+    The level holds on average over the features, and roughly for each. Strong features take importance from
+    weak ones, for which the test is then cautious. After a stage that used the target, or if the target trends
+    with time, features are chosen by the same rule but no p-values are reported. By default features with an
+    adjusted p-value of at most 0.05 stay.
 
     Parameters
     ----------

@@ -15,6 +15,7 @@ from fspipe.scorers.fitted import Predictor, fit_effort, fit_model
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.filters.summaries import varies
 from fspipe.stages.ranking import Ranking, RankingStage
 from fspipe.stages.wrappers.base import ModelStage, Trial
 
@@ -67,10 +68,9 @@ class Permutation(ModelStage, RankingStage):
             ]
         drops = np.hstack(scored or [np.zeros((count, 1))])
         scores = table.units.spread(drops.mean(axis=1), 0.0)
-        flat = np.concatenate([(v == v[0]).all(axis=0) | np.isnan(v).all(axis=0) for _, v in table.blocks()])
         return Ranking(
             scores,
-            priority=np.where(flat, -np.inf, scores),
+            priority=np.where(varies(table) | (scores != 0), scores, -np.inf),
             columns={"spread": table.units.spread(drops.std(axis=1))},
             facts={"engine": shuffler.engine},
             notes=notes,
