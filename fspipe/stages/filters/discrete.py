@@ -12,6 +12,7 @@ from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.kernels.counting import bin_columns, joint_entropies
 from fspipe.stages.base import Stage
+from fspipe.stages.filters.summaries import row_weights
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 _ROUNDING = 1e-11  # a difference of entropies below this is 0
@@ -68,14 +69,20 @@ class BinningStage(Stage):
 
     bins: Annotated[int, Field(ge=2, le=MAX_BINS)] | Literal["auto"] = "auto"
 
+    def n_bins(self, table: Table) -> int:
+        return min(10, max(3, round(rows_counted(table) ** (1 / 3)))) if self.bins == "auto" else self.bins
+
+    def binned_features(self, table: Table) -> Binned:
+        """The features, which are binned once for each table."""
+        bins = self.n_bins(table)
+        return table.memo(("binned", bins), lambda: _bin_features(table, bins))
+
     def binned(self, table: Table, target_bins: int | None = None) -> tuple[Binned, np.ndarray]:
-        """The features, which are binned once for each table, and the codes of the target."""
-        bins = min(10, max(3, round(rows_counted(table) ** (1 / 3)))) if self.bins == "auto" else self.bins
-        features = table.memo(("binned", bins), lambda: _bin_features(table, bins))
-        if table.task.n_classes:
-            return features, table.y.astype(np.intp, copy=False)
-        codes = bin_columns(table.y[None], features.shares, np.array([target_bins or bins]))[0]
-        return features, codes[0].astype(np.intp)
+        """The features, and the codes of the target."""
+        features, y = self.binned_features(table), table.y
+        if not table.task.n_classes:
+            y = bin_columns(y[None], features.shares, np.array([target_bins or self.n_bins(table)]))[0][0]
+        return features, y.astype(np.intp, copy=False)
 
     def counting_effort(self, table: Table, passes: float) -> float:
         """Rough seconds to bin the table and count it this many times."""
@@ -84,15 +91,13 @@ class BinningStage(Stage):
 
 
 def rows_counted(table: Table) -> float:
-    """The number of rows, where whole weights stand for repeated rows."""
-    whole = table.weights is not None and not (table.weights % 1).any()
-    return float(np.sum(table.weights)) if whole else table.n_rows  # type: ignore[arg-type]
+    """The number of rows, where weights count as repeats unless they average less than 1."""
+    return max(float(row_weights(table).sum()), table.n_rows)
 
 
 def row_shares(table: Table) -> np.ndarray:
     """Each row's part of the total weight."""
-    weights = np.ones(table.n_rows) if table.weights is None else table.weights
-    return weights / weights.sum()
+    return row_weights(table) / row_weights(table).sum()
 
 
 def countable(table: Table, part: slice, block: np.ndarray) -> np.ndarray:

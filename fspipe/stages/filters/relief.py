@@ -1,0 +1,221 @@
+"""The Relief family: a feature matters if it differs between close rows whose targets differ."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.memory import require_memory
+from fspipe.core.params import Count
+from fspipe.core.schema import Kind
+from fspipe.core.table import BLOCK_CELLS, Table
+from fspipe.kernels import relief
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.discrete import row_shares
+from fspipe.stages.filters.summaries import profile
+from fspipe.stages.ranking import Ranking, RankingStage
+
+_SAME = 1e-6  # single-precision distances this close, relatively, are tied
+_MOST_STEPS = 2**33  # differences in one call of a kernel, so that an interrupt is soon heard
+MISS, HIT = np.eye(2)[:, :, None]
+
+
+class Neighbours(NamedTuple):
+    """One set of neighbours for each row of a block."""
+
+    among: np.ndarray  # the rows that they are drawn from
+    shares: np.ndarray  # block x among: how much of a neighbour each is
+    factors: np.ndarray  # 2 x block: what the set counts for as misses, and as hits
+
+
+class _Space:
+    """The features that vary, scaled for the kernels."""
+
+    def __init__(self, table: Table) -> None:
+        columns, coded, n = profile(table), table.schema.categorical, table.n_rows
+        self.used = (columns.high > columns.low) & (table.schema.kinds != Kind.TEXT.value)
+        self.p = int(self.used.sum())
+        self.gaps = bool((columns.n_seen < n)[self.used].any())
+        self.plain = not (self.gaps or coded[self.used].any())
+        require_memory(
+            (12.0 if self.gaps else 8.0) * n * self.p,
+            f"Comparing {n:,} rows on {self.p:,} features",
+            "Put a filter with a k before this stage, or set its max_rows.",
+        )
+        self.lines = np.zeros((self.p + -self.p % relief.BUNDLE, n), dtype=np.float32)
+        span = np.where(coded, 1.0, columns.high - columns.low)
+        for part, values in table.blocks():
+            at = np.flatnonzero(self.used[part]) + part.start
+            first = np.count_nonzero(self.used[: part.start])
+            scaled = values.T[at - part.start]
+            scaled -= columns.low[at, None]
+            np.divide(scaled, span[at, None], out=self.lines[first : first + len(at)], casting="same_kind")
+        self.rows = np.ascontiguousarray(self.lines.T)
+        self.seen = (~np.isnan(self.lines[: self.p])).astype(np.float32) if self.gaps else None
+        several = table.groups is not None and (table.groups != table.groups[0]).any()
+        self.groups = table.groups if several else None
+
+    def distances(self, block: slice) -> np.ndarray:
+        """From a block of rows to all rows; infinite to those that cannot be their neighbours."""
+        found = relief.distances(self.lines, self.plain, block.start, block.stop)
+        if self.seen is not None:
+            shared = self.seen[:, block].T @ self.seen
+            found = np.where(shared > 0, found / np.maximum(shared, 1), np.inf)
+        if self.groups is not None:
+            found[self.groups[block, None] == self.groups] = np.inf
+        np.fill_diagonal(found[:, block], np.inf)
+        return found
+
+
+class ReliefStage(RankingStage):
+    """A subclass says which rows are a row's hits and misses, in ``neighbours``."""
+
+    complexity = "rows x rows x features"
+
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+        """Sets of neighbours for a block of rows. ``distances`` must not be written to."""
+        raise NotImplementedError
+
+    def rank(self, table: Table, run: Context) -> Ranking:
+        space, n = table.memo("relief space", lambda: _Space(table)), table.n_rows
+        height = max(1, min(BLOCK_CELLS, _MOST_STEPS // max(space.p, 1)) // n)
+        scores = np.zeros(table.n_features)
+        if space.p and table.y.min() < table.y.max():
+            with run.progress.task(self.title, n) as advance:
+
+                def score(start: int) -> np.ndarray:
+                    block = slice(start, min(start + height, n))
+                    sums = self._sums(table, space, block)
+                    advance(block.stop - start)
+                    return sums
+
+                sums = np.sum(run.map(score, range(0, n, height)), axis=0)
+            misses, hits = sums[:, : space.p] / np.where(sums[:, -1:] > 0, sums[:, -1:], 1.0)
+            scores[space.used] = misses - hits
+        # Noise scores on both sides of 0, which is a constant's score.
+        return Ranking(scores, priority=np.where(space.used, scores, -2.0))
+
+    def _sums(self, table: Table, space: _Space, block: slice) -> np.ndarray:
+        """For misses and for hits: each feature's weighted sum of differences, and last the total weight."""
+        if block.stop - block.start == table.n_rows:  # small enough to keep for other targets
+            distances = table.memo("relief distances", lambda: space.distances(block))
+        else:
+            distances = space.distances(block)
+        sums, weights = np.zeros((2, len(space.lines) + 1)), row_shares(table)
+        for among, shares, factors in self.neighbours(table, block, distances):
+            shares = np.ascontiguousarray(shares, dtype=np.float32)
+            if table.weights is not None:
+                shares = shares * (weights[among] / weights.max()).astype(np.float32)
+            factors = np.ascontiguousarray(factors * weights[block] * shares.any(axis=1))
+            sums[:, :-1] += relief.mean_differences(
+                space.rows, space.plain, block.start, among, shares, factors
+            )
+            sums[:, -1] += factors.sum(axis=1)
+        return sums
+
+    def effort(self, table: Table, run: Context) -> float:
+        return (
+            4e-4
+            + table.n_rows**2 * (8e-9 + 5e-11 * table.n_features)
+            + 1e-8 * table.n_rows * table.n_features
+        )
+
+
+@register("relieff")
+class ReliefF(ReliefStage):
+    """ReliefF (Kononenko 1994), and RReliefF for regression (Robnik-Šikonja and Kononenko 2003).
+
+    A feature's score, from -1 to 1, is its mean difference between each row and the nearest rows of every
+    other class, less that between the row and the nearest of its own. In regression, each of the nearest
+    rows is of another class to the degree that its target differs.
+
+    Numbers differ by a share of their range, and levels by 0 or 1. Gaps are skipped: the distance between
+    two rows is the mean difference over the features that both have, and a feature scores less the more gaps
+    it has. Rows tied for the last place share it. Weights apply to rows and to neighbours, but do not decide
+    who is near. With groups, neighbours come from other groups; time is not used. By default the better half
+    stays.
+
+    Parameters
+    ----------
+    n_neighbors
+        How many of the nearest rows to take from each class, or in all for regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 5))
+    >>> ReliefF(k=2).fit(X, X[:, 1] * X[:, 3] > 0).get_support(indices=True).tolist()
+    [1, 3]
+    """
+
+    suits = "Features that matter only together, in up to some tens of thousands of rows."
+
+    n_neighbors: Count = 10
+
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+        y, weights = table.y, row_shares(table)
+        if table.task.n_classes:
+            priors = np.bincount(y, weights)
+            rest = np.maximum(1 - priors[y[block]], 1e-300)
+            for code in np.flatnonzero(priors):
+                among = np.flatnonzero(y == code)
+                factors = np.where(y[block] == code, HIT, MISS * priors[code] / rest)
+                yield Neighbours(among, _nearest(distances.take(among, axis=1), self.n_neighbors), factors)
+            return
+        near = _nearest(distances, self.n_neighbors)
+        scaled = ((y - y.min()) / np.ptp(y)).astype(np.float32)
+        missed = near * np.abs(scaled[block, None] - scaled)
+        weights = (weights / weights.max()).astype(np.float32)
+        whole = np.maximum(near @ weights, 1e-30)
+        for side, shares in ((MISS, missed), (HIT, near - missed)):
+            yield Neighbours(np.arange(len(y)), shares, side * (shares @ weights / whole))
+
+
+@register("multisurf")
+class MultiSURF(ReliefStage):
+    """MultiSURF (Urbanowicz, Olson, Schmitt, Meeker and Moore 2018): Relief with no number of neighbours.
+
+    A row's neighbours are those closer than the mean of its distances less half their standard deviation.
+    A feature's score is its mean difference from the neighbours of another class, less that from those of
+    the same class. In regression, targets within one standard deviation are of the same class. A row with no
+    neighbour of one kind takes the nearest there is, without which a perfect separator would score 0.
+
+    Differences, gaps, weights and groups are as for relieff. By default the better half stays.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(200, 5))
+    >>> MultiSURF(k=2).fit(X, X[:, 1] * X[:, 3] > 0).get_support(indices=True).tolist()
+    [1, 3]
+    """
+
+    suits = "Main effects and pairwise interactions, with nothing to tune."
+
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+        y = table.y
+        near = distances < relief.near_limits(distances)[:, None] * np.float32(1 - _SAME)
+        if table.task.n_classes:
+            alike = y[block, None] == y
+        else:
+            weights = row_shares(table)
+            alike = np.abs(y[block, None] - y) < np.sqrt(weights @ (y - weights @ y) ** 2)
+        for side, kind in ((MISS, ~alike), (HIT, alike)):
+            shares = near & kind
+            if len(alone := np.flatnonzero(~shares.any(axis=1))):
+                shares[alone] = _nearest(np.where(kind[alone], distances[alone], np.inf), 1) > 0
+            yield Neighbours(np.arange(len(y)), shares, side)
+
+
+def _nearest(distances: np.ndarray, k: int) -> np.ndarray:
+    """1 for the k nearest in each line, except that those tied for the last place share what is left."""
+    k = min(k, distances.shape[1])
+    last = np.minimum(np.partition(distances, k - 1, axis=1)[:, k - 1, None], 1e30)
+    within = distances <= last * (1 + _SAME)
+    shares = within.astype(np.float32)
+    if len(crowded := np.flatnonzero(shares.sum(axis=1) > k)):
+        closer = distances[crowded] < last[crowded] * (1 - _SAME)
+        tied = within[crowded] & ~closer
+        shares[crowded] = closer + tied * ((k - closer.sum(axis=1)) / tied.sum(axis=1))[:, None]
+    return shares
