@@ -5,35 +5,48 @@ between the column's variables and the target's, an indicator counting by the sh
 That is r squared, eta squared or chi-squared over n, as the case may be.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
-from fspipe.kernels.columns import Profile, Strip, frozen
+from fspipe.kernels.columns import ANY_ORDER, Strip, frozen
 
 SKEWED = 0.25  # beyond this skewness, a sum's long tail is far from the normal one
 _NOTABLE = 1.5  # smaller z-scores are not significant as they stand
 _ROUNDING = 1e-12
 
 
-def associate(
-    strip: Strip, columns: Profile, coded: np.ndarray, y: np.ndarray, n_classes: int, w: np.ndarray
-) -> np.ndarray:
+class Target(NamedTuple):
+    """A target as variables: each row has a value in one of them, and 0 in the others."""
+
+    code: np.ndarray
+    value: np.ndarray
+    weights: np.ndarray
+    pull: np.ndarray  # value times weight
+    powers: np.ndarray  # each variable's weighted sums of values, squares and cubes
+    are_classes: bool
+
+    @classmethod
+    def of(cls, y: np.ndarray, n_classes: int, w: np.ndarray) -> "Target":
+        if n_classes:
+            powers = np.bincount(y, w, n_classes).repeat(3).reshape(-1, 3)
+            return cls(frozen(y, np.uint32), np.ones(len(y)), frozen(w), frozen(w), powers, True)
+        value = y - y[0]  # a constant becomes exactly 0
+        value = value - w @ value / w.sum()
+        pull = w * value
+        powers = np.array([[pull.sum(), pull @ value, pull @ (value * value)]])
+        return cls(frozen(np.zeros(len(y)), np.uint32), value, frozen(w), frozen(pull), powers, False)
+
+
+def associate(strip: Strip, columns: np.ndarray, coded: np.ndarray, target: Target) -> np.ndarray:
     """Lines of: association; the same, tempered; each side's degrees of freedom; contrast; correlation.
 
-    The contrast is the mean absolute difference between a class's mean and the other classes'. The
-    correlation is with the amounts, or with the last class.
+    ``columns`` holds the lines of a Profile. The contrast is the mean absolute difference between a class's
+    mean and the other classes'. The correlation is with the amounts, or with the last class.
     """
-    code = y if n_classes else np.zeros(len(y), dtype=np.intp)
-    value = np.ones(len(y)) if n_classes else _centred(y, w)
-    n_levels = np.where(coded, columns.high + 1, 0).astype(np.intp)
-    return _associate(
-        *strip, np.array(columns), n_levels, frozen(code, np.uint32), value, frozen(w), n_classes
-    )
-
-
-def _centred(y: np.ndarray, w: np.ndarray) -> np.ndarray:
-    shifted = y - y[0]  # a constant becomes exactly 0
-    return shifted - w @ shifted / w.sum()
+    n_levels = np.where(coded, columns[3] + 1, 0).astype(np.intp)
+    return _associate(*strip, np.ascontiguousarray(columns), n_levels, max(n_levels.max(), 1), *target)
 
 
 @njit(cache=True, nogil=True)
@@ -58,66 +71,55 @@ def temper_all(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(cache=True, nogil=True)
-def _add_powers(sums: np.ndarray, code: int, value: float, weight: float) -> None:
-    sums[code, 0] += weight * value
-    sums[code, 1] += weight * value * value
-    sums[code, 2] += weight * value * value * value
-
-
 @njit(cache=True, nogil=True, error_model="numpy")
 def _associate(
-    data: np.ndarray, rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, n_levels: np.ndarray,
-    code: np.ndarray, value: np.ndarray, w: np.ndarray, n_classes: int,
+    data: np.ndarray, rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, n_levels: np.ndarray, most: int,
+    code: np.ndarray, value: np.ndarray, w: np.ndarray, pull: np.ndarray, powers: np.ndarray, are_classes: bool,
 ) -> np.ndarray:  # fmt: skip
-    out, width, most = np.zeros((6, len(n_levels))), max(n_classes, 1), 1
-    powers, unseen, pull = np.zeros((width, 3)), np.zeros((width, 3)), np.empty(len(w))
-    for i in range(len(w)):
-        _add_powers(powers, code[i], value[i], w[i])
-        pull[i] = w[i] * value[i]
-    for j in range(len(n_levels)):
-        most = max(most, n_levels[j])
-    cross, level_weight, target = np.zeros((most, width)), np.zeros(most), np.zeros((width, 3))
-    stale = True
+    out, cross, level_weight = np.zeros((6, len(n_levels))), np.zeros((most, len(powers))), np.zeros(most)
+    unseen, target, stale = np.zeros((len(powers), 3)), np.zeros((len(powers), 3)), True
     for j in range(len(n_levels)):
         if columns[5, j] <= 0.0:
             continue
-        x, at = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
-        gappy = columns[0, j] < len(w)
+        start, size, gappy = starts[j], starts[j + 1] - starts[j], columns[0, j] < len(w)
+        for i in range(size if gappy else np.uint64(0)):
+            if data[start + i] != data[start + i]:
+                row = rows[start + i] if len(rows) else i
+                unseen[code[row], 0] += pull[row]
+                unseen[code[row], 1] += pull[row] * value[row]
+                unseen[code[row], 2] += pull[row] * value[row] * value[row]
         if gappy or stale:
-            for i in range(len(x) if gappy else 0):
-                if x[i] != x[i]:
-                    row = at[i] if len(at) else i
-                    _add_powers(unseen, code[row], value[row], w[row])
             _describe_target(powers, unseen, columns[1, j], target)
             stale = gappy
         if n_levels[j]:
-            for i in range(len(x)):
-                if x[i] == x[i]:
-                    cross[int(x[i]), code[i]] += pull[i]
-                    level_weight[int(x[i])] += w[i]
+            for i in range(size):
+                if data[start + i] == data[start + i]:
+                    cross[int(data[start + i]), code[i]] += pull[i]
+                    level_weight[int(data[start + i])] += w[i]
+        elif len(rows):
+            for at in range(start, start + size):
+                cross[0, code[rows[at]]] += (data[at] if data[at] == data[at] else 0.0) * pull[rows[at]]
         else:
-            _cross(x, at, columns[4, j], code, pull, cross[0])
-        _summarise(cross, level_weight, n_levels[j], len(at) > 0, target, n_classes, columns, j, out)
+            _cross(data, start, columns[4, j], code, pull, cross)
+        _summarise(cross, level_weight, n_levels[j], len(rows) > 0, target, are_classes, columns, j, out)
     return out
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+@njit(cache=True, nogil=True, fastmath=ANY_ORDER)
 def _cross(
-    x: np.ndarray, at: np.ndarray, mean: float, code: np.ndarray, pull: np.ndarray, sums: np.ndarray
+    data: np.ndarray, start: int, mean: float, code: np.ndarray, pull: np.ndarray, cross: np.ndarray
 ) -> None:
-    if len(at):
-        for i in range(len(x)):
-            sums[code[at[i]]] += (x[i] if x[i] == x[i] else 0.0) * pull[at[i]]
-    elif len(sums) > 4:
-        for i in range(len(x)):
-            sums[code[i]] += (x[i] - mean if x[i] == x[i] else 0.0) * pull[i]
-    else:  # a vectorised pass for each class beats one scattered pass
-        for b in range(len(sums)):
-            total = 0.0
-            for i in range(len(x)):
-                total += (x[i] - mean if (x[i] == x[i]) & (code[i] == b) else 0.0) * pull[i]
-            sums[b] = total
+    if cross.shape[1] > 4:
+        for i in range(np.uint64(len(pull))):
+            x = data[start + i]
+            cross[0, code[i]] += (x - mean if x == x else 0.0) * pull[i]
+        return
+    for b in range(cross.shape[1]):  # a vectorised pass for each class beats one scattered pass
+        total = 0.0
+        for i in range(np.uint64(len(pull))):
+            x = data[start + i]
+            total += (x - mean if (x == x) & (code[i] == b) else 0.0) * pull[i]
+        cross[0, b] = total
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -132,10 +134,10 @@ def _describe_target(powers: np.ndarray, unseen: np.ndarray, weight: float, targ
         unseen[b, 0] = unseen[b, 1] = unseen[b, 2] = 0.0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
 def _summarise(
     cross: np.ndarray, level_weight: np.ndarray, n_levels: int, is_sparse: bool, target: np.ndarray,
-    n_classes: int, columns: np.ndarray, j: int, out: np.ndarray,
+    are_classes: bool, columns: np.ndarray, j: int, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Write column j's results, and clear ``cross`` and ``level_weight``."""
     root, weight, variables, targets = np.sqrt(columns[0, j] - 1.0), columns[1, j], 0, 0
@@ -153,7 +155,7 @@ def _summarise(
                 if target[b, 1] > 0.0:
                     covariance = cross[a, b] - offset * weight * target[b, 0]
                     r = covariance / (np.sqrt(squares) * np.sqrt(target[b, 1]))
-                    counts = part * (1.0 - target[b, 0] if n_classes else 1.0)
+                    counts = part * (1.0 - target[b, 0] if are_classes else 1.0)
                     tempered = temper(r * root, skew * target[b, 2]) / root
                     out[0, j] += counts * r * r
                     out[1, j] += counts * tempered * tempered

@@ -6,8 +6,9 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-_NO_INDEX = np.empty(0, dtype=np.int32)
-_ANY_ORDER = {"reassoc", "nsz"}  # lets sums be vectorised, and leaves NaN its meaning
+_NO_INDEX = np.empty(0, dtype=np.uint32)
+_MOST = 2**63 - 1
+ANY_ORDER = {"reassoc", "nsz"}  # lets sums be vectorised, and leaves NaN its meaning
 
 
 class Strip(NamedTuple):
@@ -15,18 +16,19 @@ class Strip(NamedTuple):
 
     data: np.ndarray
     rows: np.ndarray  # each value's row, where the other rows hold 0; empty if every row is stored
-    starts: np.ndarray
+    starts: np.ndarray  # unsigned, as is ``rows``, which spares kernels the check for a negative index
 
     @classmethod
     def of(cls, values: Any) -> "Strip":
         """From a dense array or a CSC matrix, without a copy where the layout allows."""
-        n, p = values.shape
         if not sparse.issparse(values):
-            return cls(frozen(values.ravel(order="F")), frozen(_NO_INDEX, np.int32), np.arange(p + 1) * n)
+            starts = np.arange(0, values.size + 1, len(values), dtype=np.uint64)
+            return cls(frozen(values.ravel(order="F")), frozen(_NO_INDEX, np.uint32), starts)
         if not values.has_canonical_format:
             values = values.copy()
             values.sum_duplicates()
-        return cls(frozen(values.data), frozen(values.indices, np.int32), values.indptr.astype(np.int64))
+        rows = frozen(values.indices, np.int32).view(np.uint32)
+        return cls(frozen(values.data), rows, values.indptr.astype(np.uint64))
 
 
 def frozen(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
@@ -49,56 +51,49 @@ class Profile(NamedTuple):
     n_between: np.ndarray  # rows that hold neither the lowest value nor the highest
 
 
-@njit(cache=True, nogil=True, fastmath=_ANY_ORDER)
-def _first_pass(x: np.ndarray, w: np.ndarray) -> tuple[float, float, float, float, float, float]:
-    gaps, stored, weight, total, low, high = 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf
-    for i in range(len(x)):
-        seen = x[i] == x[i]
-        gaps += 0.0 if seen else 1.0
-        stored += w[i]
-        weight += w[i] if seen else 0.0
-        total += w[i] * (x[i] if seen else 0.0)
-    for i in range(len(x)):
-        if not low <= x[i] <= high:
-            low, high = x[i] if x[i] < low else low, x[i] if x[i] > high else high
-    return gaps, stored, weight, total, low, high
-
-
-@njit(cache=True, nogil=True, fastmath=_ANY_ORDER)
-def _second_pass(x: np.ndarray, w: np.ndarray, mean: float, low: float, high: float) -> tuple[float, ...]:
-    squares = cubes = between = 0.0
-    for i in range(len(x)):
-        deviation = x[i] - mean if x[i] == x[i] else 0.0
-        squares += w[i] * deviation * deviation
-        cubes += w[i] * deviation * deviation * deviation
-        between += 1.0 if (x[i] > low) & (x[i] < high) else 0.0
-    return squares, cubes, between
-
-
 @njit(cache=True, nogil=True)
+def _sortable(bits: int) -> int:
+    """Turns a float's bits into an integer in the same order, and back. Only integer minima are vectorised."""
+    return bits ^ ((bits >> 63) & _MOST)
+
+
+@njit(cache=True, nogil=True, fastmath=ANY_ORDER, error_model="numpy")
 def profile(data: np.ndarray, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The fields of a Profile, as the lines of one array."""
-    out = np.zeros((8, len(starts) - 1))
-    w, whole = np.empty(len(weights)), 0.0
-    for i in range(len(w)):
-        w[i] = weights[i]
-        whole += weights[i]
+    out, bits, n = np.zeros((8, len(starts) - 1)), data.view(np.int64), len(weights)
+    w, whole = np.empty(n), 0.0
+    for row in range(n):
+        w[row] = weights[row]
+        whole += weights[row]
     for j in range(len(starts) - 1):
-        x, at = data[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
-        for i in range(len(at)):
-            w[i] = weights[at[i]]
-        gaps, stored, weight, total, low, high = _first_pass(x, w)
-        if gaps == len(w):
+        start, size = starts[j], starts[j + 1] - starts[j]
+        for i in range(size if len(rows) else np.uint64(0)):
+            w[i] = weights[rows[start + i]]
+        zeros, gaps, stored, weight, total = n - np.int64(size), 0, 0.0, 0.0, 0.0
+        least, most = (0, 0) if zeros else (_MOST, -_MOST)
+        for i in range(size):
+            x, key = data[start + i], _sortable(bits[start + i])
+            gaps, stored = gaps + (x != x), stored + w[i]
+            weight, total = weight + w[i] * (x == x), total + w[i] * (x if x == x else 0.0)
+            least, most = min(least, key if x == x else _MOST), max(most, key if x == x else -_MOST)
+        if gaps == n:
             continue
-        zeros, zero_weight = len(w) - len(x), 0.0
-        if zeros:
-            low, high, zero_weight = min(low, 0.0), max(high, 0.0), max(whole - stored, 0.0)
-        mean = total / (weight + zero_weight) if low < high else low
-        squares, cubes, between = _second_pass(x, w, mean, low, high)
-        out[0, j], out[1, j], out[2, j], out[3, j] = len(w) - gaps, weight + zero_weight, low, high
-        out[4, j], out[5, j] = mean, squares + zero_weight * mean * mean
-        out[6, j] = cubes - zero_weight * mean * mean * mean
-        out[7, j] = between + (zeros if low < 0.0 < high else 0)
+        low, high = np.int64(_sortable(least)).view(np.float64), np.int64(_sortable(most)).view(np.float64)
+        unstored = max(whole - stored, 0.0) if zeros else 0.0
+        mean = total / (weight + unstored) if low < high else low
+        squares, cubes = unstored * mean * mean, -unstored * mean * mean * mean
+        between = zeros if low < 0.0 < high else 0
+        for i in range(size):
+            x = data[start + i]
+            deviation = x - mean if x == x else 0.0
+            square = w[i] * deviation * deviation
+            squares, cubes, between = (
+                squares + square,
+                cubes + square * deviation,
+                between + ((x > low) & (x < high)),
+            )
+        out[0, j], out[1, j], out[2, j], out[3, j] = n - gaps, weight + unstored, low, high
+        out[4, j], out[5, j], out[6, j], out[7, j] = mean, squares, cubes, between
     return out
 
 
@@ -124,9 +119,9 @@ def midranks(strip: Strip, weights: np.ndarray) -> np.ndarray:
     Ties share their mean rank, a row takes up as many places as its weight, and gaps stay NaN.
     """
     if len(strip.rows) or not len(strip.data):
-        sizes = np.diff(strip.starts)
+        sizes = np.diff(starts := strip.starts.astype(np.intp))
         order = np.lexsort((strip.data, np.repeat(np.arange(len(sizes)), sizes)))
-        order -= np.repeat(strip.starts[:-1], sizes)
+        order -= np.repeat(starts[:-1], sizes)
     else:
         order = np.argsort(strip.data.reshape(-1, len(weights)), axis=1).ravel()
     return _midranks(*strip, order, frozen(weights), float(weights.sum()))

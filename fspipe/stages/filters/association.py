@@ -7,8 +7,7 @@ from scipy.special import betainc, betaln, chdtrc
 
 from fspipe.core.context import Context
 from fspipe.core.table import Table
-from fspipe.kernels.association import associate
-from fspipe.kernels.columns import Profile
+from fspipe.kernels.association import Target, associate
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
 from fspipe.stages.filters.summaries import profile, row_weights, strips, varies
@@ -50,10 +49,8 @@ def measure(table: Table) -> Association:
     columns, coded, w = profile(table), table.schema.categorical, row_weights(table)
     if coded.any():
         columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
-    found = [
-        associate(strip, Profile(*(v[part] for v in columns)), coded[part], table.y, table.task.n_classes, w)
-        for part, strip in strips(table)
-    ]
+    lines, target = np.array(columns), Target.of(table.y, table.task.n_classes, w)
+    found = [associate(strip, lines[:, part], coded[part], target) for part, strip in strips(table)]
     return Association(*np.concatenate(found, axis=1))
 
 

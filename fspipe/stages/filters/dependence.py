@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import fft
-from scipy.special import betainc
+from scipy.special import betainc, stdtr
 
 from fspipe.core.encoding import MAX_LEVELS
 from fspipe.core.permutations import permutation_scheme
@@ -17,8 +17,9 @@ from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.association import temper_all
 from fspipe.stages.filters.summaries import profile, row_weights, varies
 
-# Given lines ``a`` and a vector ``b``, the variance of each ``a @ b`` were they unrelated.
-Variance = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Given lines ``a`` and a vector ``b``, the variance of each ``a @ b`` were they unrelated and, if that is
+# estimated from few terms, its degrees of freedom.
+Variance = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 _NOTHING = 1e-20  # of a variance of 1, what rounding may leave behind
 
 
@@ -109,11 +110,11 @@ def _under_design(
     return np.max(found if groups is None else [*found, _by_group(x, y, w, groups)], axis=0)
 
 
-def _over_shifts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _over_shifts(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, None]:
     """The variance over all circular shifts, which is the overlap of the two power spectra."""
     n, waves = len(b), fft.rfft(a)
     mirrored = np.where(2 * np.arange(n // 2 + 1) % n, 2.0, 1.0)
-    return (waves.real**2 + waves.imag**2) @ (mirrored * np.abs(fft.rfft(b)) ** 2) / (n * (n - 1))
+    return (waves.real**2 + waves.imag**2) @ (mirrored * np.abs(fft.rfft(b)) ** 2) / (n * (n - 1)), None
 
 
 def _by_group(x: np.ndarray, y: np.ndarray, w: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -136,18 +137,24 @@ def _by_size(sizes: np.ndarray) -> Variance:
     """Means of small groups are noisier, so only groups within a factor of two in size are alike."""
     band = np.log2(sizes / sizes.min()).astype(np.intp)
     member = band[:, None] == np.unique(band)
-    return lambda a, b: (a * a) @ member @ ((b * b) @ member / member.sum(axis=0))
+    return lambda a, b: ((a * a) @ member @ ((b * b) @ member / member.sum(axis=0)), None)
 
 
 def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> Variance:
     """The variance over shuffles within groups, or what the groups' disagreement shows if that is more."""
 
-    def variance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def variance(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         squares, products = (np.add.reduceat(a * v, starts, axis=1) for v in (a, b))
-        shuffled = squares @ (np.add.reduceat(b * b, starts) / np.maximum(sizes - 1, 1))
-        share = squares / squares.sum(axis=1, keepdims=True)
+        terms = squares * (np.add.reduceat(b * b, starts) / np.maximum(sizes - 1, 1))
+        shuffled, share = (
+            np.maximum(terms.sum(axis=1), _NOTHING),
+            squares / squares.sum(axis=1, keepdims=True),
+        )
         residual = products - share * products.sum(axis=1, keepdims=True)
-        return np.maximum(shuffled, (residual**2 / np.maximum(1 - share, 1e-6)).sum(axis=1))
+        found = np.maximum((residual**2 / np.maximum(1 - share, 1e-6)).sum(axis=1), shuffled)
+        # Satterthwaite's rule: only the excess is uncertain, and it rests on the groups that carry the sum.
+        carriers = shuffled**2 / np.maximum((terms**2).sum(axis=1), _NOTHING**2)
+        return found, np.maximum(carriers - 1, 1.0) / np.maximum(1 - shuffled / found, 1e-6) ** 2
 
     return variance
 
@@ -170,9 +177,12 @@ def _test(x: np.ndarray, y: np.ndarray, w: np.ndarray, df: int, design: Variance
     for a, b in sides:
         squares = a * a
         flat = squares.sum(axis=1) * (b @ b) / df
-        variance = flat if design is None else np.maximum(flat, design(a, b))
+        variance, variance_df = (flat, None) if design is None else design(a, b)
+        variance = np.maximum(flat, variance)
         skew = np.einsum("ij,ij->i", squares, a) * ((b * b) @ b) / df / flat**1.5 * np.sqrt(variance / flat)
         z, size = temper_all(a @ b / np.sqrt(variance), skew), scale / variance
         found.append(betainc(np.maximum(size - 1, 1e-9) / 2, 0.5, np.clip(1 - z * z / size, 1e-13, 1.0)))
+        if variance_df is not None:
+            found.append(2 * stdtr(variance_df, -z))
     p[varies] = np.max(found, axis=0)
     return p

@@ -68,7 +68,8 @@ def _ranks(table: Table) -> Any:
     shape, w = (table.n_rows, table.n_features), row_weights(table)
     if sparse.issparse(table.store):
         _, strip = next(strips(table))
-        return sparse.csc_array((columns.midranks(strip, w), strip.rows, strip.starts), shape, copy=True)
+        places = strip.rows.astype(np.intp), strip.starts.astype(np.intp)
+        return sparse.csc_array((columns.midranks(strip, w), *places), shape)
     out = empty_like(table)
     for part, strip in strips(table):
         out[:, part] = columns.midranks(strip, w).reshape(-1, table.n_rows).T
