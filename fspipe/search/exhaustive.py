@@ -37,12 +37,12 @@ def branch_and_bound(space: Space) -> Search:
     """
     everything = tuple(range(space.n))
     bottom, top = (yield Batch([(), everything])).tolist()
-    rounding = TIE * (top - bottom)
+    rounding = TIE * abs(top - bottom)
     records = [-math.inf] * (space.n + 1)
     stack = [(everything, top, list(everything))]
     while stack:
         subset, bound, free = stack.pop()
-        sizes = slice(max(space.low, len(subset) - len(free)), min(space.high + 1, len(subset)))
+        sizes = slice(max(space.low, 1, len(subset) - len(free)), min(space.high + 1, len(subset)))
         weakest = min(records[sizes], default=math.inf)
         if bound < weakest - rounding or weakest >= top - rounding or _too_dear(space, subset, free):
             continue

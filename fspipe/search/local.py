@@ -17,11 +17,10 @@ _COOLING = 0.02  # the last temperature, as a share of the first
 
 
 def neighbours(space: Space, subset: Subset) -> Iterator[Batch]:
-    """One unit fewer or more; then, where a limit rules some of those out, one exchanged for another."""
+    """One unit fewer; one more; then, where a limit rules some of those out, one exchanged for another."""
     smaller = space.removals(subset) if len(subset) > space.low else []
     larger = space.additions(subset) if len(subset) < space.high else []
-    if smaller or larger:
-        yield Batch(smaller + larger, subset)
+    yield from (Batch(options, subset) for options in (smaller, larger) if options)
     if len(subset) >= space.low and len(smaller) + len(larger) < space.n:
         for base in space.removals(subset):
             if swaps := [swap for swap in space.additions(base) if swap != subset]:

@@ -63,7 +63,7 @@ def ant_colony(
     sizes = np.array([len(subset) for subset in space.random(rng, ants)])
     while True:
         # The largest of log-weights plus Gumbel noise are a weighted draw without replacement.
-        trails = space.fill(appeal + 2 * np.log(pheromone) + rng.gumbel(size=(ants, space.n)), sizes)
+        trails = space.fill(appeal + 3 * np.log(pheromone) + rng.gumbel(size=(ants, space.n)), sizes)
         scores = yield Batch(trails)
         elite.update(zip(trails, scores.tolist(), strict=True))
         best = ranked(elite)[: max(1, round(ants * _TRAIL_SHARE))]
@@ -73,6 +73,6 @@ def ant_colony(
         masks = space.masks(best)
         pheromone += evaporation * (masks.mean(axis=0) - pheromone)
         # A floor, as in the MAX-MIN ant system, keeps every unit within reach.
-        pheromone = np.maximum(pheromone, 0.5 / np.sqrt(space.n))
+        pheromone = np.maximum(pheromone, 0.6 / np.sqrt(space.n))
         appeal *= 1 - evaporation / 2
         sizes = rng.choice(masks.sum(axis=1), ants) + rng.integers(-1, 2, ants)

@@ -36,14 +36,14 @@ def backward(space: Space, floating: bool = False) -> Search:
     everything = current = tuple(range(space.n))
     records = {space.n: float((yield Batch([current]))[0])}
     while current and (len(current) > space.low or not space.affords(current)):
-        previous, options = current, _cheaper(space, current)
+        previous, options = current, cheaper(space, current)
         current, score = winner(options, (yield Batch(options, current)))
         records[len(current)] = max(score, records.get(len(current), -math.inf))
         if floating:
             current = yield from _float(space.additions, everything, previous, current, score, records)
 
 
-def _cheaper(space: Space, subset: Subset) -> list[Subset]:
+def cheaper(space: Space, subset: Subset) -> list[Subset]:
     """Removals; while over the cost limit, only those of units that have a price."""
     options, prices = space.removals(subset), space.prices
     if prices is None or space.affords(subset):

@@ -26,6 +26,8 @@ class Space:
     @property
     def count(self) -> int:
         """How many subsets have an allowed size."""
+        if self.high - self.low == self.n:
+            return 2**self.n
         total, ways = 0, math.comb(self.n, self.low)
         for size in range(self.low, self.high + 1):
             total, ways = total + ways, ways * (self.n - size) // (size + 1)

@@ -16,6 +16,7 @@ from fspipe.scorers.base import Scorer
 from fspipe.scorers.choose import make_scorer, subset_effort
 from fspipe.stages.base import Stage
 
+_SECONDS_A_CHUNK = 1.0
 _NEED_SPREAD = ("r2", "explained_variance", "d2_absolute_error_score")
 
 
@@ -94,6 +95,10 @@ class ModelStage(Stage):
         return (
             subsets * self.n_folds * subset_effort(run.model_for(self.model, table), table, size, self.engine)
         )
+
+    def chunk(self, table: Table, run: Context, size: float) -> int:
+        """How many subsets to score between reports of progress."""
+        return max(run.n_jobs, int(_SECONDS_A_CHUNK / self.scoring_effort(table, run, 1, size)))
 
     @property
     def _has_own_splits(self) -> bool:

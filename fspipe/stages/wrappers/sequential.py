@@ -4,16 +4,17 @@ from typing import Literal
 
 import numpy as np
 
+from fspipe.core.context import Context
 from fspipe.core.params import Count
+from fspipe.core.table import Table
 from fspipe.search.protocol import Search
 from fspipe.search.sequential import backward, forward
 from fspipe.search.space import Space
 from fspipe.stages.catalog import register
-from fspipe.stages.wrappers.subset_search import SearchStage
+from fspipe.stages.wrappers.subset_search import USUAL_SIZE, SearchStage
 
 _FEW_FEATURES = 20
 _PATIENCE = 5
-_USUAL_SIZE = 25  # where patience tends to end a search of many features
 
 
 @register("forward")
@@ -48,9 +49,9 @@ class Forward(SearchStage):
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         return forward(space, self.floating, self._patience(space))
 
-    def planned(self, space: Space) -> tuple[int, float]:
+    def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         patience = self._patience(space)
-        steps = min(space.high, max(space.low, _USUAL_SIZE + patience)) if patience else space.high
+        steps = min(space.high, max(space.low, USUAL_SIZE + patience)) if patience else space.high
         return steps * (2 * space.n - steps + 1) // 2 * (1 + self.floating), (steps + 1) / 2
 
     def _patience(self, space: Space) -> int | None:
@@ -90,6 +91,6 @@ class Backward(SearchStage):
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         return backward(space, self.floating)
 
-    def planned(self, space: Space) -> tuple[int, float]:
+    def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         count = 1 + (space.n - space.low) * (space.n + space.low + 1) // 2
         return count * (1 + self.floating), (2 * space.n + space.low) / 3

@@ -21,7 +21,7 @@ from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
 from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear, unit_name
 
-_SECONDS_A_CHUNK = 1.0
+USUAL_SIZE = 25  # for estimates: where a search of many features tends to stop growing
 _DRIVER_SECONDS = 2e-6  # for each subset
 
 
@@ -62,7 +62,7 @@ class SearchStage(SubsetStage):
         """Yield batches of subsets of ``range(space.n)``, and receive their mean scores."""
         raise NotImplementedError
 
-    def planned(self, space: Space) -> tuple[int, float]:
+    def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         """About how many subsets the search scores if no budget stops it, and their typical size."""
         return min(space.count, self.max_evaluations or 2000), min(
             space.high, max(space.low, space.n / 2), 50
@@ -74,8 +74,17 @@ class SearchStage(SubsetStage):
 
     # The rest
 
+    @property
+    def _trims(self) -> bool:
+        return self.k == "auto" and not self.systematic
+
+    def search_budget(self, space: Space) -> int | None:
+        """The part of ``max_evaluations`` that ``search`` may use."""
+        budget = self.max_evaluations
+        return budget - min(budget // 5, 3 * space.high) if budget and self._trims else budget
+
     def effort(self, table: Table, run: Context) -> float:
-        count, size = self.planned(self.space(table))
+        count, size = self.planned(self.space(table), table, run)
         count = min(count, self.max_evaluations or 10**30)
         seconds = self.scoring_effort(table, run, count, size) + count * _DRIVER_SECONDS
         return 5e-4 + min(seconds, self.max_seconds or math.inf)
@@ -94,26 +103,22 @@ class SearchStage(SubsetStage):
         notes += self._stop_notes(driver) + self.shortfall(chosen.subset, table)
         if not run.final:
             return Selection(kept, notes=notes)
-        tables = {"path": records(archive.path, table)}
-        if archive.front:
-            tables["front"] = records(archive.front, table)
+        tables = records(archive, table)
         facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": chosen.score}
         return Selection(kept, self._reasons(driver, chosen, table), tables=tables, facts=facts, notes=notes)
 
     def _explore(self, space: Space, scorer: Scorer, run: Context) -> Driver:
         archive, budget = Archive(space, self.remembered), self.max_evaluations
-        count, size = self.planned(space)
-        chunk = max(run.n_jobs, int(_SECONDS_A_CHUNK / self.scoring_effort(scorer.table, run, 1, size)))
-        trims = self.k == "auto" and not self.systematic
-        first_budget = budget - min(budget // 5, 3 * space.high) if budget and trims else budget
+        count, size = self.planned(space, scorer.table, run)
+        chunk = self.chunk(scorer.table, run, size)
         with run.progress.task(self.title, min(count, budget or 10**18)) as advance:
             driver = Driver(archive, scorer.score, self.max_seconds, chunk, advance)
             if self.chooses_size or not space.high:
                 driver.run(batch for batch in [[()]])
             if space.high:
-                driver.run(self.start(space, scorer.table, run), first_budget)
+                driver.run(self.start(space, scorer.table, run), self.search_budget(space))
             self._require_candidates(driver)
-            if trims:
+            if self._trims:
                 driver.run(
                     trim(space, lambda: self.choose(archive.path, space, scorer.metric).subset), budget
                 )
@@ -179,8 +184,12 @@ class SearchStage(SubsetStage):
         if not math.isfinite(score):
             return f"with it the inner score is undefined, and without it {chosen.score:.4g}"
         if not beats(score, chosen.score):
-            change = f"lowers it by {chosen.score - score:.3g}" if beats(chosen.score, score) else "adds 0"
-            return f"the inner score is {chosen.score:.4g} without it, and it {change}"
+            change = (
+                f"takes {chosen.score - score:.3g} from the"
+                if beats(chosen.score, score)
+                else "adds 0 to the"
+            )
+            return f"it {change} inner score of {chosen.score:.4g}"
         gain = f"it adds {score - chosen.score:.3g} to the inner score of {chosen.score:.4g}"
         if len(chosen.subset) == space.high:
             return f"{gain}, but there is room for only {counted(space.high, 'feature')}"

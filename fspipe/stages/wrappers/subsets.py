@@ -12,7 +12,7 @@ from fspipe.core.metrics import Metric
 from fspipe.core.params import Count, Natural, NonNegative
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
-from fspipe.search.archive import Entry
+from fspipe.search.archive import Archive, Entry
 from fspipe.search.choice import choose, standard_error
 from fspipe.search.space import Space, Subset
 from fspipe.stages.base import Stage
@@ -143,20 +143,22 @@ def constant_target(table: Table) -> Selection | None:
     return Selection(table.schema.keep.copy(), lambda feature: "the target has only 1 value in these rows")
 
 
-def records(entries: Sequence[Entry], table: Table) -> list[dict[str, Any]]:
-    """Rows of a path or a front. The features are in the user's order, and include those in keep."""
+def records(archive: Archive, table: Table) -> dict[str, list[dict[str, Any]]]:
+    """The tables "path" and, given costs, "front". Features are in the user's order, with those in keep."""
     order = np.argsort(table.schema.position)
-    names, priced = table.names[order], bool(table.schema.prices.size)
-    return [
-        {
+    names, priced = table.names[order], archive.space.prices is not None
+
+    def row(entry: Entry) -> dict[str, Any]:
+        return {
             "size": len(entry.subset),
             "inner_score": entry.score,
             "inner_score_se": standard_error(entry.folds),
             "cost": entry.cost if priced else None,
             "features": names[table.units.mask(entry.subset)[order]].tolist(),
         }
-        for entry in entries
-    ]
+
+    tables = {"path": archive.path, "front": archive.front}
+    return {key: list(map(row, entries)) for key, entries in tables.items() if entries}
 
 
 def unit_name(table: Table, unit: int) -> str:

@@ -1,0 +1,196 @@
+"""Recursive feature elimination."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from fspipe.core.context import Context
+from fspipe.core.errors import counted
+from fspipe.core.models import Model
+from fspipe.core.params import Count
+from fspipe.core.splits import Split
+from fspipe.core.table import Table
+from fspipe.core.ties import best_first
+from fspipe.scorers import fitted as fits
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator
+from fspipe.scorers.model_importance import check_importance, model_importance
+from fspipe.search.archive import Archive
+from fspipe.search.space import Space
+from fspipe.stages.catalog import register
+from fspipe.stages.selection import Selection
+from fspipe.stages.wrappers.base import Trial
+from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records
+
+_ONE_BY_ONE = 200
+
+
+class Round(NamedTuple):
+    """One fit of an elimination."""
+
+    units: np.ndarray
+    importance: np.ndarray  # of each of ``units``
+    predict_test: Callable[[], Any]
+
+
+@dataclass
+class Eliminator:
+    """Fits ever fewer of a table's units on the training rows of one split."""
+
+    table: Table
+    model: Model
+    split: Split
+    engine: str
+
+    def __post_init__(self) -> None:
+        table, model, (train, test) = self.table, self.model, self.split
+        self.y, self.weights = table.y[train], None if table.weights is None else table.weights[train]
+        self.fitter = None
+        if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
+            X = model.inputs(table, table)
+            self.fitter = fits.linear_fitter(model, X[train], self.y, self.weights, table.task)
+            self.test_columns = np.ascontiguousarray(X.T[:, test]) if self.fitter else X
+
+    def rounds(self, sizes: list[int], space: Space) -> Iterator[Round]:
+        """Fit, then drop the least important units to reach the next size; priced ones first if over budget."""
+        found = self._round(np.arange(space.n))
+        yield found
+        for size in sizes[1:]:
+            order = best_first(found.importance)
+            if space.prices is not None and not space.affords(tuple(found.units.tolist())):
+                order = order[np.argsort(space.prices[found.units[order]].any(axis=1), kind="stable")]
+            found = self._round(np.sort(found.units[order[:size]]))
+            yield found
+
+    def _round(self, units: np.ndarray) -> Round:
+        mask = self.table.units.mask(units)
+        importance, predict_test = (self._update if self.fitter else self._refit)(mask)
+        return Round(units, self.table.units.reduce(importance)[units], predict_test)
+
+    def _update(self, mask: np.ndarray) -> tuple[np.ndarray, Callable[[], Any]]:
+        assert self.fitter
+        owner = self.table.encoding.feature
+        columns = mask[owner].nonzero()[0]
+        fitted = self.fitter.fit(columns)
+        coef = np.zeros((1 if fitted.coef is None else len(fitted.coef), len(owner)))
+        coef[:, columns] = 0.0 if fitted.coef is None else fitted.coef
+        importance = model_importance(self.model, Predictor(fitted.predict, coef=coef), self.table)
+        return importance, lambda: fitted.predict(self.test_columns[columns].T)
+
+    def _refit(self, mask: np.ndarray) -> tuple[np.ndarray, Callable[[], Any]]:
+        table, (train, test) = self.table.select(mask), self.split
+        X = self.model.inputs(table, table)
+        rows = getattr(X, "iloc", X)
+        fitted = fit_estimator(self.model, rows[train], self.y, self.weights, table.task)
+        importance = np.zeros(len(mask))
+        importance[mask] = model_importance(self.model, fitted, table)
+        return importance, lambda: fitted.predict(rows[test])
+
+
+@register("rfe")
+class RFE(SubsetStage):
+    """Fit the model, drop the features with the smallest coefficients or importances, and fit again.
+
+    From Guyon, Weston, Barnhill and Vapnik (2002), "Gene selection for cancer classification using support
+    vector machines". Unless k is a count, the whole elimination is also repeated in each inner fold to score
+    each size. A feature's score is the number of fits that it outlasted; a feature group is as important as its
+    best member. While the subset is above max_cost, features that cost something go first.
+
+    Parameters
+    ----------
+    step
+        How many features go after each fit: a count, or a share of those that entered. auto drops a tenth of
+        those left until 200 remain, and then one at a time.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> RFE(k=3).fit(*load_wine(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    ['flavanoids', 'color_intensity', 'proline']
+    """
+
+    suits = "Linear or tree models on hundreds to thousands of features, where a subset search is too slow."
+    complexity = "features / step fits, and as many in each fold unless k is a count"
+
+    step: Count | Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = "auto"
+
+    def check(self, table: Table, run: Context) -> None:
+        super().check(table, run)
+        check_importance(run.model_for(self.model, table), table)
+
+    def effort(self, table: Table, run: Context) -> float:
+        sizes, model = self._schedule(self.space(table)), run.model_for(self.model, table)
+        one = fit_effort(model, table.n_rows, sum(sizes) // len(sizes) + 1, self.engine)
+        return len(sizes) * (one + 1e-4) * (1 + self.n_folds * self.chooses_size)
+
+    def select(self, table: Table, run: Context) -> Selection:
+        if nothing := constant_target(table):
+            return nothing
+        space, model = self.space(table), run.model_for(self.model, table)
+        sizes, everything = self._schedule(space), np.arange(table.n_rows)
+        whole = Eliminator(table, model, (everything, everything[:0]), self.engine)
+        facts: dict[str, Any] = {"engine": "warm_start" if whole.fitter else "refit", "inner_score": None}
+        facts["engine_reason"] = "" if whole.fitter else "only linear and logistic fits are warm-started"
+        notes, tables, rounds = [], {}, []
+        with run.progress.task(self.title, len(sizes) * (1 + self.n_folds * self.chooses_size)) as advance:
+            for found in whole.rounds(sizes, space):
+                advance(1)
+                rounds.append((tuple(found.units.tolist()), found.importance))
+                subset = rounds[-1][0]
+                if not self.chooses_size and len(subset) <= space.high and space.affords(subset):
+                    break
+            if self.chooses_size:
+                trial, archive = self.trial(table, run), Archive(space)
+                folds = run.map(partial(self._curve, table, trial, sizes, space, advance), trial.splits)
+                archive.add([subset for subset, _ in rounds], np.column_stack(folds))
+                subset, facts["inner_score"], *_ = self.choose(archive.path, space, trial.metric)
+                notes, tables = trial.notes, records(archive, table) if run.final else {}
+        facts["evaluations"] = len(rounds)
+        notes += self.shortfall(subset, table)
+        outlasted = np.bincount(np.concatenate([units for units, _ in rounds]).astype(int)) - 1.0
+
+        def reason(feature: int) -> str:
+            unit = table.units.of_feature[feature]
+            units, importance = rounds[int(outlasted[unit])]
+            own = importance[units.index(unit)]
+            place = f"{np.count_nonzero(importance >= own):,} of the {counted(len(units), 'feature')} left"
+            dear = "" if space.affords(units) else f", which cost {space.cost(units):g}, above max_cost"
+            return f"its importance of {own:.4g} ranked {place}{dear}"
+
+        scores = table.units.spread(outlasted, len(rounds))
+        return Selection(table.units.mask(subset), reason, scores, tables=tables, facts=facts, notes=notes)
+
+    def _schedule(self, space: Space) -> list[int]:
+        """The sizes to fit, from all units down to none, stopping at the limits on the way."""
+        sizes = [space.n]
+        while left := sizes[-1]:
+            if isinstance(self.step, str):
+                step = max(1, min(left // 10, left - _ONE_BY_ONE))
+            else:
+                step = int(self.step) if self.step >= 1 else max(1, int(self.step * space.n))
+            floor = max(stop for stop in (space.high, space.low, 1, 0) if stop < left)
+            if left <= space.low:  # only to meet max_cost, or for the score of no features
+                step = left if space.max_cost is None else 1
+            sizes.append(max(left - step, floor if left > space.low else 0))
+        return sizes
+
+    def _curve(
+        self,
+        table: Table,
+        trial: Trial,
+        sizes: list[int],
+        space: Space,
+        advance: Callable[[int], None],
+        split: Split,
+    ) -> list[float]:
+        """One fold's held-out score at each size."""
+        test, scores = split[1], []
+        weights = None if table.weights is None else table.weights[test]
+        metric = trial.metric.on_folds(table.y[test], weights, np.array([0, len(test)]))
+        for found in Eliminator(table, trial.model, split, self.engine).rounds(sizes, space):
+            scores.append(metric(found.predict_test())[0, 0])
+            advance(1)
+        return scores

@@ -1,0 +1,266 @@
+"""Classical stepwise regression."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError, counted
+from fspipe.core.models import Model
+from fspipe.core.params import Fraction
+from fspipe.core.splits import clusters, make_splits
+from fspipe.core.table import Table
+from fspipe.core.ties import best_first
+from fspipe.scorers.choose import make_scorer, subset_effort
+from fspipe.search.archive import Archive
+from fspipe.search.driver import Driver
+from fspipe.search.protocol import Batch, Search
+from fspipe.search.sequential import cheaper
+from fspipe.search.space import Space, Subset, difference, toggled
+from fspipe.stages.catalog import register
+from fspipe.stages.selection import Selection
+from fspipe.stages.wrappers.base import engine_facts
+from fspipe.stages.wrappers.subset_search import USUAL_SIZE
+from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
+
+_MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
+_METRICS = {"regression": "r2", "classification": "neg_log_loss"}
+_PERFECT = 1e-10  # a smaller share of the variance is rounding
+
+
+@dataclass
+class Evidence:
+    """Compares nested models by their training scores: R2, or the mean log-likelihood."""
+
+    criterion: str
+    n: float  # the effective number of rows
+    n_classes: int
+    df: np.ndarray  # of each unit
+    fixed_df: int  # of the intercept and the features in keep
+
+    @classmethod
+    def of(cls, table: Table, criterion: str) -> "Evidence":
+        df = table.memo("stepwise_df", lambda: _degrees_of_freedom(table))
+        fixed = 1 + int(df[table.schema.keep].sum())
+        return cls(
+            criterion, _effective_rows(table), table.task.n_classes, table.units.reduce(df, np.add), fixed
+        )
+
+    def spare(self, subset: Subset) -> float:
+        """Residual degrees of freedom."""
+        return self.n - self.fixed_df - self.df[list(subset)].sum()
+
+    def weigh(
+        self, small: np.ndarray, large: np.ndarray, units: list[int], spare: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each unit, the fall in deviance that it brings, and its p-value or the criterion's rise with it.
+
+        Lower figures favour the unit. ``spare`` is that of the larger model.
+        """
+        df = self.df[units] * max(1, self.n_classes - 1)
+        testable = (df > 0) & (spare > 0) & np.isfinite(large + small)
+        if self.n_classes:
+            gain = 2 * self.n * (large - small)
+        else:
+            gain = self.n * np.log(np.maximum(1 - small, _PERFECT) / np.maximum(1 - large, _PERFECT))
+        gain = np.where(testable & (gain > 1e-8 * self.n), gain, 0.0)
+        if self.criterion != "p_value":
+            return gain, df * (2.0 if self.criterion == "aic" else np.log(max(self.n, 2))) - gain
+        df, spare = np.maximum(df, 1), np.where(testable, spare, 1)
+        return gain, chdtrc(df, gain) if self.n_classes else fdtrc(
+            df, spare, np.expm1(gain / self.n) * spare / df
+        )
+
+
+def _degrees_of_freedom(table: Table) -> np.ndarray:
+    """Of each feature beside an intercept: its columns that vary, less one if they always add up to 1."""
+    encoding, df = table.encoding, np.zeros(table.n_features, dtype=int)
+    for part, values in table.blocks():
+        df[part] = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    for j in np.flatnonzero(table.schema.categorical):
+        found = np.unique(np.nan_to_num(table.column(j), nan=-1))
+        coded = np.isin(found, encoding.level[encoding.starts[j] : encoding.starts[j + 1]])
+        df[j] = coded.sum() - coded.all()
+    return df
+
+
+def _effective_rows(table: Table) -> float:
+    """Kish's size, divided by how much the target's likeness within clusters inflates a mean's variance."""
+    w = np.ones(table.n_rows) if table.weights is None else table.weights
+    n, cluster = w.sum() ** 2 / (w @ w), clusters(table)
+    if cluster is None:
+        return float(n)
+    y = np.eye(table.task.n_classes)[table.y] if table.task.n_classes else table.y[:, None]
+    residuals = w[:, None] * (y - np.average(y, axis=0, weights=w))
+    together = sum(np.square(np.bincount(cluster, column)).sum() for column in residuals.T)
+    return float(n / max(1.0, together / np.square(residuals).sum()))
+
+
+@dataclass
+class Walk:
+    """The state of one stepwise search."""
+
+    space: Space
+    evidence: Evidence
+    current: Subset
+    seen: set[Subset] = field(default_factory=set)
+    steps: list[tuple[int, Subset]] = field(default_factory=list)  # the unit that moved, and the result
+    figures: dict[int, float] = field(default_factory=dict)  # of each unit's latest test
+
+    def step(self, options: list[Subset], level: float, forced: bool) -> Generator[Batch, np.ndarray, bool]:
+        """Move to the best of these additions or removals, if its figure passes ``level``."""
+        self.seen.add(self.current)
+        options = [option for option in options if option not in self.seen]  # so it cannot cycle
+        if not options:
+            return False
+        adding, units = len(options[0]) > len(self.current), [difference(o, self.current) for o in options]
+        here, scores = (yield Batch([self.current])), (yield Batch(options, self.current))
+        spare = self.evidence.spare(self.current) - adding * self.evidence.df[units]
+        small, large = (here, scores) if adding else (scores, here)
+        gain, figure = self.evidence.weigh(small, large, units, spare)
+        self.figures.update(zip(units, figure.tolist(), strict=True))
+        sign = 1 if adding else -1
+        order = best_first(sign * gain)  # decides where p-values underflow to 0
+        at = order[best_first(-sign * figure[order])[0]]
+        if not forced and adding != (figure[at] <= level and gain[at] > 0):
+            return False
+        self.current = options[at]
+        self.steps.append((units[at], self.current))
+        return True
+
+
+@register("stepwise")
+class Stepwise(LimitedStage):
+    """Add and remove features of a least-squares or unpenalised logistic model by a test, or by AIC or BIC.
+
+    The test is the partial F test, or for classes the likelihood-ratio test, of a feature's columns together.
+    After each addition, direction: both removes what no longer earns its place (Efroymson 1960), and it never
+    returns to a subset. Weights, groups and time lower the number of rows that the tests count. The p-values
+    steer the search and are not evidence, since the features were chosen to make them small.
+
+    Parameters
+    ----------
+    direction
+        both and forward start from no features; backward starts from all, so it needs more rows than columns.
+    criterion
+        p_value, aic or bic.
+    p_enter, p_remove
+        With criterion: p_value, a feature enters at or below p_enter, and leaves above p_remove.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> Stepwise(criterion="bic").fit(X, y).get_feature_names_out().tolist()
+    ['sex', 'bmi', 'bp', 's1', 's2', 's5']
+    """
+
+    suits = "Reproducing a textbook or SAS, SPSS or R style regression analysis."
+    complexity = "features x steps fits, with no folds"
+
+    direction: Literal["both", "forward", "backward"] = "both"
+    criterion: Literal["p_value", "aic", "bic"] = "p_value"
+    p_enter: Fraction = 0.05
+    p_remove: Fraction = 0.1
+
+    def check(self, table: Table, run: Context) -> None:
+        super().check(table, run)
+        if self.direction == "both" and self.criterion == "p_value" and self.p_enter > self.p_remove:
+            raise UserError(
+                f"p_enter, {self.p_enter:g}, is above p_remove, {self.p_remove:g}, so a feature could leave as soon "
+                "as it entered. Raise p_remove."
+            )
+
+    def effort(self, table: Table, run: Context) -> float:
+        n = table.units.count
+        steps = n if self.direction == "backward" else min(self.most_kept(n), USUAL_SIZE)
+        one = subset_effort(self._model(table, run), table, steps // 2 + 1)
+        return 1e-3 + steps * (3e-4 + n * one)
+
+    def select(self, table: Table, run: Context) -> Selection:
+        if nothing := constant_target(table):
+            return nothing
+        space, evidence = self.space(table), Evidence.of(table, self.criterion)
+        walk = Walk(space, evidence, tuple(range(space.n)) if self.direction == "backward" else ())
+        notes = []
+        if walk.current and evidence.spare(walk.current) < 1:
+            walk.current = ()
+            notes.append(
+                "There are too few rows to test a model of all features, so it went both ways from none."
+            )
+        metric = run.metric_for(_METRICS[table.task.name], table)
+        scorer = make_scorer(table, self._model(table, run), metric, make_splits(table, 0, 0), run)
+        archive = Archive(space)
+        with run.progress.task(self.title, None) as advance:
+            Driver(archive, scorer.score, chunk=256, advance=advance).run(self._search(walk))
+        kept = table.units.mask(walk.current)
+        if evidence.n < table.n_rows - 0.5:
+            notes.append(f"Given the weights, groups or time, tests count the rows as {evidence.n:,.0f}.")
+        notes += self.shortfall(walk.current, table)
+        if not run.final:
+            return Selection(kept, notes=notes)
+        score = archive.scores[walk.current]
+        facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": score}
+        tables = records(archive, table) | {"steps": _steps(walk, archive, table)}
+        return Selection(
+            kept,
+            lambda j: self._reason(walk, int(table.units.of_feature[j])),
+            tables=tables,
+            facts=facts,
+            notes=notes,
+        )
+
+    def _model(self, table: Table, run: Context) -> Model:
+        return run.model_for(_MODELS[table.task.name], table)
+
+    def _levels(self) -> tuple[float, float]:
+        return (self.p_enter, self.p_remove) if self.criterion == "p_value" else (0.0, 0.0)
+
+    def _search(self, walk: Walk) -> Search:
+        space, (enter, remove), adds = walk.space, self._levels(), not walk.current
+        yield Batch([walk.current])
+        while True:
+            size = len(walk.current)
+            over = size > space.high or not space.affords(walk.current)
+            removes = self.direction != "forward" and (over or size > space.low)
+            if removes and (yield from walk.step(cheaper(space, walk.current), remove, over)):
+                continue
+            room = adds and size < space.high
+            if not (room and (yield from walk.step(space.additions(walk.current), enter, size < space.low))):
+                return
+
+    def _reason(self, walk: Walk, unit: int) -> str:
+        if not walk.evidence.df[unit]:
+            return "it has 0 degrees of freedom, as it does not vary or is free text"
+        if dear := too_dear(walk.space, toggled(walk.current, unit)):
+            return dear
+        if unit not in walk.figures:
+            return f"it leaves no room in max_cost for {counted(walk.space.low, 'feature')}"
+        figure, left = walk.figures[unit], any(unit == moved for moved, _ in walk.steps)
+        if self.criterion == "p_value":
+            tested = f"its p-value in its last test was {figure:.3g}"
+        else:
+            tested = (
+                f"it {'raises' if figure >= 0 else 'lowers'} {self.criterion.upper()} by {abs(figure):.3g}"
+            )
+        if figure > self._levels()[0]:
+            return f"it was removed; {tested}" if left else tested
+        if len(walk.current) == walk.space.high:
+            return f"{tested}, but there is room for only {counted(walk.space.high, 'feature')}"
+        return f"{tested}, but it had to go for the limits, or would lead back to an earlier subset"
+
+
+def _steps(walk: Walk, archive: Archive, table: Table) -> list[dict[str, Any]]:
+    return [
+        {
+            "step": number,
+            "action": "add" if unit in subset else "remove",
+            "feature": unit_name(table, unit),
+            "size": len(subset),
+            "inner_score": archive.scores[subset],
+        }
+        for number, (unit, subset) in enumerate(walk.steps, 1)
+    ]
