@@ -1,0 +1,35 @@
+"""How a result shows in a notebook."""
+
+from typing import TYPE_CHECKING
+
+from fspipe.core.errors import UserError, suggest
+from fspipe.evaluation.result import Result
+from fspipe.report.figures import by_importance, figures
+from fspipe.report.markup import render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_OVERVIEW = ("scores", "funnel", "importance", "null")
+
+
+def plot(result: Result, name: str | None = None) -> "Figure":
+    """An overview, or the report's figure of that name.
+
+    The names are scores, funnel, importance, folds, null and gain, and for a stage with the label L:
+    L.importance, L.path, L.front and L.penalty_path. A result has those that it has the data for.
+    """
+    from fspipe.report.drawing import draw  # showing the summary should not load Matplotlib
+
+    charts = figures(result)
+    if not charts:
+        raise UserError("There is nothing to plot: this result has no stages, no folds and no holdout.")
+    if name is not None and name not in charts:
+        raise UserError(f"This result has no figure '{name}'. {suggest(name, charts)}")
+    return draw([charts[key] for key in (_OVERVIEW if name is None else [name]) if key in charts])
+
+
+def summary_html(result: Result) -> str:
+    """The answer, as a fragment with no script that takes on the notebook's colours."""
+    features = by_importance(result)
+    return render("summary.html", result=result, selected=features["feature"][features["selected"]].tolist())

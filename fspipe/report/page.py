@@ -1,0 +1,100 @@
+"""A result as one self-contained HTML page, and its main figures as images."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from fspipe.evaluation.result import Result
+from fspipe.report.figures import by_importance, figures, stage_name
+from fspipe.report.markup import Grid, number_column, render, text_column
+from fspipe.report.wording import number, probability
+
+_IMAGES = ("scores", "importance", "null")
+_STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
+
+
+def render_report(result: Result) -> str:
+    """The content of report.html."""
+    features, charts = by_importance(result), figures(result)
+    return render(
+        "report.html",
+        result=result,
+        selected=features["feature"][features["selected"]].tolist(),
+        charts=charts,
+        of_stages=lambda *kinds: [
+            c for name, c in charts.items() if name.endswith(tuple(f".{k}" for k in kinds))
+        ],
+        stages=[(stage_name(stage), stage, _facts(stage)) for stage in result.stages],
+        features=_feature_grid(features),
+        stand_ins=_stand_in_grid(pd.DataFrame(result.stand_ins)) if result.stand_ins else None,
+        excluded=_excluded_grid(result.excluded) if result.excluded else None,
+        equation=None if result.coefficients is None else _equation_grid(result.coefficients),
+        config=result.config and _as_yaml(result.config),
+    )
+
+
+def figure_images(result: Result) -> dict[str, bytes]:
+    """The main figures, by file name, such as ``scores.png``."""
+    from fspipe.report.drawing import draw  # the page itself needs no Matplotlib
+
+    charts = figures(result)
+    names = [name for name in (*_IMAGES, "funnel") if name in charts][: len(_IMAGES)]
+    return {f"{name}.png": draw([charts[name]]).png() for name in names}
+
+
+def _facts(stage: Mapping[str, Any]) -> str:
+    return "; ".join(
+        f"{key.replace('_', ' ')}: {value if isinstance(value, str | bool) else number(value)}"
+        for key, value in stage.items()
+        if key not in _STAGE_COLUMNS and isinstance(value, str | int | float)
+    )
+
+
+def _feature_grid(features: pd.DataFrame) -> Grid:
+    fates = ("dropped by " + features["dropped_by"].fillna("").astype(str)).mask(
+        features["selected"], "selected"
+    )
+    # A feature that no fold chose was never shuffled, so its 0 and its p of 1 are not measurements.
+    tested = features[features["selection_frequency"] > 0].reindex(features.index)
+    columns = [
+        text_column("Feature", features["feature"], "name"),
+        text_column("Fate", fates, "fate"),
+        number_column("Folds", features["selection_frequency"], "{:.0%}".format),
+        number_column("Importance", tested["importance"]),
+        number_column("p", tested["p_value"], probability),
+        number_column("Adjusted p", tested["p_adjusted"], probability),
+        text_column("Reason", features["reason"], "reason"),
+    ]
+    return Grid("features", columns, features["selected"].tolist())
+
+
+def _stand_in_grid(pairs: pd.DataFrame) -> Grid:
+    columns = [
+        text_column("Selected feature", pairs["feature"], "name"),
+        text_column("Stand-in", pairs["stand_in"], "name"),
+        number_column("Correlation", pairs["correlation"]),
+    ]
+    return Grid("pairs", columns, [False] * len(pairs), first=12)
+
+
+def _excluded_grid(excluded: Mapping[str, str]) -> Grid:
+    columns = [text_column("Column", excluded, "name"), text_column("Reason", excluded.values())]
+    return Grid("columns", columns, [False] * len(excluded), first=12)
+
+
+def _equation_grid(terms: pd.DataFrame) -> Grid:
+    columns = [
+        text_column("Class", terms["class"]),
+        text_column("Feature", terms["feature"], "name"),
+        text_column("Level", terms["level"]),
+        number_column("Coefficient", terms["coefficient"], "{:,.5g}".format),
+        number_column("Value if missing", terms["value_if_missing"], "{:,.5g}".format),
+    ]
+    return Grid("terms", columns, [False] * len(terms))
+
+
+def _as_yaml(config: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(json.loads(json.dumps(config, default=str)), sort_keys=False, allow_unicode=True)

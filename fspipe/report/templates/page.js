@@ -1,0 +1,74 @@
+"use strict";
+
+const MORE_ROWS = 200;
+const collator = new Intl.Collator(undefined, { numeric: true });
+
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+// Blank cells come last in either direction.
+function sorted(rows, { texts, keys }, sign) {
+  const compare = keys ? (a, b) => keys[a] - keys[b] : (a, b) => collator.compare(texts[a], texts[b]);
+  const filled = rows.filter((row) => texts[row]).sort((a, b) => sign * compare(a, b));
+  return filled.concat(rows.filter((row) => !texts[row]));
+}
+
+function fill(body, rows, { columns, marked }) {
+  body.replaceChildren();
+  for (const row of rows) {
+    const line = body.insertRow();
+    line.classList.toggle("marked", marked[row]);
+    for (const { title, texts, style } of columns) {
+      Object.assign(line.insertCell(), { className: style, textContent: texts[row] }).dataset.title = title;
+    }
+  }
+}
+
+async function enliven(grid) {
+  const data = await unpack(grid.dataset.rows);
+  const [body, search, status, more] = ["tbody", "input", "[role=status]", ".status button"].map((part) =>
+    grid.querySelector(part),
+  );
+  const headers = [...grid.querySelectorAll("th")];
+  const all = data.marked.map((_, row) => row);
+  const worded = data.columns.filter((column) => !column.keys);
+  const words = all.map((row) => worded.map((column) => column.texts[row]).join("\n").toLowerCase());
+  let order = all;
+  let limit = body.rows.length;
+
+  function show() {
+    const terms = (search?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    const found = order.filter((row) => terms.every((term) => words[row].includes(term)));
+    fill(body, found.slice(0, limit), data);
+    const counts = [body.rows.length, found.length].map((count) => count.toLocaleString("en"));
+    const noun = (terms.length ? "matching " : "") + grid.dataset.noun;
+    more.hidden = found.length <= limit;
+    status.textContent = !found.length ? `No ${noun}.` : more.hidden ? "" : `Showing ${counts.join(" of ")} ${noun}.`;
+  }
+
+  function showAtLeast(count) {
+    limit = Math.max(limit, count);
+    show();
+  }
+
+  headers.forEach((header, at) =>
+    header.addEventListener("click", () => {
+      const rising = header.getAttribute("aria-sort") !== "ascending";
+      headers.forEach((other) => other.removeAttribute("aria-sort"));
+      header.setAttribute("aria-sort", rising ? "ascending" : "descending");
+      order = sorted(all, data.columns[at], rising ? 1 : -1);
+      show();
+    }),
+  );
+  search?.addEventListener("input", show);
+  search?.removeAttribute("hidden");
+  more.addEventListener("click", () => showAtLeast(limit + MORE_ROWS));
+  addEventListener("beforeprint", () => all.length <= MORE_ROWS && showAtLeast(all.length));
+  show();
+  grid.classList.add("live");
+}
+
+document.querySelectorAll(".grid").forEach(enliven);
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));

@@ -1,0 +1,208 @@
+"""The answer in plain sentences, shared by the page, the notebook and the terminal."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Literal
+
+from fspipe.core.errors import counted
+from fspipe.evaluation.result import Result
+
+Verdict = Literal["yes", "no", "unknown"]
+
+LEVEL = 0.05
+STABLE, UNSTABLE = 0.75, 0.4  # Nogueira, Sechidis and Brown's scale
+BASELINES = {
+    "all_features": "all features",
+    "keep_only": "only the features in keep",
+    "random_subset": "as many random features",
+    "pca": "as many principal components",
+    "dummy": "no features",
+}
+_METRIC_WORDS = {"neg": "negative", "roc": "ROC", "auc": "AUC", "r2": "R-squared", "brier": "Brier"}
+_METRIC_WORDS |= {"f1": "F1", "d2": "D-squared", "ovr": "(one against the rest)", "ovo": "(class by class)"}
+
+
+def number(value: float | None) -> str:
+    """A count in full; anything else to about three figures. What was not computed is 'n/a'."""
+    if value is None or value != value:
+        return "n/a"
+    if isinstance(value, Integral) or value == 0:
+        return f"{int(value):,}"
+    size = abs(value)
+    if not 0.001 <= size < 1e12:
+        return f"{value:.2g}"
+    return f"{value:,.{3 if size < 10 else 2 if size < 100 else 1 if size < 1000 else 0}f}"
+
+
+def probability(value: float | None) -> str:
+    """A p-value, with enough figures to show on which side of 0.05 it lies."""
+    if value is None or value != value:
+        return "n/a"
+    return f"{value:.{4 if abs(value - LEVEL) < 0.001 else 2}g}"
+
+
+def interval(ends: Sequence[float]) -> str:
+    return f"{number(ends[0])} to {number(ends[1])}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None or seconds != seconds:
+        return "n/a"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.3g} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+
+
+def metric_name(metric: str) -> str:
+    """'ROC AUC' for roc_auc."""
+    return " ".join(_METRIC_WORDS.get(word, word) for word in metric.split("_"))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def joined(parts: Sequence[str]) -> str:
+    """'a, b and c'."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def headline(result: Result) -> str:
+    """What to keep. A subset that failed its test is not recommended."""
+    count, whole = len(result.selected), counted(result.n_features, "feature")
+    if not count:
+        return f"Nothing was selected from {whole}"
+    share = f"all {whole}" if count == result.n_features > 1 else f"{count:,} of {whole}"
+    if result.test != "within_class" and _verdict(result.p_value, result.smallest_p) == "no":
+        return f"Selected {share}, but the score is no better than chance"
+    if result.gain_p_value is not None and verdict(result) == "no":
+        return f"Selected {share}, but with no clear gain over those in keep"
+    return f"Keep {share}"
+
+
+def task_sentence(result: Result) -> str:
+    """What was predicted, from how much, and by which model."""
+    kind = "regression"
+    if result.classes:
+        two = len(result.classes) == 2
+        kind = f"positive class: {result.positive}" if two else counted(len(result.classes), "class")
+    target = "the target" if result.target is None else f"'{result.target}'"
+    cost = "" if result.cost is None else f" The subset costs {result.cost:,.6g}."
+    return f"Predicting {target} ({kind}) from {counted(result.n_rows, 'row')}, with the {result.model} model.{cost}"
+
+
+def score_sentence(result: Result) -> str | None:
+    """The held-out score beside its baselines, or else that there is none."""
+    metric = metric_name(result.metric)
+    if result.score is None:
+        if result.train_score is None:
+            return None
+        return (
+            f"There is no score for new rows, as there were no folds and no holdout. On the training rows, "
+            f"{metric} is {number(result.train_score)}, which is optimistic."
+        )
+    text = f"{capital(metric)} is {number(result.score)} on unseen rows"
+    details = [result.design, result.score_ci and f"95% interval {interval(result.score_ci)}"]
+    if any(details):
+        text += f" ({'; '.join(str(detail) for detail in details if detail)})"
+    if others := [f"{number(score)} with {BASELINES[name]}" for name, score in result.baselines.items()]:
+        text += f", against {joined(others)}"
+    if has_separate_holdout(result):
+        text += f". On the separate holdout it is {number(result.holdout_score)}"
+    return text + "."
+
+
+def has_separate_holdout(result: Result) -> bool:
+    """Whether there is a holdout beside the folds. With no folds, the holdout gives the score itself."""
+    return result.holdout_score is not None and (
+        result.score_ci is not None or result.holdout_score != result.score
+    )
+
+
+def stability_word(stability: float) -> str:
+    return "stable" if stability >= STABLE else "partly stable" if stability >= UNSTABLE else "unstable"
+
+
+def stability_sentence(result: Result) -> str | None:
+    """How far the folds agree on the subset."""
+    if result.stability is None:
+        return None
+    text = (
+        f"The selection is {stability_word(result.stability)}: the folds agree at {result.stability:.2f}, "
+        "where 1 is identical subsets and 0 is random ones."
+    )
+    if count := len(result.selected):
+        always = int((result.features["selection_frequency"][result.features["selected"]] == 1).sum())
+        if count == 1:
+            return f"{text} {'Every' if always else 'Not every'} fold chose the selected feature."
+        if always:
+            share = "all" if always == count else f"{always:,} of the"
+            return f"{text} Every fold chose {share} {count:,} selected features."
+        return f"{text} No selected feature was chosen in every fold."
+    return text
+
+
+def verdict(result: Result) -> Verdict:
+    """Whether the test that leads, which with ``keep`` is the gain's, rejects its null hypothesis."""
+    if result.gain_p_value is not None:
+        return _verdict(result.gain_p_value, _smallest_gain_p(result))
+    return _verdict(result.p_value, result.smallest_p)
+
+
+def chance_sentence(result: Result) -> str | None:
+    """What the permutation test found, or why there is no p-value."""
+    if result.p_value is None:
+        return result.test_note
+    found, p = _verdict(result.p_value, result.smallest_p), _p_clause(result.p_value, result.smallest_p)
+    if result.test == "within_class":
+        claim = {
+            "yes": "The",
+            "no": "There is no sign that the",
+            "unknown": "The test cannot tell whether the",
+        }
+        text = f"{claim[found]} model uses dependence between features ({p})."
+    else:
+        score = "the whole subset's score" if result.gain_p_value is not None else "the score"
+        text = {
+            "yes": f"{capital(score)} beats chance ({p}).",
+            "no": f"{capital(score)} is no better than chance ({p}).",
+            "unknown": f"The test cannot tell whether {score} beats chance ({p}).",
+        }[found]
+    if result.null_mean is not None:
+        data = "Features shuffled within each class" if result.test == "within_class" else "Permuted targets"
+        text += f" {data} score {number(result.null_mean)} on average."
+    return _gain_sentence(result) + text
+
+
+def _gain_sentence(result: Result) -> str:
+    if result.gain_p_value is None:
+        return ""
+    p = _p_clause(result.gain_p_value, _smallest_gain_p(result))
+    return {
+        "yes": f"The added features improve on those in keep ({p}). ",
+        "no": f"There is no sign that other features improve on those in keep ({p}). ",
+        "unknown": f"The test cannot tell whether other features improve on those in keep ({p}). ",
+    }[verdict(result)]
+
+
+def _smallest_gain_p(result: Result) -> float | None:
+    """Beside the frozen test the gain gets a t test, which has no floor."""
+    return 1 / (1 + result.permutations) if result.test == "refit" and result.permutations else None
+
+
+def _verdict(p: float | None, smallest: float | None) -> Verdict:
+    if p is None or (smallest or 0) > LEVEL:
+        return "unknown"
+    return "yes" if p <= LEVEL else "no"
+
+
+def _p_clause(p: float, smallest: float | None) -> str:
+    text = f"p = {probability(p)}"
+    if smallest is not None and math.isclose(p, smallest):
+        return f"{text}, the least this design can give"
+    return (
+        f"{text}; this design cannot give less than {probability(smallest)}"
+        if (smallest or 0) > LEVEL
+        else text
+    )
