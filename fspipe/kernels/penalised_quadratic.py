@@ -6,26 +6,39 @@ from numba.extending import register_jitable
 _MOST_SWEEPS = 2000
 _JITTER = 1e-10  # one-hot blocks, copies and the softmax all make the Hessian singular
 
+# For the parts of a kernel. They allocate nothing, and without reference counts compile and run faster.
+part = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
-@register_jitable(fastmath={"reassoc", "contract"})
+
+@register_jitable(_nrt=False, fastmath={"reassoc", "contract"})
 def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Over the length of ``a``; ``b`` may be longer."""
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
     return total
 
 
-@register_jitable(fastmath={"contract"})
+@register_jitable(_nrt=False, fastmath={"contract"})
 def add_scaled(out: np.ndarray, scale: float, values: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] += scale * values[i]
 
 
-@register_jitable(error_model="numpy")
+@part
 def minimise(
-    hessian: np.ndarray, pull: np.ndarray, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray, tolerance: float
+    hessian: np.ndarray,
+    pull: np.ndarray,
+    coef: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    tolerance: float,
+    scratch: np.ndarray,
 ) -> None:
-    """Coordinate descent on ``coef``, in place. ``pull`` is minus the quadratic's gradient, kept current."""
+    """Coordinate descent on ``coef``, in place. ``pull`` is minus the quadratic's gradient, kept current.
+
+    ``scratch`` has one more row than the Hessian.
+    """
     wait = 0
     for _ in range(_MOST_SWEEPS):
         moved, active = 0.0, 0
@@ -42,42 +55,42 @@ def minimise(
         if moved <= tolerance:
             return
         wait += 1
-        if wait > 2 + active // 8:  # by now the sweeps have cost about as much as a factorisation
-            _jump(hessian, pull, coef, l1, l2)
+        if wait > 3 + active // 6:  # by now the sweeps have cost about as much as a factorisation
+            _jump(hessian, pull, coef, l1, l2, scratch)
             wait = 0
 
 
-@register_jitable(error_model="numpy")
-def _jump(hessian: np.ndarray, pull: np.ndarray, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> None:
-    """Head for the exact minimum under the present signs, which sweeps approach slowly if columns correlate."""
-    active, size = np.empty(len(coef), np.int64), 0
+@part
+def _jump(
+    hessian: np.ndarray, pull: np.ndarray, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray, lower: np.ndarray
+) -> None:
+    """Head for the exact minimum under the present signs, which sweeps near slowly if columns correlate."""
+    step, size = lower[-1], 0
     for a in range(len(coef)):
         if coef[a] != 0.0:
-            active[size] = a
+            j = 0
+            for b in range(a + 1):
+                lower[size, j] = hessian[a, b]
+                j += coef[b] != 0.0
+            lower[size, size] += l2[a]
+            step[size] = pull[a] - l2[a] * coef[a] - (l1[a] if coef[a] > 0 else -l1[a])
             size += 1
-    lower, step = np.empty((size, size)), np.empty(size)
-    for i in range(size):
-        a = active[i]
-        for j in range(size):
-            lower[i, j] = hessian[a, active[j]]
-        lower[i, i] += l2[a]
-        step[i] = pull[a] - l2[a] * coef[a] - (l1[a] if coef[a] > 0 else -l1[a])
-    _solve(lower, step)
+    _solve(lower, step[:size])
     length, blocking = 1.0, -1
-    for i in range(size):
-        a = active[i]
-        if l1[a] > 0 and (coef[a] + length * step[i]) * coef[a] < 0:
-            length, blocking = -coef[a] / step[i], i
-    for i in range(size):
-        a = active[i]
-        change = -coef[a] if i == blocking else length * step[i]
+    for a in range(len(coef) - 1, -1, -1):  # backwards, so that the steps can spread out in place
+        size -= coef[a] != 0.0
+        step[a] = step[size] if coef[a] != 0.0 else 0.0
+        if l1[a] > 0 and (coef[a] + length * step[a]) * coef[a] < 0:
+            length, blocking = -coef[a] / step[a], a
+    for a in range(len(coef)):
+        change = -coef[a] if a == blocking else length * step[a]
         coef[a] += change
         add_scaled(pull, -change, hessian[a])
 
 
-@register_jitable(error_model="numpy")
+@part
 def _solve(matrix: np.ndarray, vector: np.ndarray) -> None:
-    """Cholesky's method, overwriting the matrix with its factor and the vector with the solution."""
+    """Cholesky's method, overwriting the lower triangle with its factor and the vector with the solution."""
     for i in range(len(vector)):
         row = matrix[i]
         for j in range(i):

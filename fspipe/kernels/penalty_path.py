@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
-from fspipe.kernels.penalised_quadratic import add_scaled, dot, minimise
+from fspipe.kernels.penalised_quadratic import add_scaled, dot, minimise, part
 
 LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
 # Places in State.counts: the members, those with a row of the Hessian, and the steps taken with that Hessian.
@@ -43,19 +42,30 @@ class State(NamedTuple):
     anchor: np.ndarray  # the means at which the Hessian was taken
     counts: np.ndarray
     loss: np.ndarray  # on the training and the held-out rows
+    # Scratch space
+    per_member: np.ndarray
+    per_row: np.ndarray
+    square: np.ndarray
 
 
 def new_state(data: Data, room: int) -> State:
-    size = len(data.factor)
-    per_row = np.zeros((4, *data.targets.shape))
+    size, per_row = len(data.factor), np.zeros((5, *data.targets.shape))
     return State(
         np.zeros(size), np.zeros(size), np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64),
         np.empty((room, room)), per_row[0], per_row[1], per_row[2], per_row[3],
         np.array([0, 0, -1], dtype=np.int64), np.zeros(2),
+        np.empty((5, room)), per_row[4], np.empty((room + 1, room)),
     )  # fmt: skip
 
 
-@njit(cache=True, nogil=True)
+def with_room(state: State, room: int) -> State:
+    """The same state with a larger Hessian."""
+    hessian = np.empty((room, room))
+    hessian[: len(state.hessian), : len(state.hessian)] = state.hessian
+    return state._replace(hessian=hessian, per_member=np.empty((5, room)), square=np.empty((room + 1, room)))
+
+
+@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
 def descend(
     data: Data, state: State, penalties: np.ndarray, tolerances: np.ndarray, enough: int, losses: np.ndarray
 ) -> int:
@@ -77,7 +87,7 @@ def descend(
     return len(penalties)
 
 
-@register_jitable(error_model="numpy")
+@part
 def _start(data: Data, state: State) -> None:
     """The model of intercepts alone."""
     outputs = len(data.targets)
@@ -95,11 +105,11 @@ def _start(data: Data, state: State) -> None:
     _pull_others(data, state)
 
 
-@register_jitable(error_model="numpy")
+@part
 def _converge(data: Data, state: State, penalty: float, tolerance: float) -> bool:
     """Step until no optimality condition is off by more than ``tolerance``. False if room runs out."""
     l1, l2 = penalty * data.l1_ratio, penalty * (1.0 - data.l1_ratio)
-    likely = 0.85 * l1  # a strong rule: pulls grow no faster than the penalty falls
+    likely = 0.8 * l1  # a strong rule: pulls grow no faster than the penalty falls
     _dismiss(data, state, likely)
     _admit(data, state, likely, tolerance)
     before = np.inf
@@ -126,7 +136,7 @@ def _converge(data: Data, state: State, penalty: float, tolerance: float) -> boo
     return True
 
 
-@register_jitable
+@part
 def _violation(data: Data, state: State, l1: float, l2: float) -> float:
     worst = 0.0
     for a in range(state.counts[SIZE]):
@@ -137,28 +147,30 @@ def _violation(data: Data, state: State, l1: float, l2: float) -> float:
     return worst
 
 
-@register_jitable
+@part
 def _admit(data: Data, state: State, level: float, slack: float) -> bool:
     """Let in the coefficients whose pull exceeds ``level``: the strongest, if they would swamp the set."""
     pull, inside, factor, size = state.pull, state.inside, data.factor, state.counts[SIZE]
-    most = size + 20 if level > 0 else len(pull)
+    waiting, found, top = state.members[size:], 0, 0.0
+    for c in range(len(pull)):
+        excess = abs(pull[c]) - level * factor[c]
+        if excess > slack and not inside[c]:
+            waiting[found] = c
+            found, top = found + 1, max(top, excess)
     for _ in range(20):
-        found, top = 0, 0.0
-        for c in range(len(pull)):
-            excess = abs(pull[c]) - level * factor[c]
-            if excess > slack and not inside[c]:
-                state.members[size + found] = c
-                found, top = found + 1, max(top, excess)
-        if found <= most:
+        if found <= size + 20 or level == 0:
             break
-        slack += 0.2 * (top - slack)
+        slack, candidates, found = slack + 0.1 * (top - slack), found, 0
+        for a in range(candidates):
+            c = waiting[found] = waiting[a]
+            found += abs(pull[c]) - level * factor[c] > slack
     for a in range(size, size + found):
         inside[state.members[a]] = True
     state.counts[SIZE] += found
     return found > 0
 
 
-@register_jitable
+@part
 def _dismiss(data: Data, state: State, level: float) -> None:
     """Drop the members that are 0 and likely to stay so. The last member fills each hole."""
     size, hessian = state.counts[SIZE], state.hessian
@@ -174,15 +186,22 @@ def _dismiss(data: Data, state: State, level: float) -> None:
     state.counts[SIZE] = state.counts[COVERED] = size
 
 
-@register_jitable
+@part
+def _place(coefficient: int, outputs: int) -> tuple[int, int]:
+    """A coefficient's column and output."""
+    column = int(coefficient / outputs)  # much faster than dividing integers
+    return column, coefficient - column * outputs
+
+
+@part
 def _pull_members(data: Data, state: State) -> None:
     columns, ones, residual = data.columns, data.ones, state.residual
     for a in range(state.counts[SIZE]):
-        j, k = divmod(state.members[a], len(residual))
+        j, k = _place(state.members[a], len(residual))
         state.pull[state.members[a]] = dot(columns[j] if j < len(columns) else ones, residual[k])
 
 
-@register_jitable
+@part
 def _pull_others(data: Data, state: State) -> None:
     columns, ones, residual, inside, pull = data.columns, data.ones, state.residual, state.inside, state.pull
     for j in range(len(columns) + 1):
@@ -192,29 +211,29 @@ def _pull_others(data: Data, state: State) -> None:
                 pull[c] = dot(columns[j] if j < len(columns) else ones, residual[k])
 
 
-@register_jitable
+@part
 def _cover(data: Data, state: State) -> None:
     """Give the Hessian a row for each member that lacks one, a block of rows at a time to stay in cache."""
     first, size = state.counts[COVERED], state.counts[SIZE]
     columns, ones, hessian, anchor = data.columns, data.ones, state.hessian, state.anchor
+    members, curved = state.members, state.per_row
     outputs, n = anchor.shape
-    column, output = np.empty(size, np.int64), np.empty(size, np.int64)
-    for a in range(size):
-        column[a], output[a] = divmod(state.members[a], outputs)
     for k in range(outputs if first == 0 else 0):
         for i in range(n):
             anchor[k, i] = state.mean[k, i]
-    curved = np.empty((outputs, _ROW_BLOCK))
     for start in range(0, n, _ROW_BLOCK):
         end = min(start + _ROW_BLOCK, n)
         for a in range(first, size):
-            values = columns[column[a], start:end] if column[a] < len(columns) else ones[start:end]
-            _curve(data.family, values, data.weights[start:end], anchor, start, output[a], curved)
+            j, k = _place(members[a], outputs)
+            values = columns[j, start:end] if j < len(columns) else ones[start:end]
+            _curve(data.family, values, data.weights[start:end], anchor, start, k, curved)
             for b in range(a + 1):
                 total = hessian[a, b] if start else 0.0
-                if data.family == SOFTMAX or output[a] == output[b]:
-                    other = columns[column[b], start:end] if column[b] < len(columns) else ones[start:end]
-                    total += dot(other, curved[output[b]])
+                j, other = _place(members[b], outputs)
+                if data.family == SOFTMAX or other == k:
+                    total += dot(
+                        columns[j, start:end] if j < len(columns) else ones[start:end], curved[other]
+                    )
                 hessian[a, b] = total
     for a in range(first, size):
         for b in range(a):
@@ -222,7 +241,7 @@ def _cover(data: Data, state: State) -> None:
     state.counts[COVERED] = size
 
 
-@register_jitable
+@part
 def _curve(
     family: int,
     values: np.ndarray,
@@ -241,25 +260,25 @@ def _curve(
                 row[i] = values[i] * weights[i] * (1.0 if family == LINEAR else mine[i] * (same - theirs[i]))
 
 
-@register_jitable
+@part
 def _step(data: Data, state: State, l1: float, l2: float, tolerance: float) -> None:
     """Move to the minimum of the quadratic model, or part of the way if the objective would rise."""
     size, members, coef = state.counts[SIZE], state.members, state.coef
     columns, ones, margin = data.columns, data.ones, state.margin
-    goal, pull, l1s, l2s = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    before, old = state.loss[0], np.empty(size)
+    work, before = state.per_member, state.loss[0]
+    old, goal, pull, l1s, l2s = work[0], work[1, :size], work[2, :size], work[3], work[4]
     for a in range(size):
         c = members[a]
         old[a], goal[a], pull[a] = coef[c], coef[c], state.pull[c]
         l1s[a], l2s[a] = l1 * data.factor[c], l2 * data.factor[c]
         before += l1s[a] * abs(old[a]) + l2s[a] * old[a] * old[a] / 2
-    minimise(state.hessian, pull, goal, l1s, l2s, tolerance)
+    minimise(state.hessian, pull, goal, l1s, l2s, tolerance, state.square)
     state.counts[AGE] += 1
     for _ in range(60):
         cost = 0.0
         for a in range(size):
             c = members[a]
-            j, k = divmod(c, len(margin))
+            j, k = _place(c, len(margin))
             if goal[a] != coef[c]:
                 add_scaled(margin[k], goal[a] - coef[c], columns[j] if j < len(columns) else ones)
             cost += l1s[a] * abs(goal[a]) + l2s[a] * goal[a] * goal[a] / 2
@@ -270,12 +289,14 @@ def _step(data: Data, state: State, l1: float, l2: float, tolerance: float) -> N
         state.counts[AGE] += size
 
 
-@register_jitable(error_model="numpy")
+@part
 def _evaluate(data: Data, state: State) -> None:
     """Means, residuals and losses from the margins."""
     margin, mean, targets = state.margin, state.mean, data.targets
     outputs, n = margin.shape
-    losses = np.zeros(n)
+    losses = state.per_row[0]
+    for i in range(n):
+        losses[i] = 0.0
     if data.family == SOFTMAX:
         _softmax(margin, mean, losses)
     for k in range(outputs):
@@ -294,7 +315,7 @@ def _evaluate(data: Data, state: State) -> None:
     state.loss[0], state.loss[1] = dot(data.weights, losses), dot(data.held, losses)
 
 
-@register_jitable(error_model="numpy")
+@part
 def _softmax(margin: np.ndarray, mean: np.ndarray, log_total: np.ndarray) -> None:
     for i in range(len(log_total)):
         top, total = -np.inf, 0.0

@@ -30,7 +30,7 @@ def model_importance(model: Model, fitted: Predictor, train: Table, norm: int = 
     coef = coefficients(fitted)
     values = _importances(last) if coef is None else (np.abs(coef) ** norm).sum(axis=0)
     if values is None:
-        raise _no_importances(model)
+        raise UserError(f"The model '{model.name}' has neither coefficients nor feature importances. {_FIX}")
     owner = _owners(model, train, transformers, len(values))
     totals = np.bincount(owner, np.nan_to_num(values), train.n_features)
     return totals if coef is None else totals ** (1 / norm)
@@ -40,11 +40,27 @@ def coefficients(fitted: Predictor) -> np.ndarray | None:
     """A linear model's weights, (1 or classes) x columns, or None for any other model."""
     if fitted.coef is not None:
         return fitted.coef
-    last = _unwrap(fitted.estimator)[1]
-    parts = last.estimators_ if isinstance(last, OneVsRestClassifier) else [last]
-    if not all(hasattr(part, "coef_") for part in parts):
+    found = [getattr(part, "coef_", None) for part in _parts(fitted)]
+    if any(coef is None for coef in found):
         return None
-    return np.vstack([part.coef_.toarray() if sparse.issparse(part.coef_) else part.coef_ for part in parts])
+    return np.vstack([coef.toarray() if sparse.issparse(coef) else coef for coef in found])  # type: ignore[union-attr]
+
+
+def zeroes_coefficients(fitted: Predictor) -> bool:
+    """Whether the model does its own selecting, by an L1 penalty or a greedy path."""
+    part = _parts(fitted)[0]
+    penalty = getattr(part, "penalty", None)
+    if penalty in ("l1", "l2", "elasticnet"):
+        return penalty != "l2"
+    if any(word in type(part).__name__ for word in ("Lasso", "Lars", "MatchingPursuit")):
+        return True
+    return bool(np.any(getattr(part, "l1_ratio_", getattr(part, "l1_ratio", 0))))
+
+
+def _parts(fitted: Predictor) -> list[Any]:
+    """The final estimator or, if it is one against the rest, each class's."""
+    last = _unwrap(fitted.estimator)[1]
+    return last.estimators_ if isinstance(last, OneVsRestClassifier) else [last]
 
 
 def check_importance(model: Model, table: Table) -> None:
@@ -60,10 +76,6 @@ def check_importance(model: Model, table: Table) -> None:
     except UserError:
         return  # it may need more rows; the real fit will say if it is something else
     model_importance(model, fitted, trial)
-
-
-def _no_importances(model: Model) -> UserError:
-    return UserError(f"The model '{model.name}' has neither coefficients nor feature importances. {_FIX}")
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:

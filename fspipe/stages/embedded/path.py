@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from fspipe.core.memory import require_memory
-from fspipe.kernels.penalty_path import LINEAR, LOGISTIC, SIZE, SOFTMAX, Data, descend, new_state
+from fspipe.kernels.penalty_path import LINEAR, LOGISTIC, SIZE, SOFTMAX, Data, descend, new_state, with_room
 
 # How far an optimality condition may be off, as a share of the penalty.
-ROUGH, EXACT = 1e-2, 1e-7
-STEP = 10 ** (-1 / 12)
+ROUGH, EXACT = 0.04, 1e-7
+STEP = 10 ** (-1 / 10)
 _DECADES = 5
 _SMALL_WORK = 10**6  # above this many cells, each penalty gets its own call, so that Ctrl-C is heard
 _ALL = 2**62
@@ -60,6 +60,17 @@ class Problem:
         y, shares = self.targets[0], self.weights / self.weights.sum()
         return float(np.sqrt(shares @ (y - shares @ y) ** 2)) or 1.0
 
+    def setting(self, penalty: float) -> float:
+        """A penalty as scikit-learn's C, or as its alpha, which weighs a mean loss in Lasso but a sum in Ridge."""
+        total = self.weights.sum()
+        if self.family != LINEAR:
+            return float(1 / (penalty * total))
+        return float(penalty if self.l1_ratio else penalty * total)
+
+    def penalty(self, setting: float) -> float:
+        """The inverse of ``setting``."""
+        return setting / self.setting(1.0) if self.family == LINEAR else self.setting(1.0) / setting
+
     @property
     def cells(self) -> int:
         return self.columns.size * len(self.targets)
@@ -96,12 +107,12 @@ class Path:
         problem = self.problem
         if not problem.l1_ratio:
             variance = np.einsum("ji,ji,i->j", problem.columns, problem.columns, self._data.weights)
-            return 100 * variance.max(initial=1.0) * STEP ** (2.0 * np.arange(8 * 6 + 1))
+            return 100 * variance.max(initial=1.0) * STEP ** (2.0 * np.arange(5 * 9 + 1))
         self._solve(np.array([1e100]), np.array([1e-9 * problem.spread]), _ALL)
         top = np.abs(self._state.pull * problem.factor).max()
         if top < 1e-7 * problem.spread:  # nothing is left to explain
             return np.array([problem.spread / problem.l1_ratio])
-        return top / problem.l1_ratio * STEP ** np.arange(12.0 * _DECADES + 1)
+        return top / problem.l1_ratio * STEP ** np.arange(10.0 * _DECADES + 1)
 
     def walk(self, penalties: np.ndarray, precision: float = ROUGH, enough: int = _ALL) -> np.ndarray:
         """Solve for each penalty, until ``enough`` coefficients are in. Returns (training, held-out) losses."""
@@ -119,7 +130,7 @@ class Path:
         """Solve exactly for one penalty, by way of those of the grid that lie before it."""
         between = grid[(grid < self.penalty) & (grid > penalty)][2::3]
         if len(between):
-            self.walk(between, 10 * ROUGH)
+            self.walk(between, 3 * ROUGH)
         self.walk(np.array([penalty]), EXACT)
 
     def _solve(self, penalties: np.ndarray, tolerances: np.ndarray, enough: int) -> np.ndarray:
@@ -135,16 +146,14 @@ class Path:
         return losses[:done]
 
     def _make_room(self) -> None:
-        old, size = self._state.hessian, int(self._state.counts[SIZE])
+        size = int(self._state.counts[SIZE])
         room = min(size * 3 // 2, len(self.problem.factor))
         require_memory(
             16.0 * room**2,
             f"A penalised model with {size:,} coefficients",
             "Put a filter with a k before this stage, or set a stronger penalty.",
         )
-        hessian = np.empty((room, room))
-        hessian[: len(old), : len(old)] = old
-        self._state = self._state._replace(hessian=hessian)
+        self._state = with_room(self._state, room)
 
 
 def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
@@ -156,8 +165,6 @@ def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
 def path_effort(n_rows: int, n_columns: int, n_classes: int) -> float:
     """Rough seconds for one path, as far as cross-validation usually follows it."""
     outputs = n_classes if n_classes > 2 else 1
-    active = min(n_columns, n_rows / 2) * outputs**0.7
-    per_row = 6e-9 * n_columns * outputs + (
-        4e-7 * outputs + 3e-10 * active**2 if n_classes else 6e-11 * active**2
-    )
-    return 1e-4 + n_rows * per_row
+    active = min(n_columns, n_rows / 2, 300) * outputs**0.7
+    newton = 4e-7 * outputs + 1e-10 * active**2 if n_classes else 1e-7 + 4e-11 * active**2
+    return 1e-4 + n_rows * (9e-9 * n_columns * outputs + newton)

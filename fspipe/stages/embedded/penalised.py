@@ -9,8 +9,9 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted
 from fspipe.core.params import Count, Fraction, Positive
-from fspipe.core.splits import Folds, make_splits
+from fspipe.core.splits import Folds, Split, make_splits
 from fspipe.core.table import Table
+from fspipe.core.ties import best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.path import ROUGH, Path, Problem, path_effort
@@ -19,6 +20,7 @@ from fspipe.stages.ranking import Ranking, RankingStage
 from fspipe.stages.selection import Selection
 
 _PATH_FEATURES = 50  # the recorded path follows this many features at most
+_NO_FOLDS = "There is too little data to cross-validate, so a fairly strong default penalty was used."
 # From a path's coefficients to those of the table's encoded columns.
 Restore = Callable[[np.ndarray], np.ndarray]
 
@@ -79,87 +81,75 @@ class PenalisedStage(RankingStage):
         path = Path(problem)
         grid, losses, how = self._tune(path, table, run)
         sizes = (np.abs(restore(path.coef)) ** self.norm).sum(axis=1)
-        scores = table.encoding.per_feature(sizes) ** (1 / self.norm)
-        facts = {_penalty_name(table): float(self._as_setting(path.penalty, problem)), "chosen_by": how}
-        ranking = Ranking(scores, facts=facts)
+        scores = priority = table.encoding.per_feature(sizes) ** (1 / self.norm)
         if problem.l1_ratio:  # features at 0 follow the others, the nearest to entering first
             pull = table.encoding.per_feature(path.pull, np.maximum) / (path.penalty * problem.l1_ratio)
-            ranking.priority = np.where(scores > 0, scores, pull - 2)
-        if 0 < problem.l1_ratio < 1:
-            facts["l1_ratio"] = problem.l1_ratio
+            priority = np.where(scores > 0, scores, pull - 2)
+        facts = {_penalty_name(table): problem.setting(path.penalty), "chosen_by": how}
+        facts |= {"l1_ratio": problem.l1_ratio} if 0 < problem.l1_ratio < 1 else {}
+        ranking = Ranking(
+            scores, priority=priority, facts=facts, notes=[_NO_FOLDS] if how == "default" else []
+        )
         if run.final:
-            ranking.tables = {"penalty_path": self._records(table, path, restore, grid, losses, ranking)}
+            ranking.tables = {"penalty_path": _records(table, path, restore, grid, losses, priority)}
         return ranking
 
     def _tune(self, path: Path, table: Table, run: Context) -> tuple[np.ndarray, np.ndarray | None, str]:
         """Move the path to its penalty. Returns the penalties worth showing, their losses, and the way."""
         grid = path.grid()
         if given := self.alpha or self.C:
-            path.settle(self._as_penalty(given, path.problem), grid)
+            path.settle(path.problem.penalty(given), grid)
             how = "given"
         elif count := self.count_to_reach(table):
             reach_count(path, grid, table.units.of_feature[table.encoding.feature], count)
             how = "count"
-        else:
-            losses = cross_validate(path.problem, grid, make_splits(table, self.folds, run.seed), run)
+        elif splits := self._splits(table, run):
+            losses = cross_validate(path.problem, grid, splits, run)
             path.settle(grid[choose(losses, self.rule)], grid)
             return grid[: len(losses)], losses, "cross-validation"
+        else:
+            path.settle(grid[len(grid) // 5], grid)
+            how = "default"
         return np.append(grid[grid > path.penalty], path.penalty), None, how
 
-    def _as_setting(self, penalty: Any, problem: Problem) -> Any:
-        """scikit-learn's C, or its alpha, which multiplies a mean loss in Lasso but a total in Ridge."""
-        total = problem.weights.sum()
-        if problem.family:
-            return 1 / (penalty * total)
-        return penalty if problem.l1_ratio else penalty * total
-
-    def _as_penalty(self, setting: float, problem: Problem) -> float:
-        unit = self._as_setting(1.0, problem)
-        return unit / setting if problem.family else setting / unit
+    def _splits(self, table: Table, run: Context) -> list[Split]:
+        try:
+            return make_splits(table, self.folds, run.seed)
+        except UserError:  # an outer fold may leave one row of a class, which must not end the study
+            return []
 
     def _problem(self, table: Table, X: np.ndarray, free: np.ndarray, l1_ratio: float) -> Problem:
         problem = Problem.of(X, table.y, table.weights, free, l1_ratio, self.multiclass == "ovr")
         problem.factor[-len(problem.targets) :] = self.penalise_intercept
         return problem
 
-    def _records(
-        self,
-        table: Table,
-        chosen: Path,
-        restore: Restore,
-        grid: np.ndarray,
-        losses: np.ndarray | None,
-        ranking: Ranking,
-    ) -> list[dict[str, Any]]:
-        """The path of the leading features. Of a feature's several coefficients, it shows the largest."""
-        priority = ranking.scores if ranking.priority is None else ranking.priority
-        shown = np.sort(np.argsort(-priority, kind="stable")[:_PATH_FEATURES])
-        columns, encoding = table.encoding.columns(shown), table.encoding.take(shown)
-        # The loss is half the squared error, or the log loss.
-        scores = (
-            [None] * len(grid) if losses is None else -losses.mean(axis=1) * (2 - bool(table.task.n_classes))
-        )
-        path, records = Path(chosen.problem), []
-        for penalty, score in zip(grid.tolist(), scores, strict=True):
-            path.walk(np.array([penalty]), ROUGH / 3)
-            is_chosen = bool(penalty == chosen.penalty)
-            coef = restore((chosen if is_chosen else path).coef)[columns]
-            high = encoding.per_feature(coef.max(axis=1), np.maximum)
-            low = encoding.per_feature(coef.min(axis=1), np.minimum)
-            setting, score = float(self._as_setting(penalty, path.problem)), score and float(score)
-            records += [
-                {
-                    "penalty": setting,
-                    "feature": name,
-                    "coefficient": value,
-                    "inner_score": score,
-                    "chosen": is_chosen,
-                }
-                for name, value in zip(
-                    table.names[shown], np.where(high >= -low, high, low).tolist(), strict=True
-                )
-            ]
-        return records
+
+def _records(
+    table: Table,
+    chosen: Path,
+    restore: Restore,
+    grid: np.ndarray,
+    losses: np.ndarray | None,
+    priority: np.ndarray,
+) -> list[dict[str, Any]]:
+    """The path of the leading features. Of a feature's several coefficients, it shows the largest."""
+    shown = np.sort(best_first(priority)[:_PATH_FEATURES])
+    columns, encoding = table.encoding.columns(shown), table.encoding.take(shown)
+    to_score = -1 if table.task.n_classes else -2  # the linear loss is half the squared error
+    path, records = Path(chosen.problem), []
+    for place, penalty in enumerate(grid.tolist()):
+        path.walk(grid[place : place + 1], ROUGH / 10)
+        shared = {
+            "penalty": path.problem.setting(penalty),
+            "inner_score": None if losses is None else to_score * float(losses[place].mean()),
+            "chosen": bool(penalty == chosen.penalty),
+        }
+        coef = restore((chosen if shared["chosen"] else path).coef)[columns]
+        high = encoding.per_feature(coef.max(axis=1), np.maximum)
+        low = encoding.per_feature(coef.min(axis=1), np.minimum)
+        for name, value in zip(table.names[shown], np.where(high >= -low, high, low).tolist(), strict=True):
+            records.append({"feature": name, "coefficient": value, **shared})
+    return records
 
 
 def _penalty_name(table: Table) -> str:
@@ -183,7 +173,8 @@ class Lasso(PenalisedStage):
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
-    >>> Lasso(k=3, task="regression").fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> Lasso(k=3).fit(X, y).get_feature_names_out().tolist()
     ['bmi', 'bp', 's5']
     """
 
@@ -216,10 +207,8 @@ class Lasso(PenalisedStage):
         zero = selection.scores == 0
         selection.reason = lambda j: f"its coefficient is 0 at {at}" if zero[j] else by_cut(j)
         if run.final and (idle := int(table.units.reduce(zero & selection.kept, np.logical_and).sum())):
-            selection.notes = [
-                *selection.notes,
-                f"The cut keeps {counted(idle, 'feature')} with no coefficient at {at}.",
-            ]
+            note = f"The cut keeps {counted(idle, 'feature')} with no coefficient at {at}."
+            selection.notes = [*selection.notes, note]
         return selection
 
 
@@ -272,6 +261,8 @@ class Ridge(PenalisedStage):
     norm = 2
     suits = "Ranking many small, roughly linear effects; correlated features share their credit."
     complexity = "rows x features x min(rows, features)"
+
+    rule: Rule = "best"  # a stronger penalty would buy no sparsity here
 
     def effort(self, table: Table, run: Context) -> float:
         rotation = 3e-10 * table.n_rows * table.n_features * min(table.n_rows, table.n_features)

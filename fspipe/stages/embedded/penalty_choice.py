@@ -14,17 +14,20 @@ from fspipe.kernels.penalty_path import LINEAR
 from fspipe.stages.embedded.path import EXACT, ROUGH, Path, Problem
 
 Rule = Literal["best", "one_se"]
-_PATIENCE = 6  # penalties past the best, which is a factor of about three
+_PATIENCE = 5  # penalties past the best, which is a factor of about three
 _NEGLIGIBLE = 1e-3
 _WORTH_THREADS = 10**5  # cells
+
+
+def threads_for(problem: Problem, run: Context) -> Context:
+    """The run, on one thread if the problem is too small to pay for more."""
+    return run if problem.cells > _WORTH_THREADS or run.n_jobs == 1 else replace(run, n_jobs=1)
 
 
 def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], run: Context) -> np.ndarray:
     """Held-out losses, penalties x folds, for as much of the grid as could hold the best penalty."""
     paths = [Path(problem, train, test) for train, test in splits]
-    run = run if problem.cells > _WORTH_THREADS or run.n_jobs == 1 else replace(run, n_jobs=1)
-    # Only a model that can interpolate is saturated by a small loss; a tall linear one may have little noise.
-    can_saturate = problem.family != LINEAR or len(problem.columns) >= len(problem.weights)
+    run = threads_for(problem, run)
     losses, done, end = np.empty((len(grid), len(paths), 2)), 0, _PATIENCE + 1
     with run.progress.task("penalties", None) as advance:
         while done < len(grid):
@@ -34,12 +37,18 @@ def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], 
             done += len(found[0])
             training, held = losses[:done].sum(axis=1).T
             best = int(held.argmin())
-            if can_saturate and training[-1] < _NEGLIGIBLE * training[0]:
+            if _is_saturated(problem, training[0], training[-1]):
                 break
             if done > _PATIENCE and _is_past_the_best(losses[:done, :, 1], held, best):
                 break
             end = max(done + 2, best + _PATIENCE + 1)
     return losses[:done, :, 1]
+
+
+def _is_saturated(problem: Problem, first: float, loss: float) -> bool:
+    # Only a model that can interpolate is saturated by a small loss; a tall linear one may have little noise.
+    can_interpolate = problem.family != LINEAR or len(problem.columns) >= len(problem.weights)
+    return can_interpolate and loss < _NEGLIGIBLE * first
 
 
 def _is_past_the_best(losses: np.ndarray, totals: np.ndarray, best: int) -> bool:
@@ -71,11 +80,12 @@ def count_units(path: Path, unit: np.ndarray) -> int:
 
 
 def pass_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int, precision: float = ROUGH) -> int:
-    """Walk to the first penalty that lets in ``count`` units or more, or to the last. Returns its place."""
-    done = 0
+    """Walk to the first penalty that lets in ``count`` units or more, or saturates. Returns its place."""
+    done, first = 0, 0.0
     while done < len(grid):
-        done += len(path.walk(grid[done:], precision, enough=count))
-        if count_units(path, unit) >= count:
+        training = path.walk(grid[done : done + 2 * _PATIENCE], precision, enough=count)[:, 0]
+        done, first = done + len(training), first or training[0]
+        if count_units(path, unit) >= count or _is_saturated(path.problem, first, training[-1]):
             break
     return done - 1
 
