@@ -140,18 +140,22 @@ def _digammas(n: int) -> np.ndarray:
     return digamma(np.arange(n + 1.0))
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _within(x: np.ndarray, at: int, radius: float, first: int, last: int) -> int:
-    """How many of ``x[first : last + 1]`` lie strictly within ``radius`` of ``x[at]``, itself included."""
-    centre, low, high = x[at], at, at
-    span = max(at - first, last - at)
-    while span:  # both ends are bisected at once, without a branch on the data
-        step = (span + 1) >> 1
-        down, up = max(low - step, first), min(high + step, last)
-        low = down if centre - x[np.uint64(down)] < radius else low
-        high = up if x[np.uint64(up)] - centre < radius else high
+@njit(cache=True, nogil=True)
+def _crowding(x: np.ndarray, n: int, centres: np.ndarray, radii: np.ndarray, psi: np.ndarray) -> float:
+    """The sum over n centres of digamma(how many of ``x[:n]`` lie strictly within the centre's radius)."""
+    low, high = np.zeros(n, dtype=np.uint64), np.zeros(n, dtype=np.uint64)
+    span = n
+    while span:  # all the bisections advance together, so that none waits for a load or a branch
+        half = np.uint64(span >> 1)
+        step = np.uint64(span) - half
+        for at in range(n):
+            low[at] += step * np.uint64(centres[at] - x[low[at] + half] >= radii[at])
+            high[at] += step * np.uint64(x[high[at] + half] - centres[at] < radii[at])
         span >>= 1
-    return high - low + 1
+    total = 0.0
+    for at in range(n):
+        total += psi[high[at] - low[at] if high[at] > low[at] else np.uint64(1)]
+    return total
 
 
 @njit(cache=True, nogil=True)
@@ -166,41 +170,40 @@ def _with_classes(
     psi: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    x, own, places = np.empty(len(y)), np.empty(len(y)), np.empty(len(y), dtype=np.intp)
+    x, own, radii = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
     for j in range(len(values)):
         counts, ends = np.zeros(n_classes, dtype=np.intp), np.zeros(n_classes, dtype=np.intp)
         for at in range(lengths[j]):
             counts[y[rows[j, at]]] += use[rows[j, at]]
-        for c in range(1, n_classes):
-            ends[c] = ends[c - 1] + counts[c - 1]
         n, total = 0, 0.0
+        for c in range(n_classes):
+            ends[c] = n
+            n += counts[c] if counts[c] > 1 else 0  # a class of one row has no neighbours
+        n = 0
         for at in range(lengths[j]):
             c = y[rows[j, at]]
-            if use[rows[j, at]] and counts[c] > 1:  # a class of one row has no neighbours
-                x[n], own[ends[c]], places[ends[c]] = values[j, at], values[j, at], n
+            if use[rows[j, at]] and counts[c] > 1:
+                x[n] = own[ends[c]] = values[j, at]
                 n, ends[c] = n + 1, ends[c] + 1
         for c in range(n_classes):
             if counts[c] > 1:
-                total += _class_terms(x, n, own, places, ends[c] - counts[c], ends[c] - 1, k, psi)
-        out[j] = psi[n] + total / n if n else 0.0
+                _line_radii(own, ends[c] - counts[c], ends[c], min(k, counts[c] - 1), radii)
+                total += counts[c] * (psi[min(k, counts[c] - 1)] - psi[counts[c]])
+        out[j] = psi[n] + (total - _crowding(x, n, own, radii, psi)) / n if n else 0.0
 
 
 @njit(cache=True, nogil=True)
-def _class_terms(
-    x: np.ndarray, n: int, own: np.ndarray, places: np.ndarray, first: int, last: int, k: int, psi: np.ndarray
-) -> float:
-    """The sum of Ross's terms over one class, whose values are ``own[first : last + 1]``."""
-    k = min(k, last - first)
-    total = (last - first + 1) * (psi[k] - psi[last - first + 1])
-    for at in range(first, last + 1):
-        # A point and its k nearest are adjacent, so the radius is that of the tightest such window.
-        radius = np.inf
-        for start in range(max(first, at - k), min(at, last - k) + 1):
-            radius = min(radius, max(own[at] - own[np.uint64(start)], own[np.uint64(start + k)] - own[at]))
-        low = places[at - k] if at - k >= first else 0
-        high = places[at + k] if at + k <= last else n - 1
-        total -= psi[_within(x, places[at], radius, low, high)]
-    return total
+def _line_radii(x: np.ndarray, start: int, stop: int, k: int, radii: np.ndarray) -> None:
+    """The distance from each of ``x[start:stop]`` to its k-th nearest among them.
+
+    A point and its k nearest are adjacent, so this is its reach in the tightest window of k + 1 points.
+    """
+    for at in range(start, stop):
+        radii[at] = np.inf
+    for offset in range(k + 1):
+        for first in range(np.uint64(start), np.uint64(stop - k)):
+            at = first + np.uint64(offset)
+            radii[at] = min(radii[at], max(x[at] - x[first], x[first + np.uint64(k)] - x[at]))
 
 
 @njit(cache=True, nogil=True)
@@ -215,7 +218,7 @@ def _with_amounts(
     psi: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    x, y, radii = np.empty(len(use)), np.empty(len(use)), np.empty(len(use))
+    x, y, x_by_y, radii = np.empty(len(use)), np.empty(len(use)), np.empty(len(use)), np.empty(len(use))
     place_of, places = np.empty(len(use), dtype=np.intp), np.empty(len(use), dtype=np.intp)
     for j in range(len(values)):
         for row in range(len(use)):
@@ -231,13 +234,10 @@ def _with_amounts(
         for at in range(len(use)):
             if place_of[y_rows[at]] >= 0:
                 y[n], places[n] = y_values[at], place_of[y_rows[at]]
+                x_by_y[n] = x[places[n]]
                 n += 1
         _plane_radii(x, y, places, n, min(k, n - 1), radii)
-        total = 0.0
-        for at in range(n):
-            total += (
-                psi[_within(x, places[at], radii[at], 0, n - 1)] + psi[_within(y, at, radii[at], 0, n - 1)]
-            )
+        total = _crowding(x, n, x_by_y, radii, psi) + _crowding(y, n, y, radii, psi)
         out[j] = psi[n] + psi[min(k, n - 1)] - total / n
 
 
