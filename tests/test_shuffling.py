@@ -1,0 +1,81 @@
+"""Every engine of the Shuffler predicts what the model predicts for a table shuffled by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesRegressor
+
+from fspipe.core import table as tables
+from fspipe.core.ingest import make_table
+from fspipe.core.models import resolve_model
+from fspipe.scorers import shuffling
+from fspipe.scorers.fitted import fit_model
+from fspipe.scorers.shuffling import Shuffler
+
+
+def mixed(classes, n=160):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["a", "b", "d"]).assign(c=rng.choice(list("xyz"), n))
+    y = X.a + X.b * X.d + (X.c == "x") + rng.normal(size=n) / 2
+    X.loc[rng.random(n) < 0.15, "b"] = np.nan
+    return X, pd.qcut(y, classes, labels=False) if classes else y
+
+
+def compare(spec, table):
+    train, test = table.take_rows(np.arange(110)), table.take_rows(np.arange(110, 160))
+    model = resolve_model(spec, table.task, 0)
+    predictor = fit_model(model, train)
+    shuffler = Shuffler(model, predictor, train, test)
+    orders = np.random.default_rng(1).permuted(np.tile(np.arange(50), (3, 1)), axis=1)
+    for features in ([0], [1], [2], [0, 2, 3]):
+        found = shuffler.predict(np.array(features), orders).given
+        assert found.keys() == shuffler.baseline.given.keys()
+        for repeat, order in enumerate(orders):
+            store = table.store.toarray() if sparse.issparse(table.store) else table.store.copy()
+            store[110:, table.features[features]] = store[110 + order][:, table.features[features]]
+            by_hand = test.changed(store=sparse.csc_array(store) if sparse.issparse(table.store) else store)
+            for key, expected in predictor.predict(model.inputs(by_hand, train)).given.items():
+                np.testing.assert_allclose(found[key][repeat], expected[0], atol=1e-10)
+    return shuffler
+
+
+@pytest.mark.parametrize(
+    ("spec", "classes", "engine"),
+    [
+        ({"name": "random_forest", "n_estimators": 8}, 2, "trees"),
+        ({"name": "random_forest", "n_estimators": 8, "max_leaf_nodes": 9}, 3, "trees"),
+        (ExtraTreesRegressor(8), 0, "trees"),
+        ("tree", 0, "trees"),
+        ("ridge", 0, "linear"),
+        ("ridge", 3, "linear"),
+        ("naive_bayes", 2, "predict"),
+        ("logistic", 2, "linear"),
+        ("logistic", 3, "linear"),
+        ("knn", 3, "predict"),
+        ("svm", 3, "predict"),
+        ({"name": "boosting", "max_iter": 4}, 2, "predict"),
+    ],
+)
+def test_agrees_with_shuffling_by_hand(spec, classes, engine):
+    assert compare(spec, make_table(*mixed(classes))).engine == engine
+
+
+def test_repeats_may_be_split_over_several_calls(monkeypatch):
+    monkeypatch.setattr(shuffling, "_CALL_CELLS", 700)
+    compare("knn", make_table(*mixed(2)))
+
+
+def test_sparse_input_stays_sparse(monkeypatch):
+    monkeypatch.setattr(tables, "DENSE_CELLS", 10)
+    X = sparse.random(160, 5, density=0.4, random_state=0)
+    assert compare("svm", make_table(X, X @ np.arange(5.0))).engine == "predict"
+
+
+def test_rows_in_one_leaf_tie_exactly():
+    table = make_table(*mixed(2))
+    model = resolve_model({"name": "tree", "max_depth": 3, "min_samples_leaf": 7}, table.task, 0)
+    predictor = fit_model(model, table)
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(160), (20, 1)), axis=1)
+    proba = Shuffler(model, predictor, table, table).predict(np.array([0]), orders).proba
+    assert len(np.unique(proba[..., 1])) <= predictor.estimator.get_n_leaves()
