@@ -49,9 +49,15 @@ def filter_anova_wide() -> Contest:
     return f_test(*dense(WIDE))
 
 
-@case("F test, sparse 20,000 x 50,000", must=1, goal=2)
+@case("F test, sparse rows (CSR), 20,000 x 50,000", must=1, goal=2)
 def filter_anova_sparse() -> Contest:
     return f_test(*words())
+
+
+@case("F test, sparse columns (CSC), 20,000 x 50,000", must=1, goal=2)
+def filter_anova_sparse_columns() -> Contest:
+    X, y = words()
+    return f_test(X.tocsc(), y)
 
 
 @case("F test of amounts, 100,000 x 200", must=1, goal=2)

@@ -10,7 +10,7 @@ from fspipe.core.table import Table
 from fspipe.kernels.association import Target, associate
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
-from fspipe.stages.filters.summaries import profile, row_weights, strips, varies
+from fspipe.stages.filters.summaries import profile, row_weights, stored_cells, strips, varies
 from fspipe.stages.ranking import PValueStage, Ranking
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding
@@ -44,12 +44,16 @@ class Association(NamedTuple):
         return np.maximum(self.most * (n - 1) - self.df, 0.0)
 
 
-def measure(table: Table) -> Association:
-    """Each feature's association with the target. Free text has none."""
+def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Association:
+    """Each feature's association with the target. Free text has none.
+
+    ``against`` replaces the target by other values without gaps, and their number of levels: 0 for amounts.
+    """
+    y, n_classes = against or (table.y, table.task.n_classes)
     columns, coded, w = profile(table), table.schema.categorical, row_weights(table)
     if coded.any():
         columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
-    lines, target = np.array(columns), Target.of(table.y, table.task.n_classes, w)
+    lines, target = np.array(columns), Target.of(y, n_classes, w)
     found = [associate(strip, lines[:, part], coded[part], target) for part, strip in strips(table)]
     return Association(*np.concatenate(found, axis=1))
 
@@ -146,7 +150,7 @@ class AssociationStage(PValueStage):
     def effort(self, table: Table, run: Context) -> float:
         cells = table.n_rows * table.n_features
         if dependence.is_plain(table) or (self.given_cut() or self.default_cut).max_p is None:
-            return 1e-4 + 4e-9 * cells
+            return 1e-4 + 4e-9 * stored_cells(table)
         return 1e-3 + 3e-8 * cells * max(table.task.n_classes - 1, 1) + 3e-4 * table.schema.categorical.sum()
 
 

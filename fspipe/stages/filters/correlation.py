@@ -7,7 +7,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.params import Fraction
 from fspipe.core.table import Table
-from fspipe.core.target import MAX_CLASSES, Task
+from fspipe.core.target import MAX_CLASSES
 from fspipe.core.ties import TIE
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
@@ -90,14 +90,13 @@ class Correlation(Stage):
         return faults
 
     def effort(self, table: Table, run: Context) -> float:
-        return pairs_effort(table)
+        return pairs_effort(table, table.n_features)
 
 
 def _cramers_v(table: Table, feature: int, others: np.ndarray) -> np.ndarray:
     codes = table.column(feature)
     rows = np.flatnonzero(~np.isnan(codes))
-    levels = Task("classification", tuple(table.schema.levels[feature][: int(codes[rows].max()) + 1]))
-    against = table.select(others).take_rows(rows).changed(y=codes[rows].astype(np.intp), task=levels)
-    found = measure(against)
+    shared, levels = table.select(others).take_rows(rows), codes[rows].astype(np.intp)
+    found = measure(shared, (levels, levels.max() + 1))
     v = np.sqrt(found.strength / np.maximum(np.maximum(found.feature_df, found.target_df), 1.0))
-    return v * (profile(against).n_seen >= min(SHARED_ROWS, table.n_rows / 2))
+    return v * (profile(shared).n_seen >= min(SHARED_ROWS, table.n_rows / 2))

@@ -151,7 +151,7 @@ def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> Variance:
             squares / squares.sum(axis=1, keepdims=True),
         )
         residual = products - share * products.sum(axis=1, keepdims=True)
-        found = np.maximum((residual**2 / np.maximum(1 - share, 1e-6)).sum(axis=1), shuffled)
+        found = np.maximum(((residual / np.maximum(1 - share, 1e-6)) ** 2).sum(axis=1), shuffled)
         # Satterthwaite's rule: only the excess is uncertain, and it rests on the groups that carry the sum.
         carriers = shuffled**2 / np.maximum((terms**2).sum(axis=1), _NOTHING**2)
         return found, np.maximum(carriers - 1, 1.0) / np.maximum(1 - shuffled / found, 1e-6) ** 2

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fspipe.core.context import Context
 from fspipe.core.table import Table
@@ -45,14 +46,10 @@ def copies(table: Table, gone: Faults) -> Faults:
     if not suspect.any():
         return {}
     order, faults = precedence(table), {}
-    originals: dict[int, list[int]] = {}
+    originals: dict[tuple[int, bytes], int] = {}
     for j in order[suspect[order]].tolist():
-        earlier = originals.setdefault(same[j], [])
-        equal = (k for k in earlier if np.array_equal(_canonical(table, j), _canonical(table, k), True))
-        partner = next(equal, None)
-        if partner is None:
-            earlier.append(j)
-        else:
+        partner = originals.setdefault((same[j], _content(table, j)), j)
+        if partner != j:
             aside = ", the names of its levels aside" if coded[j] else ""
             faults[j] = f"identical to '{table.names[partner]}' in all {table.n_rows:,} rows{aside}"
     return faults
@@ -62,3 +59,14 @@ def _canonical(table: Table, feature: int) -> np.ndarray:
     """Numbers as they are, and levels numbered in order of appearance."""
     values = table.column(feature)
     return pd.factorize(values)[0].astype(float) if table.schema.categorical[feature] else values
+
+
+def _content(table: Table, feature: int) -> bytes:
+    """Where a feature is not 0, and what it holds there."""
+    if sparse.issparse(table.store):
+        data, rows, starts = next(strips(table))[1]
+        values, rows = (v[starts[feature] : starts[feature + 1]] for v in (data, rows))
+    else:
+        values, rows = _canonical(table, feature), np.arange(table.n_rows)
+    filled = values != 0
+    return rows[filled].tobytes() + np.fmin(values[filled], np.inf).tobytes()  # NaN has many bit patterns

@@ -56,8 +56,9 @@ def closest(
     return partner, best
 
 
-def pairs_effort(table: Table) -> float:
-    return 3e-4 + table.n_features * (2e-8 * table.n_rows + table.n_features * (3e-11 * table.n_rows + 5e-9))
+def pairs_effort(table: Table, partners: int) -> float:
+    """Rough seconds to correlate every feature with this many others."""
+    return 1e-4 + table.n_features * (4e-9 * table.n_rows + partners * (1.5e-11 * table.n_rows + 2e-9))
 
 
 def _read(table: Table, features: np.ndarray, rows: slice = slice(None)) -> Any:

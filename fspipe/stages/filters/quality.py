@@ -11,7 +11,7 @@ from fspipe.stages.filters.cardinality import identifiers
 from fspipe.stages.filters.duplicates import copies
 from fspipe.stages.filters.faults import Faults, without
 from fspipe.stages.filters.missing import gappy
-from fspipe.stages.filters.summaries import profile
+from fspipe.stages.filters.summaries import profile, stored_cells
 from fspipe.stages.selection import Selection
 
 
@@ -53,7 +53,7 @@ class Quality(Stage):
         return without(faults | copies(table, faults), table)
 
     def effort(self, table: Table, run: Context) -> float:
-        return 2e-4 + 5e-9 * table.n_rows * table.n_features + 5e-5 * table.schema.categorical.sum()
+        return 2e-4 + 5e-9 * stored_cells(table) + 5e-5 * table.schema.categorical.sum()
 
 
 def _constants(table: Table) -> Faults:

@@ -1,5 +1,6 @@
 """What filters learn about columns without the target, computed once for a table."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -78,6 +79,11 @@ def _ranks(table: Table) -> Any:
     return out
 
 
+def stored_cells(table: Table) -> float:
+    """About how many values a pass over ``strips`` reads."""
+    return table.n_rows * table.n_features * table.store.size / math.prod(table.store.shape)
+
+
 def ranking_effort(table: Table) -> float:
     """Rough seconds for ``ranked``."""
-    return 1e-4 + 3e-9 * table.n_rows * np.log2(table.n_rows + 1) * table.n_features
+    return 1e-4 + 3e-9 * np.log2(table.n_rows + 1) * stored_cells(table)

@@ -7,7 +7,7 @@ from fspipe.core.params import Fraction
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.filters.summaries import profile, row_weights
+from fspipe.stages.filters.summaries import profile, row_weights, stored_cells
 from fspipe.stages.ranking import RankingStage
 from fspipe.stages.selection import Selection
 
@@ -64,7 +64,8 @@ class Variance(RankingStage):
         return selection
 
     def effort(self, table: Table, run: Context) -> float:
-        return 1e-4 + (3e-9 if self.max_share is None else 5e-8) * table.n_rows * table.n_features
+        sorting = 0.0 if self.max_share is None else 5e-8 * table.n_rows * table.n_features
+        return 1e-4 + 3e-9 * stored_cells(table) + sorting
 
 
 def value_shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from fspipe.core.ties import TIE, at_least
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import without
-from fspipe.stages.filters.pairs import closest, comparable, correlations, pairs_effort, tiles
+from fspipe.stages.filters.pairs import TILE, closest, comparable, correlations, pairs_effort, tiles
 from fspipe.stages.selection import Selection
 
 _EXACT = 1e10  # a greater inflation is an exact combination, up to rounding
@@ -65,7 +65,8 @@ class Vif(Stage):
         return selection
 
     def effort(self, table: Table, run: Context) -> float:
-        return 2 * pairs_effort(table) + 5e-10 * min(table.n_rows, table.n_features) ** 3
+        most = min(table.n_rows, table.n_features)
+        return 2 * pairs_effort(table, max(most, min(table.n_features, TILE))) + 3e-10 * most**3
 
 
 def _admit(
