@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -12,7 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
-from fspipe.kernels.ranking_metrics import auc, confusion
+from fspipe.kernels.ranking_metrics import auc, confusion, squared_errors
 
 # (true values, predictions, row weights, task) -> one score a model; NaN where it is undefined
 Formula = Callable[[np.ndarray, Predictions, np.ndarray, Task], np.ndarray]
@@ -39,13 +40,38 @@ class Metric:
         self, y: np.ndarray, predicted: Predictions, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """One score for each model of the batch; NaN where the metric is undefined for these rows."""
+        if self.name in _FOLD_FORMULAS:
+            return self.on_folds(y, weights, np.array([0, len(y)]))(predicted)[:, 0]
         if self.name not in _FORMULAS:
             return _through_scikit_learn(self.name, y, predicted, weights, self.task)
         return _FORMULAS[self.name](y, predicted, np.ones(len(y)) if weights is None else weights, self.task)
 
+    def on_folds(
+        self, y: np.ndarray, weights: np.ndarray | None, edges: np.ndarray
+    ) -> Callable[[Predictions], np.ndarray]:
+        """A function from predictions to scores, models x folds. Fold f is rows ``edges[f]:edges[f + 1]``."""
+        if self.name in _FOLD_FORMULAS:
+            return partial(_FOLD_FORMULAS[self.name], _Truth(y, weights, edges, self.task))
+        folds = [slice(*ends) for ends in pairwise(edges.tolist())]
+
+        def score(predicted: Predictions) -> np.ndarray:
+            out = np.empty((len(predicted), len(folds)))
+            for f, rows in enumerate(folds):
+                part = Predictions(**{name: array[:, rows] for name, array in predicted.given.items()})
+                out[:, f] = self(y[rows], part, None if weights is None else weights[rows])
+            return out
+
+        return score
+
     @property
     def needs_probabilities(self) -> bool:
         return any(word in self.name for word in ("log_loss", "brier", "roc_auc_ov"))
+
+    @property
+    def needs_only_values(self) -> bool:
+        """Whether the predicted classes or amounts are enough."""
+        ranks = any(word in self.name for word in ("roc_auc", "average_precision", "top_k"))
+        return not (ranks or self.needs_probabilities)
 
 
 @cache
@@ -76,15 +102,67 @@ def usual_metrics(task: Task) -> list[str]:
     return ["balanced_accuracy", "accuracy", "f1_macro", "roc_auc_ovr", "neg_log_loss"]
 
 
-def _squared_error(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    return np.square(predicted.values - y) @ w / w.sum()
+class _Truth:
+    """The true values of several folds laid end to end, for the metrics that are means over rows."""
+
+    def __init__(self, y: np.ndarray, weights: np.ndarray | None, edges: np.ndarray, task: Task) -> None:
+        self.y, self.edges, self.task = y, edges, task
+        self.w = np.ones(len(y)) if weights is None else np.array(weights, dtype=float)
+        self.totals = self.sums(self.w)
+
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(rows, self.edges[:-1], axis=-1)
+
+    def means(self, rows: np.ndarray) -> np.ndarray:
+        return self.sums(rows * self.w) / self.totals
+
+    def per_row(self, folds: np.ndarray) -> np.ndarray:
+        return folds.repeat(self.edges[1:] - self.edges[:-1])
+
+    @cached_property
+    def amounts(self) -> np.ndarray:
+        return np.array(self.y, dtype=float)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        shifted = self.y - self.per_row(self.y[self.edges[:-1]])  # so that a constant gets exactly 0
+        return self.means(np.square(shifted - self.per_row(self.means(shifted))))
+
+    @cached_property
+    def balanced(self) -> np.ndarray:
+        """Row weights under which each fold's classes count alike, and sum to 1."""
+        n_folds, width = len(self.totals), self.task.n_classes
+        cell = self.per_row(np.arange(n_folds) * width) + self.y
+        sizes = np.bincount(cell, self.w, n_folds * width)
+        return self.w / (sizes[cell] * self.per_row((sizes.reshape(n_folds, width) > 0).sum(axis=1)))
 
 
-def _r2(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    error = _squared_error(y, predicted, w, task)
-    if y.min() == y.max():
-        return (error == 0).astype(float)  # as scikit-learn scores a constant target
-    return 1 - error / (np.square(y - y @ w / w.sum()) @ w / w.sum())
+def _squared_error(truth: _Truth, predicted: Predictions) -> np.ndarray:
+    values = np.require(predicted.values, float, "CW")
+    return squared_errors(values, truth.amounts, truth.w, truth.edges) / truth.totals
+
+
+def _r2(truth: _Truth, predicted: Predictions) -> np.ndarray:
+    error, varies = _squared_error(truth, predicted), truth.variances > 0
+    if varies.all():
+        return 1 - error / truth.variances
+    return np.where(
+        varies, 1 - _ratio(error, truth.variances), error == 0
+    )  # as scikit-learn scores a constant
+
+
+def _neg_log_loss(truth: _Truth, predicted: Predictions) -> np.ndarray:
+    eps = np.finfo(float).eps
+    if predicted.given.keys() == {"margin"}:
+        right = 1 / (1 + np.exp(np.minimum(predicted.margin * (1.0 - 2.0 * truth.y), 700.0)))
+    else:
+        right = predicted.proba[:, np.arange(len(truth.y)), truth.y]
+    return truth.means(np.log(right.clip(eps, 1 - eps)))
+
+
+def _neg_brier(truth: _Truth, predicted: Predictions) -> np.ndarray:
+    errors = np.square(predicted.proba - np.eye(truth.task.n_classes)[truth.y]).sum(axis=2)
+    return -truth.means(errors) / (2 if truth.task.n_classes == 2 else 1)
 
 
 def _roc_auc(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
@@ -106,27 +184,8 @@ def _average_precision(y: np.ndarray, predicted: Predictions, w: np.ndarray, tas
     return _ratio((hits * np.take_along_axis(precision, end, axis=1)).sum(axis=1), hits.sum(axis=1))
 
 
-def _neg_log_loss(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    eps = np.finfo(float).eps
-    return np.log(predicted.proba[:, np.arange(len(y)), y].clip(eps, 1 - eps)) @ w / w.sum()
-
-
-def _neg_brier(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    errors = np.square(predicted.proba - np.eye(task.n_classes)[y]).sum(axis=2)
-    return -(errors @ w) / w.sum() / (2 if task.n_classes == 2 else 1)
-
-
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def _accuracy(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    return (predicted.values == y) @ w / w.sum()
-
-
-def _balanced_accuracy(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
-    actual = np.bincount(y, w)
-    return (predicted.values == y) @ (w / actual[y]) / np.count_nonzero(actual)
 
 
 def _matthews(y: np.ndarray, predicted: Predictions, w: np.ndarray, task: Task) -> np.ndarray:
@@ -145,18 +204,20 @@ def _per_class(
     return scores @ actual / actual.sum() if average else scores[:, task.positive]
 
 
-_FORMULAS: dict[str, Formula] = {
+_FOLD_FORMULAS: dict[str, Callable[[_Truth, Predictions], np.ndarray]] = {
     "r2": _r2,
     "neg_mean_squared_error": lambda *args: -_squared_error(*args),
     "neg_root_mean_squared_error": lambda *args: -np.sqrt(_squared_error(*args)),
-    "neg_mean_absolute_error": lambda y, predicted, w, _: -np.abs(predicted.values - y) @ w / w.sum(),
+    "neg_mean_absolute_error": lambda truth, predicted: -truth.means(np.abs(predicted.values - truth.y)),
+    "neg_log_loss": _neg_log_loss,
+    "neg_brier_score": _neg_brier,
+    "accuracy": lambda truth, predicted: truth.means(predicted.values == truth.y),
+    "balanced_accuracy": lambda truth, predicted: truth.sums((predicted.values == truth.y) * truth.balanced),
+}
+_FORMULAS: dict[str, Formula] = {
     "roc_auc": _roc_auc,
     "roc_auc_ovr": _roc_auc_ovr,
     "average_precision": _average_precision,
-    "neg_log_loss": _neg_log_loss,
-    "neg_brier_score": _neg_brier,
-    "accuracy": _accuracy,
-    "balanced_accuracy": _balanced_accuracy,
     "matthews_corrcoef": _matthews,
     **{
         what + average: partial(_per_class, what, average)

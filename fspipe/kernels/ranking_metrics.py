@@ -1,4 +1,4 @@
-"""Counts behind classification metrics, for a batch of models."""
+"""Counts and sums behind the metrics, for a batch of models."""
 
 import numpy as np
 from numba import njit
@@ -39,3 +39,16 @@ def confusion(
     right = np.bincount(cells, ((called == y) * weights).ravel(), m * n_classes)
     total = np.bincount(cells, np.tile(weights, m), m * n_classes)
     return right.reshape(m, -1), total.reshape(m, -1), np.bincount(y, weights, n_classes)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def squared_errors(values: np.ndarray, y: np.ndarray, w: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Weighted sums of squared errors, models x folds. Fold f's rows start at ``edges[f]``."""
+    out = np.empty((len(values), len(edges) - 1))
+    for m in range(len(values)):
+        for f in range(len(edges) - 1):
+            total = 0.0
+            for i in range(np.uint64(edges[f]), np.uint64(edges[f + 1])):
+                total += w[i] * (values[m, i] - y[i]) * (values[m, i] - y[i])
+            out[m, f] = total
+    return out

@@ -1,7 +1,6 @@
 """What every scorer offers."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +16,7 @@ Subset = tuple[int, ...]  # ascending numbers of ``table.units``; the features i
 class Scorer:
     """Prepared once for a table and its folds, then asked for batches of subsets."""
 
-    name: ClassVar[str]
+    name: str  # the engine
     why: str = ""  # why no fast scorer was used, if none was
 
     def __init__(

@@ -1,27 +1,82 @@
 """The scorer for any estimator: fit it again for each subset and fold."""
 
-from collections.abc import Sequence
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed, parallel_config
+from sklearn import config_context
 
+from fspipe.core.metrics import Metric
+from fspipe.core.models import Model
+from fspipe.core.splits import Split
 from fspipe.scorers.base import Scorer, Subset
-from fspipe.scorers.fitted import fit_estimator
+from fspipe.scorers.predictor import fit_estimator
+
+_START_SECONDS = 3.0  # processes are started once this much work is done or in sight
+_BATCH_SECONDS = 0.1  # and then used for batches longer than this
 
 
 class RefitScorer(Scorer):
+    """Many estimators hold the GIL, so long work goes to processes. The clock picks where, never what."""
+
     name = "refit"
+    _spent = 0.0
+    _portable = True  # whether other processes can load the estimator
 
     def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:
-        return np.array(self.run.map(self._score_one, subsets)).reshape(len(subsets), len(self.splits))
+        scores: list[float] = []
+        total = len(subsets) * len(self.splits)
+        for job in self._jobs(subsets):
+            started = time.perf_counter()
+            scores.append(_score_fold(*job))
+            seconds = time.perf_counter() - started
+            self._spent, left = self._spent + seconds, seconds * (total - len(scores))
+            # The first fit includes imports, and the empty subset's is no guide.
+            if (
+                len(scores) > 1
+                and self.run.n_jobs > 1
+                and left > max(_BATCH_SECONDS, _START_SECONDS - self._spent)
+            ):
+                scores += self._in_parallel(subsets, len(scores))
+                self._spent += left
+                break
+        return np.array(scores).reshape(len(subsets), len(self.splits))
 
-    def _score_one(self, subset: Subset) -> list[float]:
-        table = self.table.select(self.table.units.mask(subset))
-        X, y, w = self.model.inputs(table, table), table.y, table.weights
-        rows = getattr(X, "iloc", X)
-        scores = []
-        for train, test in self.splits:
-            fitted = fit_estimator(
-                self.model, rows[train], y[train], None if w is None else w[train], table.task
-            )
-            scores.append(self.metric(y[test], fitted.predict(rows[test]), None if w is None else w[test])[0])
-        return scores
+    def _jobs(self, subsets: Sequence[Subset], first: int = 0) -> Iterator[tuple[Any, ...]]:
+        table, model = self.table, self.model
+        if not (model.takes_frame(table) or table.is_sparse):
+            table.matrix(model.form)  # the subsets' views then take their columns from it
+        skipped, fold = divmod(first, len(self.splits))
+        for subset in subsets[skipped:]:
+            view = table.select(table.units.mask(subset))
+            X = model.inputs(view, view) if view.n_features else np.empty((table.n_rows, 0))
+            for split in self.splits[fold:]:
+                yield model, self.metric, X, table.y, table.weights, split
+            fold = 0
+
+    def _in_parallel(self, subsets: Sequence[Subset], first: int) -> list[float]:
+        jobs = (delayed(_score_fold)(*job) for job in self._jobs(subsets, first))
+        if not self._portable:
+            return Parallel(self.run.n_jobs, backend="threading")(jobs)
+        try:
+            with parallel_config("loky", inner_max_num_threads=1):
+                return Parallel(self.run.n_jobs, max_nbytes=None)(jobs)
+        except (pickle.PicklingError, BrokenExecutor):
+            self._portable = False
+            return self._in_parallel(subsets, first)
+
+
+def _score_fold(
+    model: Model, metric: Metric, X: Any, y: np.ndarray, w: np.ndarray | None, split: Split
+) -> float:
+    rows, (train, test) = getattr(X, "iloc", X), split
+    # A model's own parameters were checked when it was built, but not those of estimators inside it.
+    with config_context(skip_parameter_validation=not any("__" in name for name in model.params)):
+        fitted = fit_estimator(
+            model, rows[train], y[train], None if w is None else w[train], metric.task, metric
+        )
+        return metric(y[test], fitted.predict(rows[test]), None if w is None else w[test])[0]

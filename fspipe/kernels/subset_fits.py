@@ -1,0 +1,236 @@
+"""Least squares, linear predictions and Gaussian likelihoods for many subsets of columns and many folds.
+
+``X`` has a line a column. A fold is a line of row weights ``W``, zero outside its training rows. Subset s is
+``columns[starts[s]:starts[s + 1]]``. Test rows lie fold after fold, with fold f's from ``edges[f]``.
+"""
+
+import numpy as np
+from numba import njit
+
+_SUMS = {"reassoc", "contract"}
+DEPENDENT = 1e-12  # a column with less than this share of its scatter left depends on the columns before it
+
+
+@njit(cache=True, nogil=True)
+def shared_prefixes(columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """How many leading columns each subset has in common with the one before it."""
+    shared = np.zeros(len(starts) - 1, dtype=np.int64)
+    for s in range(1, len(shared)):
+        most, count = min(starts[s + 1] - starts[s], starts[s] - starts[s - 1]), 0
+        while count < most and columns[starts[s] + count] == columns[starts[s - 1] + count]:
+            count += 1
+        shared[s] = count
+    return shared
+
+
+@njit(cache=True, nogil=True, fastmath=_SUMS)
+def fold_moments(X: np.ndarray, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and sums of squared deviations, folds x columns. A constant's are exact."""
+    means, scatters = np.zeros((len(W), len(X))), np.zeros((len(W), len(X)))
+    for f in range(len(W)):
+        total, member = 0.0, 0
+        for i in range(W.shape[1]):
+            total += W[f, i]
+            member = i if W[f, i] > 0 else member
+        for j in range(len(X) if total > 0 else 0):
+            origin, shift, scatter = X[j, member], 0.0, 0.0
+            for i in range(W.shape[1]):
+                shift += W[f, i] * (X[j, i] - origin)
+            mean = origin + shift / total
+            for i in range(W.shape[1]):
+                scatter += W[f, i] * (X[j, i] - mean) * (X[j, i] - mean)
+            means[f, j], scatters[f, j] = mean, scatter
+    return means, scatters
+
+
+@njit(cache=True, nogil=True, fastmath=_SUMS, error_model="numpy")
+def solve_subsets(
+    X: np.ndarray,
+    W: np.ndarray,
+    means: np.ndarray,
+    scales: np.ndarray,
+    between: np.ndarray,
+    rhs: np.ndarray,
+    known: np.ndarray,
+    alpha: float,
+    doubt: float,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    shared: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve ``(G + alpha I) b = rhs`` for each subset and fold, with the least norm where G is singular.
+
+    G is the centred Gram matrix less ``between @ between.T``, and the norm is that of ``b / scales``. A column
+    of scale 0 gets 0. ``known`` remembers entries of G, unless it is empty. The Cholesky rows of a subset's
+    first ``shared`` columns are reused.
+
+    Returns the solutions, folds x outputs x columns, and which subsets x folds are in doubt: a pivot was
+    neither negligible nor above ``doubt`` times the trace (with ``alpha``, its own diagonal entry), or the
+    equations have no solution.
+    """
+    most = 0
+    for s in range(len(shared)):
+        most = max(most, starts[s + 1] - starts[s])
+    out = np.zeros((len(W), rhs.shape[1], len(columns)))
+    unsure = np.zeros((len(shared), len(W)), dtype=np.bool_)
+    L, null, z = np.zeros((most, most)), np.zeros((most, most)), np.zeros((rhs.shape[1], most))
+    inverse, diagonal, b = np.zeros(most), np.zeros(most), np.zeros(most)
+    stray = np.zeros(most, dtype=np.bool_)
+    for f in range(len(W)):
+        for s in range(len(shared)):
+            own = columns[starts[s] : starts[s + 1]]
+            for i in range(shared[s], len(own)):
+                for j in range(i + 1):
+                    entry = _gram(X, W, means, between, known, f, max(own[i], own[j]), min(own[i], own[j]))
+                    entry *= scales[f, own[i]] * scales[f, own[j]]
+                    L[i, j] = (entry - _dot(L, i, L, j, j)) * inverse[j] if j < i else entry + alpha
+                diagonal[i] = L[i, i]
+                pivot = diagonal[i] - _dot(L, i, L, i, i)
+                inverse[i] = 1 / np.sqrt(pivot) if pivot > DEPENDENT * diagonal[i] else 0.0
+                stray[i] = False
+                for o in range(len(z)):
+                    left = rhs[f, o, own[i]] * scales[f, own[i]] - _dot(L, i, z, o, i)
+                    z[o, i] = left * inverse[i]
+                    if inverse[i] == 0 and left**2 > DEPENDENT * diagonal[i] * _dot(z, o, z, o, i):
+                        stray[i] = True
+            n_null, trace = 0, 0.0
+            for i in range(len(own)):
+                trace += diagonal[i]
+            for i in range(len(own)):
+                if stray[i] or inverse[i] ** 2 * doubt * (diagonal[i] if alpha > 0 else trace) > 1:
+                    unsure[s, f] = True
+                if inverse[i] == 0 and diagonal[i] > 0:
+                    _add_null_vector(L, inverse, i, len(own), null, n_null)
+                    n_null += 1
+            for o in range(len(z)):
+                for i in range(len(own)):
+                    b[i] = z[o, i]
+                _back_substitute(L, inverse, b, len(own))
+                _project_out(b, null, n_null, len(own))
+                for i in range(len(own)):
+                    out[f, o, starts[s] + i] = b[i] * scales[f, own[i]]
+    return out, unsure
+
+
+@njit(inline="always")
+def _gram(
+    X: np.ndarray,
+    W: np.ndarray,
+    means: np.ndarray,
+    between: np.ndarray,
+    known: np.ndarray,
+    f: int,
+    a: int,
+    b: int,
+) -> float:
+    entry = known[f, a, b] if known.size else 0.0
+    if entry == 0:
+        mean_a, mean_b = means[f, a], means[f, b]
+        for i in range(W.shape[1]):
+            entry += W[f, i] * (X[a, i] - mean_a) * (X[b, i] - mean_b)
+        for c in range(between.shape[1]):
+            entry -= between[f, c, a] * between[f, c, b]
+        if known.size:
+            known[f, a, b] = entry
+    return entry
+
+
+@njit(fastmath=_SUMS)
+def _dot(A: np.ndarray, a: int, B: np.ndarray, b: int, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += A[a, i] * B[b, i]
+    return total
+
+
+@njit(fastmath=_SUMS)
+def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: int) -> None:
+    for i in range(size - 1, -1, -1):
+        b[i] = value = b[i] * inverse[i]
+        for j in range(i):
+            b[j] -= value * L[i, j]
+
+
+@njit(fastmath=_SUMS)
+def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> None:
+    for v in range(count):
+        along = 0.0
+        for i in range(size):
+            along += basis[v, i] * b[i]
+        for i in range(size):
+            b[i] -= along * basis[v, i]
+
+
+@njit(inline="always")
+def _add_null_vector(
+    L: np.ndarray, inverse: np.ndarray, dependent: int, size: int, null: np.ndarray, count: int
+) -> None:
+    """Extend an orthonormal basis of the null space by a column's dependence on those before it."""
+    v = null[count]
+    for i in range(size):
+        v[i] = L[dependent, i] if i < dependent else 0.0
+    _back_substitute(L, inverse, v, size)
+    v[dependent] = -1.0
+    _project_out(v, null, count, size)
+    norm = np.sqrt(_dot(null, count, null, count, size))
+    for i in range(size):
+        v[i] /= norm
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def linear_outputs(
+    tests: np.ndarray,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    coef: np.ndarray,
+    intercepts: np.ndarray,
+) -> np.ndarray:
+    """Subsets x outputs x test rows, from ``coef`` (folds x outputs x columns) and an intercept a subset."""
+    out = np.empty((len(starts) - 1, coef.shape[1], tests.shape[1]))
+    for f in range(len(coef)):
+        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
+        for s in range(len(out)):
+            for o in range(coef.shape[1]):
+                intercept, at = intercepts[f, o, s], starts[s]
+                for i in rows:
+                    out[s, o, i] = intercept
+                while at + 4 <= starts[s + 1]:  # four columns a pass, since stores set the pace
+                    a, b, c, d = columns[at], columns[at + 1], columns[at + 2], columns[at + 3]
+                    p, q, r, t = coef[f, o, at], coef[f, o, at + 1], coef[f, o, at + 2], coef[f, o, at + 3]
+                    for i in rows:
+                        out[s, o, i] += p * tests[a, i] + q * tests[b, i] + r * tests[c, i] + t * tests[d, i]
+                    at += 4
+                for rest in range(at, starts[s + 1]):
+                    a, p = columns[rest], coef[f, o, rest]
+                    for i in rows:
+                        out[s, o, i] += p * tests[a, i]
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def gaussian_logits(
+    tests: np.ndarray,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    smoothing: np.ndarray,
+    log_priors: np.ndarray,
+) -> np.ndarray:
+    """Subsets x classes x test rows, from moments (folds x classes x columns) and a smoothing a subset."""
+    out = np.empty((len(starts) - 1, means.shape[1], tests.shape[1]))
+    for f in range(len(means)):
+        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
+        for s in range(len(out)):
+            for c in range(means.shape[1]):
+                for i in rows:
+                    out[s, c, i] = log_priors[f, c]
+                for at in range(starts[s], starts[s + 1]):
+                    j = columns[at]
+                    mean, variance = means[f, c, j], variances[f, c, j] + smoothing[f, s]
+                    height, curve = -0.5 * np.log(2 * np.pi * variance), 0.5 / variance
+                    for i in rows:
+                        out[s, c, i] += height - curve * (tests[j, i] - mean) * (tests[j, i] - mean)
+    return out

@@ -1,0 +1,44 @@
+"""An estimator's ``class_weight``, which names the user's labels, applied to class codes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fspipe.core.errors import UserError, suggest
+from fspipe.core.models import Model
+from fspipe.core.target import Task
+
+
+def coded_class_weights(model: Model, task: Task, present: np.ndarray) -> dict[str, Any]:
+    """Parameters that restate the class weights for the ``present`` classes, numbered from 0."""
+    return {
+        name: dict(enumerate(_by_code(value, task)[present].tolist()))
+        for name, value in model.params.items()
+        if name.endswith("class_weight") and isinstance(value, Mapping)
+    }
+
+
+def class_factors(model: Model, task: Task, sizes: np.ndarray) -> np.ndarray:
+    """What each class's row weights are multiplied by. ``sizes``, like the result, is folds x classes."""
+    setting = model.params.get("class_weight")
+    if setting != "balanced":
+        return np.ones(sizes.shape) * (_by_code(setting, task) if setting else 1.0)
+    even = sizes.sum(axis=1) / np.count_nonzero(sizes, axis=1)
+    return even[:, None] / np.where(sizes > 0, sizes, np.inf)
+
+
+def positive_class_weights(setting: Any) -> bool:
+    return not isinstance(setting, Mapping) or all(factor > 0 for factor in setting.values())
+
+
+def _by_code(setting: Mapping[Any, float], task: Task) -> np.ndarray:
+    factors = np.ones(task.n_classes)
+    for key, factor in setting.items():
+        # YAML reads a bare Yes or No as a boolean.
+        spellings = {str(key), *(("Yes", "yes") if key is True else ("No", "no") if key is False else ())}
+        codes = [code for code, label in enumerate(task.classes) if label == key or str(label) in spellings]
+        if not codes:
+            raise UserError(f"model.class_weight: there is no class '{key}'. {suggest(key, task.classes)}")
+        factors[codes[0]] = factor
+    return factors

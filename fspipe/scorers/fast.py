@@ -1,0 +1,171 @@
+"""What the fast scorers share: folds, chunks, threads, the metric, and handing doubtful cases back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.metrics import Metric
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.splits import Split
+from fspipe.core.table import Table
+from fspipe.core.target import Task
+from fspipe.scorers.base import Scorer, Subset
+from fspipe.scorers.batch import Batch, Layout
+from fspipe.scorers.predictor import Predictor, fit_estimator
+
+_CHUNK_CELLS = 2**17  # a chunk's predictions stay in cache
+_CHUNK_SECONDS = 0.02
+_FEWEST = 8  # subsets a chunk, over which the work on their base is spread
+_LONGEST_SECONDS = 2.0
+_THREAD_SECONDS = 0.01  # less work than this does not pay for threads
+
+
+def anything(value: Any) -> bool:
+    return True
+
+
+class FastScorer(Scorer):
+    """An engine: it reproduces some estimator classes without calling them.
+
+    A subclass provides ``predict`` and ``effort``, and may provide ``fit``.
+    """
+
+    estimators: ClassVar[tuple[type, ...]]
+    # Parameter -> whether the engine reproduces a value of it. Any other parameter must have its default.
+    accepts: ClassVar[Mapping[str, Callable[[Any], bool]]]
+
+    def __init__(
+        self, table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context
+    ) -> None:
+        super().__init__(table, model, metric, splits, run)
+        self.X = np.require(table.matrix(model.form).T, float, "CW")  # a line a column
+        self.layout = Layout(table)
+        self.train, self.train_edges = _end_to_end([train for train, _ in splits])
+        test, self.edges = _end_to_end([test for _, test in splits])
+        self.tests = self.X.take(test, axis=1)
+        weights = None if table.weights is None else table.weights[test]
+        self._measure = metric.on_folds(table.y[test], weights, self.edges)
+        self.prepare()
+
+    # What an engine provides
+
+    def prepare(self) -> None:
+        """Compute what all subsets share."""
+
+    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray | None]:
+        """Predictions for the test rows, fold after fold, and which subsets x folds must be fitted singly."""
+        raise NotImplementedError
+
+    @staticmethod
+    def effort(n_rows: int, width: int) -> float:
+        """Rough seconds for one subset of ``width`` columns in one fold."""
+        raise NotImplementedError
+
+    @staticmethod
+    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+        """One model on all of a dense matrix, by the engine where that is the faster way."""
+        return fit_estimator(model, X, y, weights, task)
+
+    @staticmethod
+    def fit_effort(n_rows: int, width: int) -> float:
+        """Rough seconds for ``fit`` and its predictions."""
+        return 1.5e-3 + n_rows * width * (2e-8 + 2e-10 * min(n_rows, width))
+
+    @staticmethod
+    def fewest_rows(model: Model) -> int:
+        """The training rows that the estimator needs."""
+        return 1
+
+    def widest(self) -> int:
+        """Subsets of more columns are fitted singly."""
+        return len(self.X)
+
+    # Folds
+
+    @cached_property
+    def fold_of_train(self) -> np.ndarray:
+        return np.arange(len(self.splits)).repeat(self.train_edges[1:] - self.train_edges[:-1])
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """Folds x rows: how often the row is in the fold's training rows."""
+        n = self.table.n_rows
+        counts = np.bincount(self.fold_of_train * n + self.train, minlength=len(self.splits) * n)
+        return counts.reshape(-1, n).astype(float)
+
+    @cached_property
+    def W(self) -> np.ndarray:
+        """Folds x rows: the row's weight in the fold's training rows, and 0 outside them."""
+        return self.members if self.table.weights is None else self.members * self.table.weights
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        """Folds x classes: the training weight."""
+        width, weights = self.table.task.n_classes, self.table.weights
+        cells = self.fold_of_train * width + self.table.y[self.train]
+        sizes = np.bincount(cells, None if weights is None else weights[self.train], len(self.splits) * width)
+        return sizes.reshape(-1, width)
+
+    # Scoring
+
+    def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:
+        sizes = set(map(len, subsets))
+        if len(sizes) == 1 or (sizes and base is None and 0 not in sizes):
+            return self._score_alike(subsets, base, max(sizes))
+        out, kinds = np.empty((len(subsets), len(self.splits))), np.array([len(s) for s in subsets])
+        kinds = kinds > 0 if base is None else kinds
+        for kind in np.unique(kinds):
+            at = np.flatnonzero(kinds == kind)
+            out[at] = self.score([subsets[s] for s in at], base)
+        return out
+
+    def _score_alike(self, subsets: Sequence[Subset], base: Subset | None, size: int) -> np.ndarray:
+        width = self.layout.width(size)
+        if not width:
+            return self._score_dummy().repeat(len(subsets), axis=0)
+        seconds = self.effort(self.table.n_rows, width) * len(self.splits)
+        cells = self.tests.shape[1] * max(1, self.table.task.n_classes - 1) + width * len(self.splits)
+        # Chunks never depend on n_jobs, so neither does the rounding.
+        fewest = min(_FEWEST, 1 + _LONGEST_SECONDS // seconds, 1 + 64 * _CHUNK_CELLS // cells)
+        step = int(max(fewest, min(_CHUNK_CELLS // cells, _CHUNK_SECONDS // seconds)))
+        if len(subsets) <= step:
+            return self._score_chunk(subsets, base)
+        chunks = [subsets[first : first + step] for first in range(0, len(subsets), step)]
+        apply = self.run.map if seconds * len(subsets) > _THREAD_SECONDS else map
+        return np.concatenate(list(apply(lambda chunk: self._score_chunk(chunk, base), chunks)))
+
+    def _score_chunk(self, subsets: Sequence[Subset], base: Subset | None) -> np.ndarray:
+        batch, widest = self.layout.batch(subsets, base), self.widest()
+        if widest < len(self.X) and np.diff(batch.starts).max() > widest:
+            scores = np.empty((len(batch), len(self.splits)))
+            singly: np.ndarray | None = np.ones(scores.shape, dtype=bool)
+        else:
+            predicted, singly = self.predict(batch)
+            scores = self._measure(predicted)
+        if singly is not None:
+            for s, fold in zip(*singly.nonzero(), strict=True):
+                scores[s, fold] = self._score_singly(np.sort(batch[s]), self.splits[fold])
+        return scores
+
+    def _score_singly(self, columns: np.ndarray, split: Split) -> float:
+        train, test = (self.X[columns[:, None], rows].T for rows in split)
+        y, w = self.table.y, self.table.weights
+        fitted = self.fit(self.model, train, y[split[0]], None if w is None else w[split[0]], self.table.task)
+        return self.metric(y[split[1]], fitted.predict(test), None if w is None else w[split[1]])[0]
+
+    def _score_dummy(self) -> np.ndarray:
+        counts = self.edges[1:] - self.edges[:-1]
+        if not self.table.task.n_classes:
+            means = self.W @ self.table.y / self.W.sum(axis=1)
+            return self._measure(Predictions(values=means.repeat(counts)[None]))
+        shares = self.class_sizes / self.class_sizes.sum(axis=1, keepdims=True)
+        return self._measure(Predictions(proba=shares.repeat(counts, axis=0)[None]))
+
+
+def _end_to_end(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate(parts, dtype=np.intp), np.array([0, *accumulate(map(len, parts))])

@@ -1,0 +1,149 @@
+"""Nearest neighbours. Distances that agree to about nine digits are tied, and the earlier training row wins."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.target import Task
+from fspipe.kernels.neighbours import nearest, vote
+from fspipe.scorers.batch import Batch
+from fspipe.scorers.fast import FastScorer, anything
+from fspipe.scorers.predictor import Predictor, fit_estimator
+
+Found = tuple[np.ndarray, np.ndarray]  # the nearest rows and their squared distances
+
+_CALL_PAIRS = 2**32  # differences a kernel call, which is about a second
+_FOUND_CELLS = 2**20  # neighbours held at once
+_FEW_COLUMNS, _FEW_CELLS = 30, 2**15  # past both, one model is faster by scikit-learn's matrix products
+
+
+class NeighbourScorer(FastScorer):
+    name = "knn"
+    estimators = (KNeighborsClassifier, KNeighborsRegressor)
+    accepts = {  # noqa: RUF012
+        **dict.fromkeys(["n_neighbors", "algorithm", "leaf_size", "n_jobs"], anything),
+        "weights": ("uniform", "distance", None).__contains__,
+        "metric": ("minkowski", "euclidean", "l2").__contains__,
+    }
+
+    def prepare(self) -> None:
+        self.rows = Neighbours(
+            self.model, self.X, self.table.y, self.table.task, self.train, self.train_edges
+        )
+
+    def predict(self, batch: Batch) -> tuple[Predictions, None]:
+        return self.rows.predict(self.tests, self.edges, batch), None
+
+    @staticmethod
+    def fewest_rows(model: Model) -> int:
+        return model.params["n_neighbors"]
+
+    @staticmethod
+    def effort(n_rows: int, width: int) -> float:
+        return 1e-6 + n_rows / 5 * min(_scan_seconds(n_rows), _tree_seconds(width))
+
+    @staticmethod
+    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+        n, width = X.shape
+        if n < model.params["n_neighbors"] or (width > _FEW_COLUMNS and n * width > _FEW_CELLS):
+            return fit_estimator(model, X, y, weights, task)
+        rows = Neighbours(model, np.require(X.T, float, "CW"), y, task, np.arange(n), np.array([0, n]))
+        batch = Batch(np.arange(width), np.array([0, width]))
+        return Predictor(lambda Q: rows.predict(np.require(Q.T, float, "CW"), np.array([0, len(Q)]), batch))
+
+    @staticmethod
+    def fit_effort(n_rows: int, width: int) -> float:
+        return 5e-5 + n_rows / 4 * min(_scan_seconds(n_rows) * (1 + width / 3), _tree_seconds(width))
+
+
+class Neighbours:
+    """The training rows of one or more folds, with what they vote for. ``X`` has a line a column."""
+
+    def __init__(
+        self, model: Model, X: np.ndarray, y: np.ndarray, task: Task, train: np.ndarray, edges: np.ndarray
+    ) -> None:
+        self.X, self.train, self.edges, self.n_classes = X, train, edges, task.n_classes
+        self.k, self.weigh = int(model.params["n_neighbors"]), model.params["weights"] == "distance"
+        # A row adds its amount to its label: 1 to its class, or its target to the only label.
+        self.labels = y.astype(np.intp) if task.n_classes else np.zeros(len(y), dtype=np.intp)
+        self.amounts = np.ones(len(y)) if task.n_classes else y.astype(float)
+
+    def predict(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> Predictions:
+        """For ``queries``, a line a column, of which fold f has those from ``edges[f]``."""
+        n, step = queries.shape[1], max(1, _FOUND_CELLS // (len(batch) * self.k))
+        if n <= step:
+            means, winners = self._vote(queries, edges, batch)
+        else:
+            parts = [
+                self._vote(queries[:, at : at + step].copy(), (edges - at).clip(0, step), batch)
+                for at in range(0, n, step)
+            ]
+            means, winners = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        return (
+            Predictions(values=winners, proba=means) if self.n_classes else Predictions(values=means[..., 0])
+        )
+
+    def _vote(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        n_train, width = len(self.train) // (len(edges) - 1), len(batch.columns) // len(batch)
+        if _tree_seconds(width) < _scan_seconds(n_train) * (1 if len(batch) > 1 else 1 + width / 3):
+            found = self._search_trees(queries, edges, batch)
+        else:
+            found = _scan(self.X, self.train, self.edges, queries, edges, batch, self.k)
+        return vote(*found, self.labels, self.amounts, self.n_classes or 1, self.weigh)
+
+    def _search_trees(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> Found:
+        shape = (len(batch), queries.shape[1], self.k)
+        rows, distances = np.empty(shape, dtype=np.intp), np.empty(shape)
+        for f in np.flatnonzero(np.diff(edges)):
+            train, part = self.train[self.edges[f] : self.edges[f + 1]], slice(edges[f], edges[f + 1])
+            for s in range(len(batch)):
+                points = self.X[batch[s][:, None], train]
+                near, distances[s, part] = _search_tree(points, queries[batch[s], part], self.k)
+                rows[s, part] = train[near]
+        return rows, distances
+
+
+def _scan(
+    X: np.ndarray,
+    train: np.ndarray,
+    train_edges: np.ndarray,
+    queries: np.ndarray,
+    edges: np.ndarray,
+    batch: Batch,
+    k: int,
+) -> Found:
+    """Measure every distance."""
+    n = queries.shape[1]
+    found = np.empty((len(batch), n, k), dtype=np.intp), np.empty((len(batch), n, k))
+    step = max(64, _CALL_PAIRS // (len(batch.columns) * X.shape[1]))
+    for at in range(0, n, step):
+        some = edges if n <= step else edges.clip(at, at + step)
+        nearest(X, train, train_edges, queries, some, batch.columns, batch.starts, batch.shared, *found)
+    return found
+
+
+def _search_tree(points: np.ndarray, queries: np.ndarray, k: int) -> Found:
+    """A tree knows nothing of the tie rule, so a query with a tie for its last place is scanned."""
+    distinct, back = np.unique(queries.T, axis=0, return_inverse=True)
+    lengths, rows = KDTree(points.T, balanced_tree=False).query(distinct, k + 1)
+    tied = lengths[:, k - 1] >= lengths[:, k] * (1 - 1e-8)
+    rows, distances = rows[:, :k], np.square(lengths[:, :k])
+    if tied.any():
+        (width, n), again = points.shape, distinct[tied].T.copy()
+        batch, edges = Batch(np.arange(width), np.array([0, width])), np.array([0, again.shape[1]])
+        (rows[tied],), (distances[tied],) = _scan(
+            points, np.arange(n), np.array([0, n]), again, edges, batch, k
+        )
+    return rows[back.ravel()], distances[back.ravel()]
+
+
+def _scan_seconds(n_rows: int) -> float:
+    """For one query and one more column."""
+    return 5e-8 + 1.2e-10 * n_rows
+
+
+def _tree_seconds(width: int) -> float:
+    """For one query, with its share of building the tree."""
+    return 2e-6 + 1.5e-7 * 2.0 ** min(width, 30)

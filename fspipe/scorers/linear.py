@@ -1,0 +1,167 @@
+"""Least squares and ridge, from Gram matrices."""
+
+from functools import partial
+from numbers import Real
+
+import numpy as np
+from scipy.linalg import lapack
+from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.target import Task
+from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, linear_outputs, solve_subsets
+from fspipe.scorers.batch import Batch
+from fspipe.scorers.class_weights import class_factors, positive_class_weights
+from fspipe.scorers.fast import FastScorer, anything
+from fspipe.scorers.fitter import Fitter, Start
+from fspipe.scorers.predictor import Predictor, as_predictions
+
+_DOUBT = 1e-10  # past this conditioning the normal equations lose too many digits
+_KNOWN_CELLS = 2**23  # Gram entries are remembered if there are no more than this
+
+
+class GramScorer(FastScorer):
+    """An engine whose coefficients solve linear equations in each fold's centred Gram matrix."""
+
+    def set_equations(
+        self,
+        W: np.ndarray,
+        means: np.ndarray,
+        scales: np.ndarray,
+        between: np.ndarray,
+        rhs: np.ndarray,
+        alpha: float,
+        doubt: float,
+    ) -> None:
+        """The arguments are those of ``solve_subsets``."""
+        side = len(self.X) if len(W) * len(self.X) ** 2 <= _KNOWN_CELLS else 0
+        known, self.means = np.zeros((len(W), side, side)), means
+        self.solve = partial(solve_subsets, self.X, W, means, scales, between, rhs, known, alpha, doubt)
+
+    def outputs(self, batch: Batch, coef: np.ndarray, at_means: np.ndarray) -> Predictions:
+        """The predictions of ``coef``, given what they are at each fold's mean."""
+        intercepts = at_means - batch.reduce(coef * self.means.take(batch.columns, axis=1)[:, None])
+        outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
+        return as_predictions(outputs, self.table.task)
+
+    def widest(self) -> int:
+        return min(1000, max(64, self.table.n_rows))
+
+    @staticmethod
+    def effort(n_rows: int, width: int) -> float:
+        return 3e-7 + 1e-10 * n_rows * (2 + width / 2) + 2e-9 * width**2
+
+
+class LinearScorer(GramScorer):
+    name = "linear"
+    estimators = (LinearRegression, Ridge, RidgeClassifier)
+    accepts = {  # noqa: RUF012
+        **dict.fromkeys(["copy_X", "n_jobs", "random_state", "max_iter"], anything),
+        "alpha": lambda alpha: isinstance(alpha, Real) and alpha > 0,
+        "solver": ("auto", "cholesky", "svd").__contains__,
+        "class_weight": positive_class_weights,
+    }
+
+    def prepare(self) -> None:
+        y, task = self.table.y, self.table.task
+        W, targets, self.centres = _regression(self.model, y, self.members, self.W, task)
+        means, scatters = fold_moments(self.X, W)
+        weighted = _centred(targets, self.centres) * W[:, None]
+        rhs = (weighted.reshape(-1, len(y)) @ self.X.T).reshape(len(W), len(targets), -1)
+        rhs -= weighted.sum(axis=2)[..., None] * means[:, None]
+        alpha, between = float(self.model.params.get("alpha", 0.0)), np.zeros((len(W), 0, len(self.X)))
+        self.set_equations(W, means, (scatters > 0).astype(float), between, rhs, alpha, _DOUBT)
+        self.one_class = np.count_nonzero(self.class_sizes, axis=1) == 1 if task.n_classes else False
+
+    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+        coef, unsure = self.solve(batch.columns, batch.starts, batch.shared)
+        return self.outputs(batch, coef, self.centres[..., None]), unsure | self.one_class
+
+    @staticmethod
+    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+        return LinearFitter(model, X, y, weights, task).fit()
+
+    @staticmethod
+    def fit_effort(n_rows: int, width: int) -> float:
+        return 7e-5 + n_rows * width * (4e-9 + 2e-11 * min(n_rows, width))
+
+
+class LinearFitter(Fitter):
+    """Solves in the columns' space or the rows', whichever is smaller. It keeps the columns' Gram matrix."""
+
+    def prepare(self) -> None:
+        members = np.ones((1, len(self.y)))
+        W = members if self.weights is None else members * self.weights
+        W, targets, (self.centres,) = _regression(self.model, self.y, members, W, self.task)
+        lines = np.require(self.X.T, float, "CW")
+        self.means = fold_moments(lines, W)[0][0]
+        self.lines = lines - self.means[:, None]
+        self.targets = _centred(targets, self.centres).T
+        if self.weights is not None or self.model.params.get("class_weight"):
+            self.lines *= np.sqrt(W)
+            self.targets *= np.sqrt(W).T
+        self.place = np.full(len(lines), -1)  # of each column in the Gram matrix
+
+    def solve(self, columns: np.ndarray, start: Start | None) -> Start | None:
+        alpha = self.model.params.get("alpha", 0.0)
+        if len(columns) >= len(self.y):
+            lines = self._lines(columns)
+            dual = _least_norm(lines.T @ lines, self.targets, alpha)
+            coef = None if dual is None else lines @ dual
+        else:
+            coef = _least_norm(*self._equations(columns), alpha)
+        return None if coef is None else (coef.T, self.centres - self.means[columns] @ coef)
+
+    def _lines(self, columns: np.ndarray) -> np.ndarray:
+        whole = len(columns) == len(self.lines) and (columns[1:] > columns[:-1]).all()
+        return self.lines if whole else self.lines[columns]
+
+    def _equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        at = self.place[columns]
+        if at.min() >= 0:
+            return self.gram.take(at, axis=0).take(at, axis=1), self.rhs[at]
+        lines = self._lines(columns)
+        self.gram: np.ndarray = lines @ lines.T
+        self.rhs: np.ndarray = lines @ self.targets
+        self.place[:], self.place[columns] = -1, np.arange(len(columns))
+        return self.gram.copy(), self.rhs
+
+
+def _regression(
+    model: Model, y: np.ndarray, members: np.ndarray, W: np.ndarray, task: Task
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Row weights for each fold, the outputs x rows to regress, and their means, folds x outputs.
+
+    Classes are coded 1 against -1. Of three or more, one that a fold lacks has a mean of -inf there.
+    """
+    if not task.n_classes:
+        targets = np.array(y, dtype=float)[None]
+        return W, targets, fold_moments(targets, W)[0]
+    hits = (y == np.arange(task.n_classes)[:, None]).astype(float)
+    sizes = members @ hits.T  # RidgeClassifier balances by rows, not by their weights
+    if model.params.get("class_weight"):
+        W = W * class_factors(model, task, sizes).take(y, axis=1)
+    targets = 2 * hits[1:] - 1 if task.n_classes == 2 else 2 * hits - 1
+    centres = fold_moments(targets, W)[0]
+    return W, targets, centres if task.n_classes == 2 else np.where(sizes > 0, centres, -np.inf)
+
+
+def _centred(targets: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return targets - np.where(centres > -np.inf, centres, -1.0)[..., None]
+
+
+def _least_norm(gram: np.ndarray, rhs: np.ndarray, alpha: float) -> np.ndarray | None:
+    """Solve ``(gram + alpha I) x = rhs``, which overwrites ``gram``. None if its rank is in doubt."""
+    diagonal = gram.reshape(-1)[:: len(gram) + 1]
+    diagonal += alpha
+    factor, x, failed = lapack.dposv(gram.T, rhs, lower=True)
+    if not failed and (factor.diagonal() ** 2 > _DOUBT * (diagonal if alpha else diagonal.sum())).all():
+        return x
+    if alpha:
+        return None
+    values, vectors = np.linalg.eigh(gram)
+    live = values > _DOUBT * values[-1]
+    if (values[~live] > DEPENDENT / 100 * values[-1]).any():
+        return None
+    return vectors[:, live] / values[live] @ (vectors[:, live].T @ rhs)

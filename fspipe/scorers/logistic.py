@@ -1,0 +1,194 @@
+"""Logistic regression, binary and multinomial, with an L2 penalty or none."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from fspipe.core.models import Model
+from fspipe.core.predictions import Predictions
+from fspipe.core.target import Task
+from fspipe.kernels.logistic_fits import fit_subsets
+from fspipe.kernels.subset_fits import linear_outputs
+from fspipe.scorers.base import Subset
+from fspipe.scorers.batch import Batch
+from fspipe.scorers.class_weights import class_factors, positive_class_weights
+from fspipe.scorers.fast import FastScorer, anything
+from fspipe.scorers.fitter import Fitter, Start
+from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
+
+_MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
+_MOST_FOR_ONE_FIT = 150  # and beyond this it pays only when it is carried from fit to fit
+_LEAST_PENALTY = 1e-11  # for each unit of weight; of collinear columns' optima it picks that of least norm
+_TIGHT = 1e-6
+
+
+class Solution(NamedTuple):
+    """What a fit can start from: lines of the design, the intercept's last, and the kernel's results."""
+
+    lines: np.ndarray
+    theta: np.ndarray
+    inverse: np.ndarray
+
+
+_NOTHING = Solution(np.zeros(0, dtype=np.intp), np.zeros(0), np.zeros((0, 0)))
+
+
+class Likelihood:
+    """One set of weighted training rows, to be fitted on subsets of a design whose last line is ones."""
+
+    def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Task) -> None:
+        sizes = np.bincount(y, w, task.n_classes)
+        self.present = sizes.nonzero()[0]
+        self.hits = (y == self.present[1:, None]).astype(float)
+        self.w = w * class_factors(model, task, sizes[None])[0][y] if model.params["class_weight"] else w
+        self.strength = 0.0 if model.params.get("penalty", "l2") is None else 1 / model.params["C"]
+        # From the logits against the first class to those of a Predictor, which sum to zero.
+        self.spread, self.absent = np.ones((1, 1)), np.zeros(1)
+        if task.n_classes > 2:
+            self.spread = np.eye(task.n_classes)[:, self.present[1:]] - (sizes > 0)[:, None] / len(
+                self.present
+            )
+            self.absent = np.where(sizes > 0, 0.0, -np.inf)
+
+    def fit(
+        self, design: np.ndarray, lines: np.ndarray, starts: np.ndarray, parent: Solution
+    ) -> tuple[Solution, np.ndarray]:
+        """The subsets' solutions end to end, and which of them have no optimum that was found."""
+        penalties = np.full(len(design), self.strength or _LEAST_PENALTY * self.w.sum())
+        if self.strength:
+            penalties[-1] = 0.0
+        theta, inverse, states = fit_subsets(design, self.hits, self.w, penalties, lines, starts, *parent)
+        return Solution(lines, theta, inverse), states > bool(self.strength)
+
+    def fit_one(self, design: np.ndarray, columns: np.ndarray, parent: Solution) -> Solution | None:
+        lines = np.concatenate([columns, [len(design) - 1]])
+        solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent)
+        return None if failed[0] else solution
+
+    def coefficients(self, solution: Solution) -> np.ndarray:
+        """(1 or classes) x lines."""
+        return self.spread @ solution.theta.reshape(len(solution.lines), -1).T
+
+
+class LogisticScorer(FastScorer):
+    name = "logistic"
+    estimators = (LogisticRegression,)
+    accepts = {  # noqa: RUF012
+        **dict.fromkeys(
+            ["C", "n_jobs", "random_state", "warm_start", "verbose", "intercept_scaling"], anything
+        ),
+        "penalty": ("deprecated", "l2", None).__contains__,
+        "l1_ratio": (0, None).__contains__,
+        "solver": ("lbfgs", "newton-cg", "newton-cholesky").__contains__,
+        "tol": lambda tol: tol <= 1e-4,  # looser than the defaults is early stopping on purpose
+        "max_iter": lambda steps: steps >= 100,
+        "class_weight": positive_class_weights,
+    }
+
+    def prepare(self) -> None:
+        self.design = _with_ones(self.X)
+        self.folds = [Likelihood(self.model, self.table.y, w, self.table.task) for w in self.W]
+        self._parents: tuple[Subset | None, list[Solution]] = (None, [_NOTHING] * len(self.folds))
+
+    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+        starts = batch.starts + np.arange(len(batch.starts))
+        is_column = np.ones(starts[-1], dtype=bool)
+        is_column[starts[1:] - 1] = False
+        lines = np.full(starts[-1], len(self.X))
+        lines[is_column] = batch.columns
+        coef = np.zeros((len(self.folds), len(self.folds[0].spread), len(lines)))
+        failed = np.ones((len(batch), len(self.folds)), dtype=bool)
+        for f, (fold, parent) in enumerate(zip(self.folds, self._fit_base(batch.base), strict=True)):
+            if len(fold.present) > 1:
+                solution, failed[:, f] = fold.fit(self.design, lines, starts, parent)
+                coef[f] = np.where(np.isfinite(solution.theta).all(), fold.coefficients(solution), 0.0)
+        intercepts = coef.compress(~is_column, axis=2) + [fold.absent[:, None] for fold in self.folds]
+        coef = coef.compress(is_column, axis=2)
+        outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
+        return as_predictions(outputs, self.table.task), failed
+
+    def _fit_base(self, base: Subset | None) -> list[Solution]:
+        """Always from zero, so that no score depends on what was asked before."""
+        known, parents = self._parents
+        if base != known:
+            parents = [_NOTHING] * len(self.folds)
+            for f, fold in enumerate(self.folds):
+                if base is not None and len(fold.present) > 1:
+                    parents[f] = fold.fit_one(self.design, self.layout.columns(base), _NOTHING) or _NOTHING
+            self._parents = (base, parents)
+        return parents
+
+    def widest(self) -> int:
+        return min(_MOST_PARAMETERS // (self.table.task.n_classes - 1), max(64, self.table.n_rows))
+
+    @staticmethod
+    def effort(n_rows: int, width: int) -> float:
+        return 3e-6 + n_rows * (1e-8 + 8e-10 * width + 2e-11 * width**2) + 1e-10 * width**3
+
+    @staticmethod
+    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+        # At a loose tolerance the estimator may stop well short, and it is the model that the user will run.
+        if model.params["tol"] > _TIGHT or min(X.shape) * (task.n_classes - 1) > _MOST_FOR_ONE_FIT:
+            return fit_estimator(model, X, y, weights, task)
+        return LogisticFitter(model, X, y, weights, task).fit()
+
+    @staticmethod
+    def fit_effort(n_rows: int, width: int) -> float:
+        return (1e-4 if min(n_rows, width) <= _MOST_FOR_ONE_FIT else 4e-3) + 2e-8 * n_rows * width
+
+
+class LogisticFitter(Fitter):
+    """Works in the rows' space when there are more columns than rows."""
+
+    def prepare(self) -> None:
+        w = np.ones(len(self.y)) if self.weights is None else np.array(self.weights, dtype=float)
+        self.likelihood, self.last = Likelihood(self.model, self.y, w, self.task), _NOTHING
+
+    @cached_property
+    def design(self) -> np.ndarray:
+        return _with_ones(self.X.T)
+
+    def solve(self, columns: np.ndarray, start: Start | None) -> Start | None:
+        if min(len(columns), len(self.y)) * len(self.likelihood.hits) > _MOST_PARAMETERS:
+            return None
+        if len(columns) > len(self.y):
+            return self._solve_wide(self.X.T[columns])
+        parent = self.last if start is None else self._solution(columns, *start)
+        solution = self.likelihood.fit_one(self.design, columns, parent)
+        self.last = solution or _NOTHING
+        return None if solution is None else self._equation(solution)
+
+    def _solve_wide(self, lines: np.ndarray) -> Start | None:
+        """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
+        values, vectors = np.linalg.eigh(lines.T @ lines)
+        live = values > 1e-14 * values[-1]
+        if (values[live] < 1e-10 * values[-1]).any():
+            return None
+        basis, lengths = vectors[:, live].T, np.sqrt(values[live])[:, None]
+        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)), _NOTHING)
+        if solution is None:
+            return None
+        coef, intercept = self._equation(solution)
+        return coef @ (basis / lengths) @ lines.T, intercept
+
+    def _equation(self, solution: Solution) -> Start:
+        coef = self.likelihood.coefficients(solution)
+        return coef[:, :-1], coef[:, -1] + self.likelihood.absent
+
+    def _solution(self, columns: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> Solution:
+        equation, present = np.column_stack([np.atleast_2d(coef), intercept]), self.likelihood.present
+        if len(equation) > 1:
+            equation = equation[present[1:]] - equation[present[0]]
+        if equation.shape != (len(present) - 1, len(columns) + 1):
+            raise ValueError(f"start should have a coefficient for each of the {len(columns)} columns")
+        return Solution(
+            np.append(columns, self.X.shape[1]), equation.T.astype(float).ravel(), _NOTHING.inverse
+        )
+
+
+def _with_ones(lines: np.ndarray) -> np.ndarray:
+    design = np.empty((len(lines) + 1, lines.shape[1]))
+    design[:-1], design[-1] = lines, 1.0
+    return design
