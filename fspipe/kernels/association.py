@@ -46,7 +46,8 @@ def associate(strip: Strip, columns: np.ndarray, coded: np.ndarray, target: Targ
     mean and the other classes'. The correlation is with the amounts, or with the last class.
     """
     n_levels = np.where(coded, columns[3] + 1, 0).astype(np.intp)
-    return _associate(*strip, np.ascontiguousarray(columns), n_levels, max(n_levels.max(), 1), *target)
+    columns, most = np.ascontiguousarray(columns), max(n_levels.max(), 1)
+    return _associate(strip.data, strip.rows, strip.starts, columns, n_levels, most, *target)
 
 
 @njit(cache=True, nogil=True)

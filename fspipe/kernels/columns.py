@@ -33,7 +33,7 @@ class Strip(NamedTuple):
 
 def frozen(values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """A contiguous, read-only view, so that a kernel is compiled for one type only."""
-    view = np.ascontiguousarray(values, dtype=dtype).view()
+    view: np.ndarray = np.ascontiguousarray(values, dtype=dtype).view()
     view.flags.writeable = False
     return view
 

@@ -71,7 +71,7 @@ def _standard_rows(table: Table, left: np.ndarray, right: np.ndarray) -> Iterato
 
     def standard(features: np.ndarray, rows: slice) -> np.ndarray:
         small = table.n_rows * table.n_features <= DENSE_CELLS
-        values = table.values[rows, features] if small else _read(table, features, rows)
+        values: Any = table.values[rows, features] if small else _read(table, features, rows)
         values = (values.toarray() if sparse.issparse(values) else values) - columns.mean[features]
         values /= np.sqrt(columns.squares[features])
         return values if table.weights is None else values * root[rows]

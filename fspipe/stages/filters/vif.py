@@ -76,7 +76,8 @@ def _admit(
 
     Returns those, the Cholesky factor of their correlations, and the inflation of the rest.
     """
-    admitted, factor, refused = features[:0], np.zeros((0, 0)), {}
+    admitted, factor = features[:0], np.zeros((0, 0))
+    refused: dict[int, float] = {}
     with run.progress.task("vif", len(features)) as advance:
         for tile in tiles(features):
             size = len(admitted) + len(tile)
