@@ -92,6 +92,10 @@ def bar(row: int, length: float, colour: str = BLUE, tip: str = "", label: str =
     return Box([0, length], [row - 0.3, row + 0.3], colour, tip, label)
 
 
+def cell(column: int, row: int, colour: str, tip: str = "", label: str = "") -> Box:
+    return Box([column - 0.46, column + 0.46], [row - 0.4, row + 0.4], colour, tip, label)
+
+
 def upright(x: float, y: Axis, colour: str = ORANGE, label: str = "") -> Line:
     """A dashed line across the whole chart."""
     return Line([x, x], [y.low, y.high], colour, label=label, dashed=True)

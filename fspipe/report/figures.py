@@ -24,6 +24,7 @@ from fspipe.report.chart import (
     Line,
     Mark,
     bar,
+    cell,
     linear,
     logarithmic,
     rows,
@@ -131,7 +132,7 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
     marks: list[Mark] = []
     for row, feature in enumerate(top.itertuples()):
         mean, spread = feature.importance, feature.importance_std
-        colour, label = (PALE_BLUE, "selected") if feature.selected else (PALE, "only in some folds")
+        colour, label = (PALE_BLUE, "selected") if feature.selected else (PALE, "not in the final subset")
         marks += [bar(row, mean, colour, label=label), Line([mean - spread, mean + spread], [row, row], INK)]
     spreads = " Lines span one standard deviation over folds, each way." * bool(
         top["importance_std"].notna().any()
@@ -175,10 +176,10 @@ def _folds(result: Result, leading: pd.DataFrame) -> Chart | None:
     subsets, total = [set(names) for names in result.folds["selected"].head(_MOST_FOLDS)], len(result.folds)
     marks: list[Mark] = []
     for row, feature in enumerate(top.itertuples()):
-        chosen = (BLUE, "", "selected") if feature.selected else (GREY, "", "only in some folds")
+        chosen = (BLUE, "", "selected") if feature.selected else (GREY, "", "not in the final subset")
         for fold, subset in enumerate(subsets, 1):
             style = chosen if feature.feature in subset else (FAINT, "", "")
-            marks.append(Box([fold - 0.47, fold + 0.47], [row - 0.38, row + 0.38], *style))
+            marks.append(cell(fold, row, *style))
     ticks = [(fold, str(fold)) for fold in range(1, len(subsets) + 1, -(-len(subsets) // 10))]
     return Chart(
         "Selection across folds",

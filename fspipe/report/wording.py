@@ -171,7 +171,8 @@ def chance_sentence(result: Result) -> str | None:
         }[found]
     if result.null_mean is not None:
         data = "Features shuffled within each class" if result.test == "within_class" else "Permuted targets"
-        text += f" {data} score {number(result.null_mean)} on average."
+        against = "Against permuted targets, the same predictions" if result.test == "frozen" else data
+        text += f" {against} score {number(result.null_mean)} on average."
     return _gain_sentence(result) + text
 
 

@@ -1,0 +1,156 @@
+"""A comparison of runs: as sentences and cells for the terminal, and as a page."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from fspipe.core.errors import counted, listing
+from fspipe.evaluation.comparison import Comparison, Group
+from fspipe.report.comparison_figures import comparison_figures
+from fspipe.report.markup import Column, Grid, number_column, render, text_column
+from fspipe.report.wording import LEVEL, duration, interval, metric_name, number, probability, verdict
+
+_SIZE_AND_TESTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "n_selected": ("Features", number),
+    "cost": ("Cost", "{:,.6g}".format),
+    "stability": ("Stability", "{:.2f}".format),
+    "p_value": ("p", probability),
+    "gain_p_value": ("Gain p", probability),
+    "p_vs_best": ("p vs best", probability),
+    "seconds": ("Time", duration),
+}
+
+
+def render_comparison(comparison: Comparison) -> str:
+    """One self-contained HTML page."""
+    findings = (finding["message"] for result in comparison.results.values() for finding in result.findings)
+    return render(
+        "comparison.html",
+        comparison=comparison,
+        groups=[
+            (group, _sentences(comparison, group), comparison_figures(comparison, group))
+            for group in comparison.groups
+        ],
+        ungrouped=None if comparison.groups else comparison_figures(comparison, None),
+        runs=_grid(comparison),
+        names=list(dict.fromkeys(result.name for result in comparison.results.values() if result.name)),
+        findings=list(dict.fromkeys(findings)),
+        describe=lambda label: _settings(comparison, label),
+        agreement=_agreement(comparison),
+    )
+
+
+def comparison_sentences(comparison: Comparison) -> list[str]:
+    """What the table shows, in words, and then the comparison's notes."""
+    sentences = []
+    for at, group in enumerate(comparison.groups, 1):
+        prefix = f"Group {at}: " * (len(comparison.groups) > 1)
+        sentences += [prefix + text for text in _sentences(comparison, group).values() if text]
+    return [*sentences, *filter(None, [_agreement(comparison)]), *comparison.notes]
+
+
+def comparison_cells(comparison: Comparison) -> pd.DataFrame:
+    """The table as short texts under short headings. A column with nothing in it is left out."""
+    return pd.DataFrame({column.title: column.texts for column in _grid(comparison).columns})
+
+
+def _grid(comparison: Comparison) -> Grid:
+    table = comparison.table
+    ends = zip(table["score_low"], table["score_high"], strict=True)
+    columns = [
+        text_column("Run", table["run"], "name"),
+        *([number_column("Group", table["group"])] if "group" in table else []),
+        *(_setting_column(path, table[path]) for path in comparison.settings),
+        number_column("Score", table["score"]),
+        Column(
+            "95% interval",
+            ["" if pd.isna(pair[0]) else interval(pair) for pair in ends],
+            "number",
+            number_column("", table["score_low"]).keys,
+        ),
+        *(
+            number_column(title, table[name], word)
+            for name, (title, word) in _SIZE_AND_TESTS.items()
+            if name in table
+        ),
+        text_column(
+            "Verdict", table["verdict"].mask(table["on_front"] & (table["verdict"] == ""), "front"), "fate"
+        ),
+    ]
+    return Grid("runs", columns, table["verdict"].str.contains("recommended").tolist(), first=50)
+
+
+def _setting_column(path: str, values: pd.Series) -> Column:
+    numeric = all(isinstance(value, int | float) for value in values.dropna())
+    keys = number_column(path, values).keys if numeric else None
+    return Column(path.removeprefix("stages."), [_as_typed(value) for value in values], "text", keys)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _settings(comparison: Comparison, label: str) -> str:
+    """What sets a run apart, as overrides."""
+    row = comparison.table.loc[comparison.table["run"] == label, comparison.settings].iloc[0]
+    return listing((f"{path}={_as_typed(value)}" for path, value in row.items() if value is not None), 4)
+
+
+def _sentences(comparison: Comparison, group: Group) -> dict[str, str]:
+    def described(label: str) -> str:
+        result, settings = comparison.results[label], _settings(comparison, label)
+        score = f"{metric_name(result.metric)} {number(result.score)}"
+        name = f"run {label} ({settings})" if settings else f"run {label}"
+        return f"{name}: {score} with {counted(len(result.selected), 'feature')}"
+
+    if len(group.runs) == 1:
+        return {"recommended": f"The only score is that of {described(group.best)}."}
+    if group.recommended == group.best:
+        why = "It has the best score" + ", and no smaller subset is within one standard error" * bool(
+            group.p_values
+        )
+    else:
+        why = "It is the smallest subset within one standard error of the best"
+    doubt = " Its own permutation test is not significant." * (
+        verdict(comparison.results[group.recommended]) == "no"
+    )
+    return {
+        "recommended": f"Recommended is {described(group.recommended)}. {why}.{doubt}",
+        "best": f"Best is {described(group.best)}." * (group.recommended != group.best),
+        "tests": _tests(group),
+        "corrected": _correction(comparison, group),
+    }
+
+
+def _tests(group: Group) -> str:
+    if not group.p_values:
+        return ""
+    worse = [label for label, p in group.p_values.items() if p <= LEVEL]
+    if not worse:
+        return "No run is significantly worse than the best."
+    if len(worse) == len(group.p_values):
+        return "Every other run is significantly worse than the best."
+    which = f"Run {worse[0]} is" if len(worse) == 1 else f"Runs {listing(worse, 8)} are"
+    return f"{which} significantly worse than the best."
+
+
+def _correction(comparison: Comparison, group: Group) -> str:
+    if group.corrected_best_score is None:
+        return ""
+    best, corrected = number(comparison.results[group.best].score), number(group.corrected_best_score)
+    text = f"Corrected for picking the best of {len(group.runs):,} runs, the best score"
+    return f"{text} stays at {best}." if best == corrected else f"{text} falls from {best} to {corrected}."
+
+
+def _agreement(comparison: Comparison) -> str:
+    shares = comparison.shares
+    if len(comparison.results) < 2 or shares.empty:
+        return ""
+    if (shares == 1).all():
+        return "Every run selected the same features."
+    if not (shares == 1).any():
+        return "No feature was selected by every run."
+    return f"Every run selected {listing(shares.index[shares == 1], 8)}."
