@@ -46,8 +46,8 @@ def _contest(X, y, name, peers):
     )
 
 
-def _lasso_cv(estimator, X, y, alphas, splits):
-    fitted = estimator(alphas=alphas, cv=splits).fit(X, y)
+def _lasso_cv(X, y, alphas, splits):
+    fitted = linear_model.LassoCV(alphas=alphas, cv=splits).fit(X, y)
     return fitted.alpha_, fitted.coef_
 
 
@@ -79,10 +79,18 @@ def _linear(n, p):
     def skglm_path(X, y, alphas):
         return _warm_path(skglm.Lasso(warm_start=True), "alpha", lambda alpha, rows: alpha, X, y, alphas)
 
+    def celer_path(X, y, alphas):
+        centre = X.mean(axis=0)
+        coefs = celer.celer_path(X - centre, y - y.mean(), "lasso", alphas=alphas, tol=1e-4, prune=1)[1].T
+        return coefs, y.mean() - coefs @ centre
+
+    def loss(y, fit):
+        return np.mean((y - fit) ** 2)
+
     peers = {
-        "scikit-learn": partial(_lasso_cv, linear_model.LassoCV),
-        "celer": partial(_lasso_cv, celer.LassoCV),
-        "skglm": partial(_by_paths, skglm_path, lambda y, fit: np.mean((y - fit) ** 2)),
+        "scikit-learn": _lasso_cv,
+        "celer": partial(_by_paths, celer_path, loss),
+        "skglm": partial(_by_paths, skglm_path, loss),
     }
     return _contest(*_data(n, p), "alpha", peers)
 
