@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from fspipe.kernels.penalised_quadratic import add_scaled, dot, minimise, part
+from fspipe.kernels.penalised_quadratic import add_scaled, dot, four_dots, minimise, part
 
 LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
 # Places in State.counts: the members, those with a row of the Hessian, and the steps taken with that Hessian.
 SIZE, COVERED, AGE = 0, 1, 2
 _MOST_STEPS = 300
-_ROW_BLOCK = 512
+_ROW_BLOCK = 256
 
 
 class Data(NamedTuple):
@@ -45,6 +45,7 @@ class State(NamedTuple):
     # Scratch space
     per_member: np.ndarray
     per_row: np.ndarray
+    curved: np.ndarray
     square: np.ndarray
 
 
@@ -54,7 +55,7 @@ def new_state(data: Data, room: int) -> State:
         np.zeros(size), np.zeros(size), np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64),
         np.empty((room, room)), per_row[0], per_row[1], per_row[2], per_row[3],
         np.array([0, 0, -1], dtype=np.int64), np.zeros(2),
-        np.empty((5, room)), per_row[4], np.empty((room + 1, room)),
+        np.empty((5, room)), per_row[4], np.zeros((4, len(data.targets), _ROW_BLOCK)), np.empty((room + 1, room)),
     )  # fmt: skip
 
 
@@ -123,7 +124,7 @@ def _converge(data: Data, state: State, penalty: float, tolerance: float) -> boo
         if state.counts[SIZE] > len(state.hessian):
             return False
         # A new Hessian is due when the old one stalls, or has had as much spent on it as a new one costs.
-        worn = state.counts[AGE] > state.counts[SIZE] // 12 or worst > 0.6 * before
+        worn = state.counts[AGE] > state.counts[SIZE] // 16 or worst > 0.6 * before
         if worn and data.family != LINEAR:
             state.counts[COVERED] = state.counts[AGE] = 0
         _cover(data, state)
@@ -176,7 +177,7 @@ def _dismiss(data: Data, state: State, level: float) -> None:
     size, hessian = state.counts[SIZE], state.hessian
     if state.counts[COVERED] < size:
         return
-    for a in range(size - 1, -1, -1):
+    for a in range(size - 1, len(data.targets) - 1, -1):  # the intercepts come first, and stay
         c = state.members[a]
         if state.coef[c] == 0.0 and abs(state.pull[c]) < 0.9 * level * data.factor[c]:
             size -= 1
@@ -203,38 +204,45 @@ def _pull_members(data: Data, state: State) -> None:
 
 @part
 def _pull_others(data: Data, state: State) -> None:
-    columns, ones, residual, inside, pull = data.columns, data.ones, state.residual, state.inside, state.pull
-    for j in range(len(columns) + 1):
-        for k in range(len(residual)):
-            c = j * len(residual) + k
-            if not inside[c]:
-                pull[c] = dot(columns[j] if j < len(columns) else ones, residual[k])
+    """The pull of each coefficient outside the working set. The intercepts never leave it."""
+    columns, residual, inside, pull = data.columns, state.residual, state.inside, state.pull
+    last, outputs = len(columns) - 1, len(residual)
+    for j in range(0, last + 1, 4):
+        four = (j, min(j + 1, last), min(j + 2, last), min(j + 3, last))
+        for k in range(outputs):
+            wanted = False
+            for r in range(4):
+                wanted |= not inside[four[r] * outputs + k]
+            if wanted:
+                found = four_dots(
+                    residual[k], columns[j], columns[four[1]], columns[four[2]], columns[four[3]]
+                )
+                for r in range(4):
+                    pull[four[r] * outputs + k] = found[r]
 
 
 @part
 def _cover(data: Data, state: State) -> None:
     """Give the Hessian a row for each member that lacks one, a block of rows at a time to stay in cache."""
-    first, size = state.counts[COVERED], state.counts[SIZE]
-    columns, ones, hessian, anchor = data.columns, data.ones, state.hessian, state.anchor
-    members, curved = state.members, state.per_row
-    outputs, n = anchor.shape
+    first, size, hessian, curved = state.counts[COVERED], state.counts[SIZE], state.hessian, state.curved
+    outputs, n = state.anchor.shape
     for k in range(outputs if first == 0 else 0):
         for i in range(n):
-            anchor[k, i] = state.mean[k, i]
+            state.anchor[k, i] = state.mean[k, i]
     for start in range(0, n, _ROW_BLOCK):
         end = min(start + _ROW_BLOCK, n)
-        for a in range(first, size):
-            j, k = _place(members[a], outputs)
-            values = columns[j, start:end] if j < len(columns) else ones[start:end]
-            _curve(data.family, values, data.weights[start:end], anchor, start, k, curved)
-            for b in range(a + 1):
-                total = hessian[a, b] if start else 0.0
-                j, other = _place(members[b], outputs)
-                if data.family == SOFTMAX or other == k:
-                    total += dot(
-                        columns[j, start:end] if j < len(columns) else ones[start:end], curved[other]
-                    )
-                hessian[a, b] = total
+        for a in range(first, size, 4):
+            count = min(4, size - a)
+            for r in range(count):
+                j, k = _place(state.members[a + r], outputs)
+                values = data.columns[j, start:end] if j < len(data.columns) else data.ones[start:end]
+                _curve(data.family, values, data.weights[start:end], state.anchor, start, k, curved[r])
+            for b in range(a + count):
+                j, k = _place(state.members[b], outputs)
+                values = data.columns[j, start:end] if j < len(data.columns) else data.ones[start:end]
+                found = four_dots(values, curved[0, k], curved[1, k], curved[2, k], curved[3, k])
+                for r in range(count):
+                    hessian[a + r, b] = found[r] + (hessian[a + r, b] if start else 0.0)
     for a in range(first, size):
         for b in range(a):
             hessian[b, a] = hessian[a, b]
@@ -251,13 +259,15 @@ def _curve(
     k: int,
     out: np.ndarray,
 ) -> None:
-    """A block of a column, times the loss's second derivative in output k and each output that k affects."""
+    """A block of a column, times the loss's second derivative in output k and each output."""
     mine = means[k, start:]
     for other in range(len(means)):
-        theirs, row, same = means[other, start:], out[other], 1.0 if other == k else 0.0
-        if family == SOFTMAX or other == k:
-            for i in range(len(values)):
-                row[i] = values[i] * weights[i] * (1.0 if family == LINEAR else mine[i] * (same - theirs[i]))
+        theirs, row = means[other, start:], out[other]
+        same, linked = 1.0 if other == k else 0.0, 1.0 if other == k or family == SOFTMAX else 0.0
+        for i in range(len(values)):
+            row[i] = (
+                values[i] * weights[i] * (1.0 if family == LINEAR else mine[i] * (same - linked * theirs[i]))
+            )
 
 
 @part

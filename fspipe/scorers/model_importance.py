@@ -71,7 +71,7 @@ def check_importance(model: Model, table: Table) -> None:
     # Fitted attributes cannot be seen on an unfitted estimator, so try it on a few rows.
     trial = table.take_rows(subsample(table, _TRIAL_ROWS, np.random.default_rng(0)))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True):
             fitted = fit_estimator(model, model.inputs(trial, trial), trial.y, trial.weights, trial.task)
     except UserError:
         return  # it may need more rows; the real fit will say if it is something else

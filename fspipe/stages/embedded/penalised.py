@@ -132,23 +132,31 @@ def _records(
     losses: np.ndarray | None,
     priority: np.ndarray,
 ) -> list[dict[str, Any]]:
-    """The path of the leading features. Of a feature's several coefficients, it shows the largest."""
+    """The path of the leading features, each shown by its largest coefficient at the chosen penalty."""
     shown = np.sort(best_first(priority)[:_PATH_FEATURES])
-    columns, encoding = table.encoding.columns(shown), table.encoding.take(shown)
+    columns, starts = table.encoding.columns(shown), table.encoding.take(shown).starts
+    place = int(np.flatnonzero(grid == chosen.penalty)[0])
+    path, found = Path(chosen.problem), []
+    for step in range(len(grid)):
+        path.walk(grid[step : step + 1], ROUGH / 4)
+        found.append(restore((chosen if step == place else path).coef)[columns])
+    records: list[dict[str, Any]] = []
     to_score = -1 if table.task.n_classes else -2  # the linear loss is half the squared error
-    path, records = Path(chosen.problem), []
-    for place, penalty in enumerate(grid.tolist()):
-        path.walk(grid[place : place + 1], ROUGH / 10)
-        shared = {
-            "penalty": path.problem.setting(penalty),
-            "inner_score": None if losses is None else to_score * float(losses[place].mean()),
-            "chosen": bool(penalty == chosen.penalty),
-        }
-        coef = restore((chosen if shared["chosen"] else path).coef)[columns]
-        high = encoding.per_feature(coef.max(axis=1), np.maximum)
-        low = encoding.per_feature(coef.min(axis=1), np.minimum)
-        for name, value in zip(table.names[shown], np.where(high >= -low, high, low).tolist(), strict=True):
-            records.append({"feature": name, "coefficient": value, **shared})
+    scores = [None] * len(grid) if losses is None else (to_score * losses.mean(axis=1)).tolist()
+    settings = [path.problem.setting(penalty) for penalty in grid]
+    for name, block in zip(table.names[shown], np.split(np.array(found), starts[1:-1], axis=1), strict=True):
+        lines = block.reshape(len(grid), -1)
+        line = lines[:, np.abs(lines[place if lines[place].any() else -1]).argmax()]
+        records += [
+            {
+                "penalty": at,
+                "feature": name,
+                "coefficient": value,
+                "inner_score": score,
+                "chosen": step == place,
+            }
+            for step, (at, value, score) in enumerate(zip(settings, line.tolist(), scores, strict=True))
+        ]
     return records
 
 
