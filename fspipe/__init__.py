@@ -7,12 +7,14 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Batch": "search.protocol",
     "Chain": "stages.chain",
     "Context": "core.context",
     "Cut": "stages.cut",
     "Ranking": "stages.ranking",
     "RankingStage": "stages.ranking",
     "Result": "evaluation.result",
+    "SearchStage": "stages.wrappers.subset_search",
     "Selection": "stages.selection",
     "Stage": "stages.base",
     "Table": "core.table",

@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +22,35 @@ def data_dir():
 def public_table(data_dir):
     """Loads a public table by its name without the extension."""
     return lambda name: pd.read_csv(next(data_dir.glob(f"{name}.csv*")))
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """An MLflow database to copy, since creating one takes seconds."""
+    from fspipe.tracking.store import Store
+
+    runs = tmp_path_factory.mktemp("template")
+    with Store.at(None, runs).client():
+        return runs / "mlflow.db"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, empty_store):
+    """A working directory of its own, with a store that has no runs."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    shutil.copy(empty_store, tmp_path / "runs")
+    return tmp_path
+
+
+@pytest.fixture
+def command(folder, capsys):
+    """Runs the fspipe command in this process. Gives its status, output and error output."""
+    from fspipe.cli.main import main
+
+    def call(*args):
+        capsys.readouterr()
+        status = main([str(arg) for arg in args])
+        return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
+
+    return call

@@ -1,11 +1,21 @@
 """Errors that the user can fix, and the wording they share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class UserError(ValueError):
     """The config or the data is wrong. The message says where, what was found and what to do."""
+
+
+class RunError(RuntimeError):
+    """A run could not finish for a reason outside its config and data. The message says all that is known."""
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelt out, so that a column's name cannot drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -55,11 +55,11 @@ def _adapter(cls: type, name: str) -> TypeAdapter[Any]:
     return TypeAdapter(wrapped, config=ConfigDict(arbitrary_types_allowed=True))
 
 
-def validate(cls: type, values: Mapping[str, Any], where: str) -> None:
+def validate(cls: type, values: Mapping[str, Any], where: str, partial: bool = False) -> None:
     """Check names and values against the constructor of ``cls``. ``where`` prefixes the message."""
     known = parameters(cls)
     for name, parameter in known.items():
-        if parameter.default is inspect.Parameter.empty and name not in values:
+        if parameter.default is inspect.Parameter.empty and name not in values and not partial:
             raise UserError(f"{where}.{name} is required. {parameter.doc}".rstrip())
     for name, value in values.items():
         if name not in known:

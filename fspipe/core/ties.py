@@ -12,9 +12,9 @@ def at_least(scores: np.ndarray, level: float | np.ndarray) -> np.ndarray:
 
 def best_first(scores: np.ndarray) -> np.ndarray:
     """Indices from the highest score down. Ties keep their order, which is by name; NaN comes last."""
-    order = np.argsort(-scores, kind="stable")
+    order = np.argsort(-scores)
     ranked = scores[order]
-    tied = at_least(ranked[1:], ranked[:-1])
+    tied = at_least(ranked[1:], ranked[:-1]) | np.isnan(ranked[:-1])
     if not tied.any():
         return order
-    return order[np.lexsort((order, np.append(0, np.cumsum(~tied))))]
+    return np.sort(np.append(0, np.cumsum(~tied)) * len(order) + order) % len(order)

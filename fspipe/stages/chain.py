@@ -61,8 +61,9 @@ class Chain(Stage):
         """Each stage with a table of the shape that it may expect, for checks and estimates."""
         for label, stage in self.stages:
             yield label, stage, table
-            units = table.units
+            units, family = table.units, table.family or (table.n_features if stage.uses_target else None)
             table = table.select(units.mask(np.arange(min(units.count, stage.most_kept(units.count)))))
+            table = table.changed(family=family)
 
     def check(self, table: Table, run: Context) -> None:
         for position, (label, stage, expected) in enumerate(self.plan(table)):

@@ -27,6 +27,10 @@ class Cut:
         share = count if self.fraction is None else math.ceil(round(self.fraction * count, 9))
         return min(share, count if self.k is None else self.k)
 
+    def reaches(self, scores: np.ndarray) -> np.ndarray:
+        """Whether each score meets the threshold, which must be set."""
+        return at_least(scores, self.threshold) if self.threshold else scores > 0
+
     def apply(
         self, units: Units, scores: np.ndarray, priority: np.ndarray, p_adjusted: np.ndarray | None
     ) -> tuple[np.ndarray, Callable[[int], str]]:
@@ -37,7 +41,7 @@ class Cut:
         limit = self.limit(units.count)
         high = significant = np.ones(units.count, dtype=bool)
         if self.threshold is not None:
-            high = at_least(score, self.threshold) if self.threshold else score > 0
+            high = self.reaches(score)
         if self.max_p is not None and p_adjusted is not None:
             p = units.reduce(p_adjusted, np.fmin)
             significant = at_least(-p, -self.max_p)
@@ -62,7 +66,7 @@ def adjust(p_values: np.ndarray, correction: Correction, family: int | None = No
         return p_values
     p = np.nan_to_num(p_values, nan=1.0)
     m = max(len(p), family or 0)
-    order = np.argsort(p, kind="stable")
+    order = np.argsort(p)
     place = np.arange(len(p))
     adjusted = np.empty(len(p))
     if correction == "holm":

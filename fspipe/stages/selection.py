@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,11 @@ class Reasons(Mapping[str, str]):
     """Dropped feature -> why. Worded when read, as that can cost more than the selection did."""
 
     def __init__(self, names: np.ndarray, features: np.ndarray, reason: Callable[[int], str]) -> None:
-        self._features, self._reason = dict(zip(names.tolist(), features.tolist(), strict=True)), reason
+        self._dropped, self._reason = (names, features), reason
+
+    @cached_property
+    def _features(self) -> dict[str, int]:
+        return dict(zip(*(array.tolist() for array in self._dropped), strict=True))  # type: ignore[arg-type]
 
     def __getitem__(self, name: str) -> str:
         return self._reason(self._features[name])

@@ -1,0 +1,33 @@
+# Every setting with its default. A study file and then the command line override these.
+defaults:
+  - pipeline: default
+
+data: {}
+keep: []
+feature_groups: {}
+costs: {}
+model: {}  # logistic for classes, ridge for amounts
+metric: auto
+stages: {}
+order: null
+evaluation:
+  folds: 5
+  repeats: 1
+  holdout: null
+  gap: 0
+  seed: null  # the run's seed
+  baselines: [all_features, dummy]
+significance:
+  test: auto
+  permutations: 99
+tracking:
+  uri: null  # MLFLOW_TRACKING_URI, or else SQLite in runs/
+  experiment: null  # named after the data
+  model: false
+  predictions: false
+plugins: []
+seed: 0
+n_jobs: -1
+cache: true
+executor:
+  address: null

@@ -1,0 +1,5 @@
+stages:
+  clean: {method: quality}
+  screen: {method: anova, k: 200}
+  embed: {method: lasso}
+  search: {method: forward}

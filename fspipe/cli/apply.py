@@ -1,0 +1,44 @@
+"""fspipe apply: keep a run's selected columns of another file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fspipe.cli.screen import say
+from fspipe.cli.stored import stored_run_parser
+from fspipe.config.documents import literal
+from fspipe.config.source import Source
+from fspipe.core.errors import UserError, counted
+from fspipe.io.apply import write_columns
+from fspipe.tracking.lookup import load
+
+# Settings that describe the run's own file. They carry over only when the same file is given.
+_OF_ONE_FILE = ("sep", "decimal", "encoding", "header", "sheet", "skip_rows")
+
+
+def main(args: Sequence[str]) -> None:
+    parser = stored_run_parser("apply", __doc__)
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("table", type=Path)
+    parser.add_argument("overrides", nargs="*", metavar="data.key=value", help="how to read it: data.sheet=2")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--features-only", action="store_true", help="leave out the target and the id")
+    options = parser.parse_intermixed_args(args)
+    result = load(options.run, uri=options.uri)
+    if not result.selected:
+        raise UserError("That run selected no features, so there is nothing to keep.")
+    data, path = result.config["data"], str(options.table.resolve())
+    carried = ("id", "transpose", *(_OF_ONE_FILE if data["path"] == path else ()))
+    document = {key: data[key] for key in carried} | {"path": path}
+    if data["header"] is False:
+        document["header"] = False
+    source = Source({"data": literal(document)}, Source.read(None, options.overrides).overrides)
+    settings = source.job(source.overrides).settings.data
+    beside = (
+        []
+        if options.features_only
+        else [str(name) for name in (data["id"], result.target) if name is not None]
+    )
+    rows = write_columns(options.table, options.output, result.selected, beside, settings)
+    say(
+        f"Wrote {counted(rows, 'row')} of {counted(len(result.selected), 'selected feature')} to {options.output}"
+    )

@@ -1,0 +1,80 @@
+"""fspipe check: validate a study, and show its columns, its plan and its cost."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fspipe.cli.run import application_from, study_parser
+from fspipe.cli.screen import duration, heading, say, show_table
+from fspipe.cli.terminal import show_data, show_findings
+from fspipe.core.errors import counted, listing
+from fspipe.core.progress import Progress
+from fspipe.core.schema import Kind
+from fspipe.evaluation.findings import findings
+from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.significance import choose_test
+from fspipe.evaluation.tables import names_of
+from fspipe.scorers.fitted import fit_effort
+from fspipe.study.prepare import Study, prepare
+
+_KINDS = {
+    Kind.NUMERIC: "numeric",
+    Kind.CATEGORICAL: "categorical",
+    Kind.DATE: "date",
+    Kind.TEXT: "text or id",
+}
+
+
+def main(args: Sequence[str]) -> None:
+    app = application_from(study_parser("fspipe check").parse_intermixed_args(args))
+    planned = app.planned_jobs() or [app.fixed_overrides()]
+    jobs = [app.source.job(overrides) for overrides in planned]
+    study = prepare(jobs[0], Progress())
+    show_data(study)
+    _show_columns(study)
+    show_findings(findings(study.plan.development))
+    _show_plan(study.plan)
+    costs = [_cost(study.plan), *(_cost(prepare(job, Progress()).plan) for job in jobs[1:])]
+    fits, seconds = map(sum, zip(*costs, strict=True))
+    sweep = f" in {counted(len(jobs), 'job')} (the plan shown is the first)" if app.is_sweep else ""
+    heading(f"Cost: {counted(int(fits), 'fit')} of the chain{sweep}, roughly {duration(max(seconds, 1))}")
+    say("The study is valid. Nothing was fitted or written.")
+
+
+def _show_columns(study: Study) -> None:
+    table = study.plan.development
+    gappy = np.concatenate([np.isnan(values).any(axis=0) for _, values in table.blocks()])
+    masks = {name: table.schema.kinds == kind for kind, name in _KINDS.items()}
+    groups = {name: names_of(table, mask) for name, mask in (masks | {"with gaps": gappy}).items()}
+    groups |= {"always kept": names_of(table, table.schema.keep), "ruled out": list(study.excluded)}
+    heading("Columns")
+    show_table(
+        None, [(name, f"{len(found):,}", listing(found, 30)) for name, found in groups.items() if found], (1,)
+    )
+
+
+def _show_plan(plan: Plan) -> None:
+    heading("Plan")
+    table, efforts = plan.development, plan.chain.efforts(plan.development, plan.run)
+    rows = [
+        (label, stage.title, f"up to {counted(shape.n_features, 'feature')} in", f"{duration(effort)} a fit")
+        for (label, stage, shape), effort in zip(plan.chain.plan(table), efforts, strict=True)
+    ]
+    show_table(None, rows)
+    choice = choose_test(plan)
+    beside = f", beside {listing(plan.baselines)}" if plan.baselines else ""
+    say(f"  Scored on {plan.describe()}{beside}." if plan.splits else "  No score: nothing is held out.")
+    if plan.holdout and not plan.holdout_only:
+        say(f"  {counted(plan.holdout.n_rows, 'row')} are held out for a last check.")
+    say(
+        f"  Significance test: {choice.test}."
+        if choice.test
+        else f"  {choice.note or 'No significance test.'}"
+    )
+
+
+def _cost(plan: Plan) -> tuple[int, float]:
+    folds = 0 if plan.holdout_only else len(plan.splits)
+    fits = 1 + folds + choose_test(plan).refits
+    baseline = fit_effort(plan.model, plan.table.n_rows, plan.table.n_features)
+    return fits, (fits * plan.fit_seconds + len(plan.splits) * baseline) / max(1.0, 0.8 * plan.run.n_jobs)

@@ -1,0 +1,112 @@
+"""fspipe init: write a commented study file suited to a table."""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fspipe.cli.screen import say
+from fspipe.cli.terminal import show_data
+from fspipe.config.documents import CONF, literal
+from fspipe.config.source import Source
+from fspipe.core.errors import UserError, printable
+from fspipe.core.progress import Progress
+from fspipe.core.schema import Kind
+from fspipe.core.table import Table
+from fspipe.evaluation.findings import findings
+from fspipe.evaluation.tables import names_of
+from fspipe.study.prepare import Study, prepare
+
+_HUGE_CELLS = 5e7
+_TAIL = """
+# keep: []  # features that stay whatever the stages say
+
+evaluation:
+  folds: 5
+  # holdout: 0.2  # rows set aside for a last check
+
+significance:
+  permutations: 99  # 0 skips the test
+"""
+
+
+def main(args: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("fspipe init", description=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("overrides", nargs="*", metavar="data.key=value", help="such as data.sheet=2")
+    parser.add_argument("-t", "--target", required=True, help="the column to predict")
+    parser.add_argument("-o", "--output", type=Path, default=Path("study.yaml"))
+    options = parser.parse_intermixed_args(args)
+    if options.output.exists():
+        raise UserError(f"{options.output} exists already. Name another file with -o.")
+    if other := [text for text in options.overrides if not text.startswith("data.")]:
+        raise UserError(f"init takes only data.* settings, not '{other[0]}'. Edit the file for the rest.")
+    target = int(options.target) if options.target.removeprefix("-").isdecimal() else options.target
+    document = {"data": literal({"path": options.table, "target": target}), "evaluation": {"folds": 0}}
+    source = Source(document, Source.read(None, options.overrides).overrides)
+    job = source.job(source.overrides)
+    study = prepare(job, Progress())
+    data = job.settings.data.model_dump(exclude_defaults=True) | {"target": study.target}
+    for key in {"path", "test_path"} & data.keys():
+        data[key] = os.path.relpath(data[key], options.output.resolve().parent)
+    options.output.write_text(_study_text(study, data, options.output), encoding="utf-8")
+    show_data(study)
+    say(f"\nWrote {options.output}. Look it over, then run: fspipe {options.output}")
+
+
+def _value(value: Any) -> str:
+    return json.dumps(literal(value), ensure_ascii=False)
+
+
+def _comment(text: str) -> str:
+    return "# " + " ".join(printable(text).split())
+
+
+def _study_text(study: Study, data: dict[str, Any], output: Path) -> str:
+    plan, table = study.plan, study.plan.table
+    lines = [
+        _comment(f"Check with 'fspipe check {output.name}', and run with 'fspipe {output.name}'."),
+        "data:",
+    ]
+    data = data | {"task": table.task.name}
+    if table.task.n_classes == 2:
+        data["positive"] = table.task.classes[table.task.positive]
+    lines += [f"  {key}: {_value(value)}" for key, value in data.items()]
+    lines += [f"  {_comment(hint)}" for hint in _hints(table, data)]
+    lines += [
+        "",
+        f"model: {plan.model.name}  # or knn, svm, random_forest, boosting, ...",
+        f"metric: {plan.metric.name}",
+    ]
+    name = _preset(table)
+    lines += [
+        "",
+        f"# Stages run in order. These are the '{name}' pipeline; 'fspipe methods' lists the others.",
+    ]
+    text = (CONF / "pipeline" / f"{name}.yaml").read_text(encoding="utf-8")
+    return "\n".join(lines) + "\n" + text[text.index("stages:") :] + _TAIL
+
+
+def _hints(table: Table, data: dict[str, Any]) -> list[str]:
+    found = findings(table)
+    suspects = {finding["kind"]: finding["features"] for finding in reversed(found)}
+    dates = names_of(table, table.schema.kinds == Kind.DATE)
+    options = {
+        "drop": (suspects.get("leak", []), "columns that would not be known when predicting"),
+        "group_by": (
+            next(iter(suspects.get("possible_group", [])), None),
+            "rows that belong together, such as a patient's",
+        ),
+        "time": (next(iter(dates), None), "to train on the past and test on the future"),
+        "weights": (None, "a column of row weights"),
+    }
+    hints = [f"{key}: {_value(value)}  # {why}" for key, (value, why) in options.items() if key not in data]
+    return hints + [f"Finding: {finding['message']}" for finding in found]
+
+
+def _preset(table: Table) -> str:
+    if table.n_rows * table.n_features > _HUGE_CELLS:
+        return "fast"
+    return "wide" if table.n_features > 10 * table.n_rows else "default"

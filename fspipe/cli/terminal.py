@@ -1,0 +1,196 @@
+"""A study as it unfolds on the terminal."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fspipe.cli.progress import TerminalProgress, announce_compiling
+from fspipe.cli.screen import duration, heading, say, show_table
+from fspipe.core.errors import RunError, UserError, counted, listing
+from fspipe.evaluation.comparison import Comparison
+from fspipe.evaluation.result import Result
+from fspipe.report import wording
+from fspipe.report.comparison import comparison_cells, comparison_sentences
+from fspipe.report.wording import number
+from fspipe.study.prepare import Study
+from fspipe.study.watcher import Watcher
+from fspipe.tracking.credentials import scrub
+
+_MOST_FEATURES = 25
+
+
+class Terminal(TerminalProgress, Watcher):
+    def __init__(self) -> None:
+        self._said: list[str] = []
+
+    def planned(self, study: Study) -> None:
+        announce_compiling()
+        show_data(study)
+        self._said = [*study.notes, *study.plan.notes]
+
+    def scored(self, result: Result) -> None:
+        _show_funnel(result)
+        _show_subset(result)
+        _show_scores(result)
+        show_findings(result.findings)
+        show_notes([note for note in result.notes if note not in self._said])
+
+    def finished(self, result: Result) -> None:
+        if sentence := wording.chance_sentence(result):
+            heading("Significance")
+            say(f"  {sentence}")
+        if result.test_note and result.test_note not in (sentence or ""):
+            say(f"  {result.test_note}", "dim")
+        say()
+        say(f"Report: {short(result.folder)}/report.html")
+        say(f"MLflow run {result.run_id}; browse it with: fspipe ui")
+
+    def sweeping(self, jobs: int | None, invalid: dict[int, str]) -> None:
+        say(f"Sweep of {counted(jobs, 'job')}" if jobs else "Sweep", "bold")
+        for job, message in invalid.items():
+            say(f"Job {job} will fail; the others run. {message}", "yellow", stderr=True)
+
+    def for_job(self, number: int, label: str, alone: bool) -> Watcher:
+        return (_JobWithProgress if alone else _JobLine)(f"#{number} {label}")
+
+    def compared(self, comparison: Comparison, folder: Path) -> None:
+        show_comparison(comparison)
+        say(f"\nComparison: {short(folder)}/comparison.html")
+
+
+@dataclass
+class _JobLine(Watcher):
+    """One line for each job of a sweep."""
+
+    label: str
+    _displaced: str = ""
+
+    def planned(self, study: Study) -> None:
+        announce_compiling()
+        self._displaced = "".join(f"\n    {note}" for note in study.displaced)
+
+    def finished(self, result: Result) -> None:
+        figures = [counted(len(result.selected), "feature")]
+        figures += [f"{result.metric} {number(result.score)}"] if result.score is not None else []
+        say(f"{self.label}: {', '.join(figures)}, {duration(result.seconds or 0)}{self._displaced}")
+
+    def failed(self, error: Exception) -> None:
+        kind = "" if isinstance(error, UserError | RunError) else f"{type(error).__name__}: "
+        say(scrub(f"{self.label} failed: {kind}{error}"), "red", stderr=True)
+
+
+class _JobWithProgress(TerminalProgress, _JobLine):
+    _depth = 1  # a line for each finished task would bury the jobs' own
+
+
+def short(path: Path | None) -> str:
+    return os.path.relpath(path) if path and path.is_relative_to(Path.cwd()) else str(path)
+
+
+def show_data(study: Study) -> None:
+    plan = study.plan
+    table, task = plan.table, plan.table.task
+    rows = plan.development.n_rows + (plan.holdout.n_rows if plan.holdout else 0)
+    say(
+        f"{study.name}: {counted(rows, 'row')}, {counted(table.n_features, 'feature')}, target {study.target}",
+        "bold",
+    )
+    what = task.name + (f" of {listing(task.classes, 6)}" if task.n_classes else "")
+    if task.n_classes == 2:
+        what += f"; the positive class is {task.classes[task.positive]}"
+    say(f"Task: {what} (change with data.task{', data.positive' * (task.n_classes == 2)})")
+    say(f"Model: {plan.model.name}. Metric: {plan.metric.name}.")
+    for note in [*study.notes, *plan.notes]:
+        say(f"Note: {note}")
+
+
+def show_findings(findings: list[dict[str, Any]]) -> None:
+    if findings:
+        heading("Findings")
+        show_table(None, [("!", finding["message"]) for finding in findings])
+
+
+def show_notes(notes: list[str]) -> None:
+    if notes:
+        heading("Notes")
+        show_table(None, [("-", note) for note in notes])
+
+
+def _show_funnel(result: Result) -> None:
+    if result.stages:
+        heading("Stages")
+    rows = [
+        (
+            s["label"],
+            s["method"],
+            f"{s['n_in']:,}",
+            "->",
+            f"{s['n_out']:,}",
+            duration(s["seconds"]),
+            _engine(s),
+        )
+        for s in result.stages
+    ]
+    show_table(None, rows, right=(2, 4, 5))
+
+
+def _engine(stage: dict[str, Any]) -> str:
+    if stage.get("engine_reason"):
+        return f"{stage['engine']} scorer: {stage['engine_reason']}"
+    return f"{stage['engine']} scorer" if stage["engine"] else ""
+
+
+def _show_subset(result: Result) -> None:
+    cost = "" if result.cost is None else f", at a cost of {result.cost:g}"
+    heading(f"Selected {len(result.selected):,} of {counted(result.n_features, 'feature')}{cost}")
+    chosen = result.features[result.features["selected"]].sort_values(
+        "importance", ascending=False, kind="stable"
+    )
+    if result.score is None:
+        show_table(None, [(name,) for name in chosen["feature"][:_MOST_FEATURES]])
+    else:
+        rows = [
+            (row.feature, number(row.importance), f"{row.selection_frequency:.0%}", f"{row.p_adjusted:.2g}")
+            for row in chosen[:_MOST_FEATURES].itertuples()
+        ]
+        show_table(("feature", "importance", "of folds", "adjusted p"), rows, right=(1, 2, 3))
+    if len(chosen) > _MOST_FEATURES:
+        say(f"  and {len(chosen) - _MOST_FEATURES:,} more, listed in features.csv")
+
+
+def _show_scores(result: Result) -> None:
+    if result.score is None:
+        say("\nNo score: nothing was held out. Set evaluation.folds or evaluation.holdout.")
+        return
+    heading(f"Score: {result.metric}, on {result.design}")
+    rows = [("selection", number(result.score), _interval(result.score_ci, ""))]
+    for name, score in result.baselines.items():
+        gain = result.gains[name]
+        rows.append((name, number(score), f"gain {_signed(gain['mean'])} {_interval(gain['ci'], '+')}"))
+    if result.holdout_score is not None and result.score_ci is not None:
+        others = ", ".join(f"{name} {number(score)}" for name, score in result.holdout_baselines.items())
+        rows.append(("holdout", number(result.holdout_score), others))
+    show_table(None, rows, right=(1,))
+    if result.tuned:
+        say(f"  Tuned: {', '.join(f'{key} = {value}' for key, value in result.tuned.items())}")
+    if sentence := wording.stability_sentence(result):
+        say(f"  {sentence}")
+
+
+def _signed(value: float) -> str:
+    return "+" * (value >= 0) + number(value)
+
+
+def _interval(ends: list[float] | None, sign: str) -> str:
+    show = _signed if sign else number
+    return f"(95% interval {show(ends[0])} to {show(ends[1])})" if ends else ""
+
+
+def show_comparison(comparison: Comparison) -> None:
+    heading("Comparison")
+    cells = comparison_cells(comparison)
+    show_table(list(cells.columns), cells.itertuples(index=False))
+    say()
+    for sentence in comparison_sentences(comparison):
+        say(sentence)

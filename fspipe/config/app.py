@@ -1,0 +1,191 @@
+"""The Hydra application: its launchers and sweepers, over fspipe's own rules of precedence."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import JobRuntime
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from fspipe.config.documents import GROUPS, literal, merged, options
+from fspipe.config.overrides import parse
+from fspipe.config.source import Source
+from fspipe.core.errors import UserError
+
+_PRIMARY = "fspipe_study"
+# Microseconds keep runs that start together apart.
+_STAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where and how Hydra runs one job."""
+
+    overrides: list[str]
+    folder: Path
+    number: int | None  # in a sweep
+    cores: int | None  # this job's share, if the launcher runs several at once
+
+
+Task = Callable[[Slot], float | None]
+
+
+class _Loader(ConfigLoaderImpl):
+    """Hydra composes its own node. The rest follows fspipe's rules, under which the command line wins."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(create_config_search_path(None))
+        self.source = source
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        parsed = [parse(text) for text in overrides]
+        own = [override for override in parsed if not override.is_hydra_override()]
+        hydras = [str(override.input_line) for override in parsed if override.is_hydra_override()]
+        config = super().load_configuration(
+            config_name, hydras, run_mode, from_shell, validate_sweep_overrides
+        )
+        config.hydra.overrides.task = [override.input_line for override in own]
+        config.hydra.job.override_dirname = ",".join(sorted(str(override.input_line) for override in own))
+        with open_dict(config):
+            config.merge_with(self.source.compose([o for o in own if not o.is_sweep_override()])[0])
+        return config
+
+    def get_group_options(self, group_name: str, *args: Any, **kwargs: Any) -> list[str]:
+        return (
+            options(group_name)
+            if group_name in GROUPS
+            else super().get_group_options(group_name, *args, **kwargs)
+        )
+
+
+class Application:
+    """One invocation: a run or a sweep."""
+
+    def __init__(self, source: Source, runs: Path, multirun: bool = False) -> None:
+        self.source = source
+        own = source.hydra_settings()
+        folder = f"{literal(str(runs))}/{_STAMP}"
+        node = {
+            "run": {"dir": folder},
+            "sweep": {"dir": folder},
+            "output_subdir": None,
+            "job": {"chdir": False},
+        }
+        choices = {"hydra/job_logging": "none", "hydra/hydra_logging": "none"} | own.get("defaults", {})
+        defaults = ["_self_", *({f"override {group}": choice} for group, choice in choices.items())]
+        version.setbase("1.3")
+        with _as_user_errors():
+            ConfigStore.instance().store(
+                _PRIMARY, {"defaults": defaults, "hydra": merged(node, own.get("hydra", {}))}
+            )
+            self._hydra = Hydra("fspipe", _Loader(source))
+            JobRuntime().set("name", "fspipe")
+            self._config = self._compose()
+        self.is_sweep = multirun or self._config.hydra.mode == RunMode.MULTIRUN
+        for text in source.overrides:
+            if not self.is_sweep and parse(text).is_sweep_override():
+                key, _, value = text.partition("=")
+                raise UserError(
+                    f"'{text}' has several values. Add -m to sweep them, or for a list write {key}=[{value}]."
+                )
+
+    def _compose(self) -> DictConfig:
+        return self._hydra.config_loader.load_configuration(_PRIMARY, self.source.overrides, RunMode.MULTIRUN)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._config.hydra.sweep.dir if self.is_sweep else self._config.hydra.run.dir).resolve()
+
+    def show(self, part: str, resolve: bool) -> str:
+        """What ``--cfg job``, ``hydra`` or ``all`` prints."""
+        keys = [key for key in self._config if part == "all" or (key == "hydra") == (part == "hydra")]
+        with _as_user_errors():
+            return OmegaConf.to_yaml(
+                OmegaConf.masked_copy(self._config, list(map(str, keys))), resolve=resolve
+            )
+
+    def fixed_overrides(self) -> list[str]:
+        """The overrides that every job shares."""
+        return [text for text in self.source.overrides if not parse(text).is_sweep_override()]
+
+    def planned_jobs(self) -> list[list[str]] | None:
+        """Each job's overrides, unless the sweeper makes them up as it goes."""
+        own = list(self._config.hydra.overrides.task)
+        sweeper = self._config.hydra.sweeper
+        if not self.is_sweep:
+            return [own]
+        if not sweeper._target_.endswith("BasicSweeper"):
+            return None
+        with _as_user_errors():
+            texts = [f"{key}={value}" for key, value in (sweeper.params or {}).items()] + own
+            parsed = OverridesParser.create(self._hydra.config_loader).parse_overrides(texts)
+            return BasicSweeper.split_arguments(parsed, None)[0]
+
+    def launch(self, task: Task) -> None:
+        """Run every job through Hydra. A job's exception is raised again here."""
+        key = "sweep" if self.is_sweep else "run"
+        # The folder was named when the config was first composed, and must not be named again.
+        pinned = [
+            f"hydra.{key}.dir={_quoted_path(self.folder)}",
+            f"hydra.mode={'MULTIRUN' if self.is_sweep else 'RUN'}",
+        ]
+        start = self._hydra.multirun if self.is_sweep else self._hydra.run
+        jobs = self.planned_jobs()
+        with _as_user_errors():
+            start(_PRIMARY, _HydraTask(task, jobs and len(jobs)), [*self.source.overrides, *pinned], False)
+
+
+@dataclass
+class _HydraTask:
+    task: Task
+    n_jobs: int | None
+
+    def __call__(self, config: DictConfig) -> float | None:
+        hydra: Any = HydraConfig.get()
+        sweeping = hydra.mode == RunMode.MULTIRUN
+        number, cores = (hydra.job.num, self._cores(hydra.launcher)) if sweeping else (None, None)
+        overrides: Any = OmegaConf.to_container(hydra.overrides.task)
+        return self.task(Slot(overrides, Path(hydra.runtime.output_dir), number, cores))
+
+    def _cores(self, launcher: DictConfig) -> int | None:
+        if launcher._target_.endswith("BasicLauncher"):
+            return None
+        if "cpus_per_task" in launcher:
+            return launcher.cpus_per_task or 1
+        together = launcher.get("n_jobs", -1)
+        together = together if together > 0 else joblib.cpu_count() + 1 + together
+        return max(1, joblib.cpu_count() // max(1, min(together, self.n_jobs or together)))
+
+
+def _quoted_path(path: Path) -> str:
+    return "'" + literal(path.as_posix()).replace("'", "\\'") + "'"
+
+
+@contextmanager
+def _as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        text = str(error).split("\nConfig search path")[0] or str(error.__cause__ or type(error).__name__)
+        raise UserError(f"Hydra: {' '.join(text.split())}") from None

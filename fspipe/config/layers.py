@@ -1,0 +1,69 @@
+"""Defaults, presets, the user's file and the command line, laid over each other in that order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.override_parser.types import Override
+
+from fspipe.config.documents import GROUPS, Document, defaults, merged, preset, shipped
+from fspipe.core.errors import UserError
+
+_RIVALS = {"data.path": "name", "data.name": "path", "model.name": "_target_", "model._target_": "name"}
+
+
+def layer(document: Document, overrides: Sequence[Override]) -> tuple[Document, Document]:
+    """The settings, and what they were before the overrides of single values.
+
+    Choosing a group on the command line replaces that whole node, wherever it stands among the overrides.
+    """
+    inherited = _overlay(merged(defaults(), preset("pipeline", shipped("config")["pipeline"])), document)
+    choices = {o.key_or_group: o.value() for o in overrides if o.key_or_group in GROUPS and not o.is_delete()}
+    inherited = _overlay(inherited, choices)
+    settings = merged(inherited, {})
+    for override in overrides:
+        if override.key_or_group not in choices:
+            _apply(settings, override)
+    return settings, inherited
+
+
+def _overlay(base: Document, document: Document) -> Document:
+    document = dict(document)
+    if (experiment := document.pop("experiment", None)) is not None:
+        found = preset("experiment", experiment)
+        base = _overlay(
+            base, {key: value for key, value in found.items() if key not in ("hydra", "defaults")}
+        )
+    base = dict(base)
+    if "pipeline" in document:  # stages given beside it adjust it
+        base |= {"order": None} | preset("pipeline", document.pop("pipeline"))
+    elif "stages" in document:
+        base |= {"order": None, "stages": {}}
+    for group in {"data", "model"} & document.keys():
+        node = document.pop(group)
+        base[group] = preset(group, node) if isinstance(node, str) else node or {}
+    # A heading with nothing under it reads as null, and means no change.
+    given = {
+        key: v for key, v in document.items() if v is not None or not isinstance(base.get(key), dict | list)
+    }
+    return merged(base, given)
+
+
+def _apply(settings: Document, override: Override) -> None:
+    *parents, last = override.key_or_group.split(".")
+    node: Any = settings
+    for depth, key in enumerate(parents):
+        if isinstance(node.get(key), str) and key == "model":
+            node[key] = {"name": node[key]}
+        elif isinstance(node.get(key), list):
+            raise UserError(f"{'.'.join(parents[: depth + 1])} is a list. Set it whole, as in key=[a,b].")
+        elif not isinstance(node.get(key), dict):
+            node[key] = {}
+        node = node[key]
+    if override.is_delete():
+        node.pop(last, None)
+    elif override.key_or_group == "stages":
+        settings |= {"stages": override.value() or {}, "order": None}
+    else:
+        node[last] = merged(node.get(last), override.value())
+        if override.value() is not None:
+            node.pop(_RIVALS.get(override.key_or_group), None)

@@ -1,0 +1,147 @@
+"""The settings of one run, validated. Their defaults are in conf/config.yaml."""
+
+import re
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fspipe.config.documents import GROUPS, Document, defaults, merged
+from fspipe.core.errors import UserError, suggest
+from fspipe.core.params import Count, Natural, Seed
+from fspipe.evaluation.plan import Baseline, Test
+from fspipe.io.settings import DataSettings, Names
+from fspipe.stages.catalog import build_stage
+from fspipe.stages.chain import Chain
+
+RUN_LEVEL = ("keep", "feature_groups", "costs", "task", "n_jobs")  # a stage takes these in Python only
+_LABEL = re.compile(r"(?!.*__)[\w-]{1,64}")
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Cost(_Section):
+    columns: Names
+    cost: float = Field(ge=0)
+
+
+class Evaluation(_Section):
+    folds: Natural
+    repeats: Count
+    holdout: Any
+    gap: Natural | str
+    seed: Seed | None
+    baselines: Annotated[list[Baseline], BeforeValidator(_listed)]
+
+
+class Significance(_Section):
+    test: Annotated[Test, BeforeValidator(lambda value: value or "none")]
+    permutations: Natural
+
+
+class Tracking(_Section):
+    uri: str | None
+    experiment: str | None
+    model: bool
+    predictions: bool
+
+
+class Cluster(_Section):
+    address: str | None
+
+
+class Settings(_Section):
+    data: DataSettings
+    keep: Names
+    feature_groups: dict[str, Names]
+    costs: dict[str, Cost]
+    model: dict[str, Any]
+    metric: str
+    stages: dict[str, dict[str, Any] | None]
+    order: Annotated[list[str] | None, BeforeValidator(_listed)]
+    evaluation: Evaluation
+    significance: Significance
+    tracking: Tracking
+    plugins: list[str]
+    seed: Seed
+    n_jobs: int
+    cache: bool
+    executor: Cluster
+
+    def chain(self) -> Chain:
+        """The stages that run, in order."""
+        built = {}
+        for label, params in self.stages.items():
+            if not _LABEL.fullmatch(label) or label.casefold() in map(str.casefold, built):
+                raise UserError(
+                    f"stages: '{label}' cannot be a label. Use a new name of letters, digits, - and _."
+                )
+            for key in set(params or ()) & set(RUN_LEVEL):
+                place = "data.task" if key == "task" else key
+                raise UserError(f"stages.{label}.{key}: this holds for the whole run. Set {place} instead.")
+            if params is not None:
+                built[label] = build_stage(params, f"stages.{label}")
+        order = list(self.stages) if self.order is None else self.order
+        for label in order:
+            if label not in self.stages:
+                raise UserError(f"order: there is no stage '{label}'. {suggest(label, built)}")
+        if len(set(order)) < len(order):
+            raise UserError("order names a stage twice. To run it twice, give it two labels.")
+        return Chain([(label, built[label]) for label in order if label in built])
+
+
+def validate_settings(values: Document) -> Settings:
+    """Check everything that can be checked without the data. The first mistake becomes the message."""
+    try:
+        settings = Settings.model_validate(merged(defaults(), values))
+    except ValidationError as error:
+        raise UserError(explain(error, Settings)) from None
+    settings.chain()
+    if settings.n_jobs == 0:
+        raise UserError("n_jobs should be a number of cores, or -1 for all of them, but it is 0.")
+    if not settings.data.name and not settings.data.path:
+        raise UserError("No data was given. Try data=wine, or data.path=table.csv data.target=<column>.")
+    return settings
+
+
+def explain(error: ValidationError, root: type[BaseModel], prefix: str = "") -> str:
+    """Pydantic's first complaint, as where, what was found and what to do."""
+    first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+    # A union adds the name of each type that it tried.
+    path = [
+        str(key)
+        for key in first["loc"]
+        if not re.fullmatch(r"int|str|bool|float|.*\[.*|constrained-.*", str(key))
+    ]
+    where = prefix + ".".join(path)
+    if first["type"] == "extra_forbidden":
+        section = _section_at(root, path[:-1])
+        known = [*section.model_fields, *(GROUPS if section is Settings else ())]
+        homes = [f"{home}.{path[-1]}" for home in root.model_fields if path[-1] in _fields_at(root, [home])]
+        return f"{where}: there is no such setting. {suggest(*((homes[0], homes) if homes else (path[-1], known)))}"
+    if first["type"] == "missing":
+        return f"{where} is required."
+    if path[:1] == ["stages"] and first["type"] == "dict_type":
+        return f"{where} should look like {'{screen: {method: anova}}' if len(path) == 1 else '{method: anova}'}."
+    wants = re.sub(r"^(Input |Value error, )| or instance of \w+", "", first["msg"])
+    found = "" if isinstance(first["input"], dict) else f", but it is {first['input']!r}"
+    return f"{where}: {wants}{found}."
+
+
+def _section_at(root: type[BaseModel], path: list[str]) -> type[BaseModel]:
+    for key in path:
+        if key in root.model_fields:
+            annotation = root.model_fields[key].annotation
+            inner = (kind for kind in (annotation, *get_args(annotation)) if hasattr(kind, "model_fields"))
+            root = next(inner, BaseModel)  # type: ignore[assignment]
+    return root
+
+
+def _fields_at(root: type[BaseModel], path: list[str]) -> list[str]:
+    section = _section_at(root, path)
+    return [] if section is BaseModel else list(section.model_fields)

@@ -1,0 +1,114 @@
+"""From settings to a plan: reading the data, and filling in every default."""
+
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+import joblib
+
+from fspipe.config.settings import RUN_LEVEL, Settings
+from fspipe.config.source import Job
+from fspipe.core.context import Context
+from fspipe.core.ingest import make_table
+from fspipe.core.models import OWN_KEYS, Model
+from fspipe.core.progress import Progress
+from fspipe.evaluation.plan import Plan, Protocol, make_plan
+from fspipe.evaluation.result import Result
+from fspipe.io.dataset import load_dataset
+
+_LIBRARIES = ("fspipe", "numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow-skinny")
+
+
+@dataclass
+class Study:
+    """A plan, and what a result needs to know of where it came from."""
+
+    plan: Plan
+    config: dict[str, Any]
+    name: str
+    target: str
+    notes: list[str]
+    displaced: list[str]  # those of the notes that say what an override dropped
+    excluded: dict[str, str]
+    digest: str
+    command: str
+    source_rows: Any  # each row's place in the user's file
+    row_labels: dict[str, Any]  # the user's own group and id of each row
+
+    def complete(self, result: Result) -> Result:
+        """The result with the study's own facts, and its predictions labelled as in the user's file."""
+        predictions = result.predictions
+        if predictions is not None:
+            rows = predictions["row"].to_numpy()
+            labels = {name: values.array.take(rows) for name, values in self.row_labels.items()}
+            predictions = predictions.assign(row=self.source_rows[rows], **labels)
+        return replace(
+            result, name=self.name, target=self.target, notes=[*self.notes, *result.notes], config=self.config,
+            excluded=self.excluded, data_digest=self.digest, command=self.command, predictions=predictions,
+            versions=versions(),
+        )  # fmt: skip
+
+
+def versions() -> dict[str, str]:
+    return {"python": python_version()} | {name.removesuffix("-skinny"): version(name) for name in _LIBRARIES}
+
+
+def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
+    """Read the data and check the settings against it. Nothing is fitted."""
+    settings, evaluation = job.settings, job.settings.evaluation
+    data = load_dataset(settings.data, evaluation.holdout)
+    table = make_table(
+        data.X, data.y, task=settings.data.task, positive=settings.data.positive, groups=data.groups,
+        time=data.time, sample_weight=data.weights, gap=evaluation.gap,
+    )  # fmt: skip
+    costs = {name: item.model_dump() for name, item in settings.costs.items()}
+    table = table.changed(schema=table.schema.constrained(settings.keep, settings.feature_groups, costs))
+    protocol = Protocol(
+        evaluation.folds, evaluation.repeats, evaluation.holdout if data.is_test is None else data.is_test,
+        settings.seed if evaluation.seed is None else evaluation.seed, evaluation.baselines,
+        settings.significance.test, settings.significance.permutations,
+    )  # fmt: skip
+    threads = cores if cores and settings.n_jobs < 0 else joblib.effective_n_jobs(settings.n_jobs)
+    run = Context(settings.model, settings.metric, settings.seed, threads, progress)
+    plan = make_plan(settings.chain(), table, protocol, run)
+    labels = {
+        name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
+    }
+    return Study(
+        plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
+        data.dropped, data.digest, job.command, data.source_rows, labels,
+    )  # fmt: skip
+
+
+def _resolved(settings: Settings, plan: Plan) -> dict[str, Any]:
+    config, task = settings.model_dump(), plan.table.task
+    config["data"]["task"] = task.name
+    if task.n_classes == 2:
+        config["data"]["positive"] = task.classes[task.positive]
+    config["evaluation"]["seed"] = plan.protocol.seed
+    config["stages"] = {
+        label: {"method": stage.method}
+        | _plain(stage.get_params(deep=False), RUN_LEVEL)
+        | (settings.stages[label] or {})
+        for label, stage in plan.chain.stages
+    }
+    return config | {"model": _model(settings.model, plan.model), "metric": plan.metric.name, "order": None}
+
+
+def _model(given: dict[str, Any], model: Model) -> dict[str, Any]:
+    # The seed and threads that fspipe set follow the run's, so they are not the model's own settings.
+    params = _plain(model.estimator.get_params(deep=False), ("random_state", "n_jobs"))
+    own = {"_target_" if given.get("_target_") else "name": model.name, "preprocess": model.preprocess}
+    return own | {"tune": dict(model.tune)} | params | {k: v for k, v in given.items() if k not in OWN_KEYS}
+
+
+def _plain(params: dict[str, Any], omit: tuple[str, ...]) -> dict[str, Any]:
+    """The parameters that YAML can hold, less those that scikit-learn is retiring."""
+    return {
+        key: value
+        for key, value in params.items()
+        if key not in omit
+        and isinstance(value, str | int | float | None)
+        and value not in ("deprecated", "warn")
+    }

@@ -1,0 +1,34 @@
+"""What a study tells whoever is watching."""
+
+from pathlib import Path
+
+from fspipe.core.progress import Progress
+from fspipe.evaluation.comparison import Comparison
+from fspipe.evaluation.result import Result
+from fspipe.study.prepare import Study
+
+
+class Watcher(Progress):
+    """Shows nothing. The terminal subclasses it."""
+
+    def planned(self, study: Study) -> None:
+        """The data is read and the settings are checked."""
+
+    def scored(self, result: Result) -> None:
+        """The subset and its score are known; the permutation test is still to come."""
+
+    def finished(self, result: Result) -> None:
+        """The run folder is complete."""
+
+    def sweeping(self, jobs: int | None, invalid: dict[int, str]) -> None:
+        """A sweep is about to start. ``invalid`` has the jobs whose settings are wrong, by number."""
+
+    def for_job(self, number: int, label: str, alone: bool) -> "Watcher":
+        """The watcher of one job of a sweep. It must pickle. ``alone`` says that no other runs beside it."""
+        return self
+
+    def failed(self, error: Exception) -> None:
+        """A job of a sweep raised."""
+
+    def compared(self, comparison: Comparison, folder: Path) -> None:
+        """A sweep is over."""

@@ -1,0 +1,100 @@
+"""Finding stored runs: ``last``, a folder, or the start of an MLflow run id."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fspipe.core.errors import UserError, listing
+from fspipe.evaluation.result import Result
+from fspipe.tracking.folder import SUMMARY, SWEEP, read_json, read_run, runs_folder
+from fspipe.tracking.log import PARENT_TAG
+from fspipe.tracking.store import DATABASE, Store
+
+
+def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
+    """A stored run: ``last``, its folder, or its MLflow run id or a unique start of it.
+
+    An id that no folder under ./runs has is fetched from ``uri``, or else from ``MLFLOW_TRACKING_URI``.
+    """
+    found = load_all(run, uri=uri)
+    if len(found) > 1:
+        example = found[0].folder or found[0].run_id
+        raise UserError(f"'{run}' is a sweep of {len(found)} runs. Name one of them, such as {example}.")
+    return found[0]
+
+
+def load_all(run: str | Path, *, uri: str | None = None) -> list[Result]:
+    """As ``load``, but a sweep gives all its finished jobs."""
+    folder = (
+        latest(SUMMARY) if run == "last" else Path(run) if Path(run).is_dir() else _folder_with_id(str(run))
+    )
+    if folder is None:
+        return _download(str(run), Store.at(uri, runs_folder()))
+    return [read_run(job) for job in finished_jobs(folder) or [folder]]
+
+
+def finished_jobs(sweep: Path) -> list[Path]:
+    """The finished run folders directly under a folder, in the order of their numbers."""
+    return sorted(
+        (path.parent for path in sweep.glob(f"*/{SUMMARY}")), key=lambda job: (len(job.name), job.name)
+    )
+
+
+def marked(marker: str) -> list[Path]:
+    """The ``marker`` files of the runs or sweeps under ./runs."""
+    return [*runs_folder().glob(f"*/{marker}"), *runs_folder().glob(f"[0-9]*/*/{marker}")]
+
+
+def latest(marker: str) -> Path:
+    """The folder of the run (SUMMARY) or sweep (SWEEP) that finished last."""
+    found = marked(marker)
+    if not found:
+        what = "sweep" if marker == SWEEP else "finished run"
+        raise UserError(
+            f"There is no {what} under {runs_folder()}. Name a folder or a run id, or run a study here."
+        )
+    return max(found, key=lambda path: (path.stat().st_mtime_ns, path)).parent
+
+
+def _folder_with_id(prefix: str) -> Path | None:
+    if not re.fullmatch("[0-9a-f]{1,32}", prefix):
+        raise UserError(f"There is no run '{prefix}'. Give last, a run folder, or an MLflow run id.")
+    ids = {str(read_json(path).get("run_id")): path.parent for path in marked(SUMMARY) + marked(SWEEP)}
+    matches = [run_id for run_id in ids if run_id.startswith(prefix)]
+    return ids[_only(prefix, matches)] if matches else None
+
+
+def _only(prefix: str, run_ids: list[str]) -> str:
+    if len(run_ids) > 1:
+        raise UserError(f"Several run ids start with '{prefix}': {listing(run_ids, 4)}. Type more of it.")
+    return run_ids[0]
+
+
+def _download(prefix: str, store: Store) -> list[Result]:
+    missing = UserError(
+        f"No run id starts with '{prefix}', here or in {store.uri}. For a server, give its URI."
+    )
+    if store.is_default and not (store.runs / DATABASE).exists():
+        raise missing
+    with store.client() as client:
+        experiments = [found.experiment_id for found in client.search_experiments(max_results=50_000)]
+        runs = client.search_runs(experiments, f"attributes.run_id LIKE '{prefix}%'", max_results=5)
+        if not runs:
+            raise missing
+        run_id = _only(prefix, [run.info.run_id for run in runs])
+        children = client.search_runs(
+            experiments, f"tags.`{PARENT_TAG}` = '{run_id}'", max_results=50_000, order_by=["start_time"]
+        )
+        finished = [run for run in children or runs if run.info.status == "FINISHED"]
+        if not finished:
+            raise UserError(f"The run {run_id} did not finish, so it has no result.")
+        return [_fetch(client, run.info.run_id) for run in finished]
+
+
+def _fetch(client: Any, run_id: str) -> Result:
+    with TemporaryDirectory() as scratch:
+        return replace(
+            read_run(Path(client.download_artifacts(run_id, "", scratch))), folder=None, run_id=run_id
+        )
