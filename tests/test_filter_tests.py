@@ -248,9 +248,19 @@ def test_false_positives_are_rare_and_signal_is_found(method, design):
         if selection.p_values is not None:
             p_values.append(selection.p_values[1:])
             found.append(selection.kept[0])
-    assert (0.005 if design == "sparse" else 0.025) < np.mean(np.array(p_values) <= 0.05) < 0.065
+    # Counts are too coarse to use the whole 5%, and a floor under a noisy variance errs on the safe side.
+    assert (
+        (0.005 if design in ("sparse", "a class of small groups") else 0.025)
+        < np.mean(np.array(p_values) <= 0.05)
+        < 0.065
+    )
     assert np.mean(np.array(p_values) <= 0.001) < 0.003
     assert np.mean(found) > 0.9
+
+
+def test_small_groups_that_all_miss_a_rare_value_are_no_evidence():
+    X, y, columns = null_data("a class of small groups", np.random.default_rng(0), p=4000)
+    assert np.mean(fit("anova", X > 1.1, y, **columns).pvalues_ <= 0.05) < 0.065
 
 
 @pytest.mark.parametrize("params", [{}, {"max_p": 0.01}, {"k": 1, "max_p": 0.01}])

@@ -124,11 +124,13 @@ def _by_group(x: np.ndarray, y: np.ndarray, w: np.ndarray, groups: np.ndarray) -
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     weight = np.add.reduceat(w, starts)
     x_means, y_means = (np.add.reduceat(v * w, starts, axis=-1) / weight for v in (x, y))
-    typical = weight / sizes  # a group counts once, however many rows it has
-    between = _test(
-        _centred(x_means, typical), _centred(y_means, typical), typical, len(sizes) - 1, _by_size(sizes)
-    )
     x, y = x - x_means.repeat(sizes, axis=1), y - y_means.repeat(sizes)
+    typical = weight / sizes  # a group counts once, however many rows it has
+    x_means, y_means = _centred(x_means, typical), _centred(y_means, typical)
+    # Small groups that all miss a rare value agree by luck: their means are still as noisy as their rows.
+    row_noise = (x * x).sum(axis=1) / max(len(y) - len(sizes), 1)
+    least = row_noise * (np.add.reduceat(w * w, starts) @ (y_means / sizes) ** 2)
+    between = _test(x_means, y_means, typical, len(sizes) - 1, _by_size(sizes), least)
     within = _test(x, y, w, len(y) - len(sizes), _within_groups(starts, sizes))
     return np.fmin(between, within) * np.where(np.isnan(between + within), 1, 2)
 
@@ -159,11 +161,19 @@ def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> Variance:
     return variance
 
 
-def _test(x: np.ndarray, y: np.ndarray, w: np.ndarray, df: int, design: Variance | None = None) -> np.ndarray:
+def _test(
+    x: np.ndarray,
+    y: np.ndarray,
+    w: np.ndarray,
+    df: int,
+    design: Variance | None = None,
+    least: np.ndarray | None = None,
+) -> np.ndarray:
     """P-values for centred lines ``x`` against a centred ``y``; NaN where there is nothing to test.
 
     Weights may follow the target or the feature, so each is taken in turn as the side that is permuted
     against the other's weighted values. If they follow neither, both give about Kish's sample size.
+    The variance is the greatest of those under free shuffling, under ``design``, and ``least``.
     """
     p, x_squares, y_squares = np.full(len(x), np.nan), (x * x) @ w, (y * y) @ w
     varies = x_squares > _NOTHING * w.sum()
@@ -178,7 +188,7 @@ def _test(x: np.ndarray, y: np.ndarray, w: np.ndarray, df: int, design: Variance
         squares = a * a
         flat = squares.sum(axis=1) * (b @ b) / df
         variance, variance_df = (flat, None) if design is None else design(a, b)
-        variance = np.maximum(flat, variance)
+        variance = np.maximum(variance, flat if least is None else np.maximum(flat, least[varies]))
         skew = np.einsum("ij,ij->i", squares, a) * ((b * b) @ b) / df / flat**1.5 * np.sqrt(variance / flat)
         z, size = temper_all(a @ b / np.sqrt(variance), skew), scale / variance
         found.append(betainc(np.maximum(size - 1, 1e-9) / 2, 0.5, np.clip(1 - z * z / size, 1e-13, 1.0)))
