@@ -165,7 +165,7 @@ def _needed_columns(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     slopes = inverse @ (inverse.T @ (y @ X)[columns])
     left = np.square(y - X[:, columns] @ slopes).sum()
     rise_without = np.square(slopes) / np.square(inverse).sum(axis=1)
-    return np.sort(columns[(rise_without > 30 * left / len(y) + 1e-12) & (left < _EXACT)])
+    return np.sort(columns[(rise_without > left + 1e-12) & (left < _EXACT)])
 
 
 def _sum_text(slopes: dict[str, float]) -> str:

@@ -35,7 +35,11 @@ def write_columns(
     for path in filter(
         None, (source, settings.path, settings.test_path, settings.join and settings.join.path)
     ):
-        if os.path.exists(out) and os.path.exists(path) and os.path.samefile(path, out):
+        if (
+            os.path.exists(real := os.path.realpath(out))
+            and os.path.exists(path)
+            and os.path.samefile(path, real)
+        ):
             raise UserError(f"{out} is the input file {Path(path).name}. Choose another name for the output.")
     request = Request(source, settings, expected_names([*needed, *optional]), set, verbatim=True)
     frame = _read(request, needed)

@@ -4,7 +4,8 @@ import contextlib
 import datetime
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -23,7 +24,7 @@ _MISSING = (
 )  # fmt: skip
 # These can be categories, so they are gaps only among numbers or dates.
 _MISSING_AMONG_NUMBERS = {"none", "na", "n/a", "n.a.", "null", "missing", ".", "-", "--", "\u2013", "\u2014"}
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^\W\d_]{1,4}")
 _PROBE = 1000  # different values that are enough to recognise plain text
 _FEW_WORDS, _MANY_NUMBERS = 5, 20
@@ -68,7 +69,13 @@ class Cells:
             raise UserError(
                 f"Column '{column.name}' holds lists or records. Split it into columns, or add it to data.drop."
             ) from None
-        cells = cls(column, list(map(clean, found.tolist())), codes)
+        values = found.tolist()
+        if isinstance(column.dtype, pd.StringDtype) and all(
+            map(str.isascii, values)
+        ):  # most text, and faster
+            values = list(map(str.strip, values))
+            return cls(column, values, codes).without(list(map(missing.__contains__, values)))
+        cells = cls(column, list(map(clean, values)), codes)
         return cells.without(
             [v in missing if isinstance(v, str) else label(v) in missing for v in cells.values]
         )
@@ -100,7 +107,11 @@ class Interpreter:
 
     settings: DataSettings
     mark: str | None  # the decimal mark that the user or the file's first rows gave
-    notes: list[str]
+    remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def notes(self) -> list[str]:
+        """One sentence for each kind of remark, however many columns it concerns."""
+        return [text.format(listing(places, 3)) for text, places in self.remarks.items()]
 
     def labels(self, column: pd.Series) -> pd.Categorical:
         """A column as categories, whatever it looks like."""
@@ -113,16 +124,25 @@ class Interpreter:
             return cells.spread([])
         if is_time and self.settings.date_format:
             return self._dates(cells)
-        if self.mark in (".", None):
-            with contextlib.suppress(pa.ArrowException, OverflowError):
-                if isinstance(cells.values[0], str) and cells.values[0][-1].isdigit():
-                    return cells.spread(pa.array(cells.values, pa.string()).cast(pa.float64()).to_numpy())
+        if (plain := self._plain(cells)) is not None:
+            return plain
         probe = [label(value) for value in cells.values[:: 1 + len(cells.values) // _PROBE]]
         if all(str(value).lower() in ("true", "false") for value in cells.values):
             truth = cells.spread([value.lower() == "true" for value in cells.values])
             return pd.array(truth, dtype="boolean") if (cells.codes < 0).any() else truth == 1
         found = self._measured(cells, probe) if any(map(re.compile("[0-9]").search, probe)) else None
         return cells.labels() if found is None else found
+
+    def _plain(self, cells: Cells) -> np.ndarray | None:
+        """Plain numbers or ISO dates, which PyArrow reads many times faster than the patterns do."""
+        first = cells.values[0]
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            if dates.is_date(first) and not self.settings.date_format:
+                instants = pa.array(cells.values, pa.string()).cast(pa.timestamp("us"))
+                return cells.spread(instants.to_numpy(), np.datetime64("NaT"))
+            if is_number(first) and self.mark in (".", None):
+                return cells.spread(pa.array(cells.values, pa.string()).cast(pa.float64()).to_numpy())
+        return None
 
     def _measured(self, whole: Cells, probe: list[str]) -> np.ndarray | None:
         """The column as numbers, dates or seconds, or None if it is text."""
@@ -139,9 +159,7 @@ class Interpreter:
                     self._refuse_strays(cells, fits, noun)
                     continue
                 if any(gaps):
-                    self.notes.append(
-                        f"In '{cells.column.name}', {whole.first(gaps)}, which is read as a gap."
-                    )
+                    self.remarks["Read as gaps: {}."].append(f"'{cells.column.name}' ({whole.first(gaps)})")
                 return read(cells)
         if all(dates.YEAR_MONTH.fullmatch(str(value)) for value in whole.values):
             return self._dates(whole)
@@ -149,9 +167,8 @@ class Interpreter:
             parts = np.array([[*value.split(":"), 0][:3] for value in whole.values], dtype=float)
             return whole.spread(parts @ [3600, 60, 1])
         if len(probe) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, probe)):
-            self.notes.append(
-                f"'{whole.column.name}' is read as text, such as '{probe[0]}'. If it holds amounts, remove the units."
-            )
+            remark = "Read as text: {}. If these are amounts, remove the units."
+            self.remarks[remark].append(f"'{whole.column.name}' (such as '{probe[0]}')")
         return None
 
     def _refuse_strays(self, cells: Cells, fits: np.ndarray, noun: str) -> None:
@@ -167,8 +184,8 @@ class Interpreter:
                 "column holds categories, list it in data.categorical."
             )
         if share >= 0.5:
-            self.notes.append(
-                f"'{name}' mixes {noun} and text ({cells.first(~fits)}), so it is read as text."
+            self.remarks[f"Read as text, though mostly {noun}: {{}}."].append(
+                f"'{name}' ({cells.first(~fits)})"
             )
 
     def _numbers(self, cells: Cells) -> np.ndarray:

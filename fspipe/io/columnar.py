@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset, feather, parquet
 
-from fspipe.io.layout import Request, named, require_size
+from fspipe.io.layout import Request, from_arrow, named, require_size
 
 
 def read_parquet(request: Request) -> pd.DataFrame:
@@ -13,7 +13,7 @@ def read_parquet(request: Request) -> pd.DataFrame:
         parts = dataset.dataset(request.path, format="parquet", partitioning="hive")
         require_size(parts.count_rows(), len(parts.schema))
         return _frame(parts.to_table(), request)
-    with parquet.ParquetFile(request.path) as file:
+    with parquet.ParquetFile(request.path, pre_buffer=False) as file:
         require_size(file.metadata.num_rows, file.metadata.num_columns)
         return _frame(file.read(), request)
 
@@ -34,7 +34,7 @@ def _frame(table: pa.Table, request: Request) -> pd.DataFrame:
     table = table.rename_columns(list(map(str, range(len(names)))))
     request.mark = request.settings.decimal
     exact = pd.ArrowDtype if request.verbatim else None
-    frame = table.to_pandas(ignore_metadata=True, date_as_object=False, use_threads=False, types_mapper=exact)
+    frame = from_arrow(table, exact)
     # A long whole number with a gap beside it would be rounded, and two identifiers might become one.
     as_text = request.as_text(names)
     for j, name in enumerate(names):

@@ -70,7 +70,7 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     check_target(frame[roles["target"]], is_test)
     source_rows, frame = frame.index.to_numpy(), frame.reset_index(drop=True)
     series = {role: _detached(frame[name]) for role, name in roles.items()}
-    frame = frame.drop(columns=list(set(roles.values())))
+    frame = _in_one_block(frame.drop(columns=list(set(roles.values()))))
     notes += spelling_notes(frame) + _repeated_ids(series)
     used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
     used["holdout"] = None if is_test is None else pd.Series(is_test)
@@ -185,6 +185,13 @@ def _detached(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype(column.cat.categories.dtype)
     return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column.copy()
+
+
+def _in_one_block(X: pd.DataFrame) -> pd.DataFrame:
+    """Floats in one array, which a Table can then share instead of copying."""
+    if all(dtype == np.float64 for dtype in X.dtypes):
+        return pd.DataFrame(X.to_numpy(), columns=X.columns, copy=False)
+    return X
 
 
 def _repeated_ids(series: dict[str, pd.Series]) -> list[str]:

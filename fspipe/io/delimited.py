@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,8 +14,8 @@ from pyarrow import csv as arrow_csv
 
 from fspipe.core.errors import UserError, counted
 from fspipe.io.cells import UNSURE, missing_markers
-from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, require_size, usual_width
-from fspipe.io.numbers import shown_mark
+from fspipe.io.layout import HEAD_ROWS, Request, find_header, from_arrow, named, require_size, usual_width
+from fspipe.io.numbers import common_mark
 from fspipe.io.streams import UNPACKERS, decoded, unpacked_size
 
 _HEAD_CHARACTERS, _LONG_LINES = 2**18, 4
@@ -44,9 +43,9 @@ def read_delimited(request: Request) -> pd.DataFrame:
     start, names = find_header(rows, request)
     width = usual_width(rows[start:])[0] or len(names)
     body = [row for row in rows[start:] if len(row) == width]
-    names = _fitted(names, width, body)
+    names = _fitted(names, width, body, request.notes)
     sample = [[cell.strip() for cell in column] for column in zip(*body, strict=True)] or [[]] * width
-    request.mark = request.settings.decimal or _file_mark(sample, sep)
+    request.mark = request.settings.decimal or common_mark(sample) or (UNSURE if sep == ";" else None)
 
     line_length = sum(map(len, lines[ends[start] :])) / max(len(body), 1) + 1
     size = unpacked_size(request.path)
@@ -61,10 +60,12 @@ def read_delimited(request: Request) -> pd.DataFrame:
         return named(pd.DataFrame(columns=range(width)), names)
     table = _parse(request, plan, _types(request, names, sample))
     _check_quotes(table, names, request)
-    frame = table.to_pandas(self_destruct=True, use_threads=False)
-    del table
-    pa.default_memory_pool().release_unused()
-    return named(frame, names)
+    if pa.int64() in table.schema.types:
+        table = table.cast(
+            pa.schema(f.with_type(pa.float64()) if f.type == pa.int64() else f for f in table.schema),
+            safe=False,
+        )
+    return named(from_arrow(table), names)
 
 
 def _head(request: Request) -> list[str]:
@@ -78,7 +79,7 @@ def _head(request: Request) -> list[str]:
             long_lines += len(line) > 1000
             if characters > _HEAD_CHARACTERS and long_lines > _LONG_LINES + (request.settings.header or 0):
                 break
-    if any("\0" in line for line in lines[:3]):
+    if lines and "\0" in lines[0]:  # UTF-16 without its mark decodes as UTF-8, with these between the letters
         raise UnicodeError
     return lines
 
@@ -102,13 +103,18 @@ def _separator(lines: list[str]) -> str:
     filled = sum(bool(line.strip()) for line in lines)
     scores = {sep: agreement(sep) for sep in "\t;|," if any(sep in line for line in lines)}
     best = max(scores, key=scores.__getitem__, default=",")
-    return " " if scores.get(best, 0) < filled / 10 and agreement(" ") > 0.8 * filled else best
+    return " " if scores.get(best, 0) < filled / 2 and agreement(" ") > 0.8 * filled else best
 
 
-def _fitted(names: list[str], width: int, body: list[list[str]]) -> list[str]:
+def _fitted(names: list[str], width: int, body: list[list[str]], notes: list[str]) -> list[str]:
     """A name for each field, where only the header or only the data has a separator at one end."""
-    if len(names) == width - 1:
-        return ["", *names] if any(row[-1].strip() for row in body) else [*names, ""]
+    if len(names) == width - 1 and not any(row[-1].strip() for row in body):
+        return [*names, ""]
+    if len(names) == width - 1 and len({row[0] for row in body}) == len(body):
+        notes.append(
+            f"The header is one name short, so '{names[0]}' is taken to be the second column, as R writes it."
+        )
+        return ["", *names]
     if len(names) < width or any(names[width:]):
         raise UserError(
             f"The header has {counted(len(names), 'name')}, but the rows below have {counted(width, 'field')}. "
@@ -116,13 +122,6 @@ def _fitted(names: list[str], width: int, body: list[list[str]]) -> list[str]:
             "contain the separator."
         )
     return names[:width]
-
-
-def _file_mark(sample: list[list[str]], sep: str) -> str | None:
-    marks = Counter(filter(None, map(shown_mark, sample[:2000])))
-    if marks:
-        return "," if marks[","] > marks["."] else "."
-    return UNSURE if sep == ";" else None
 
 
 def _rewritten(request: Request, plan: _Plan) -> bytes:
@@ -135,10 +134,10 @@ def _rewritten(request: Request, plan: _Plan) -> bytes:
 
 
 def _types(request: Request, names: list[str], sample: list[list[str]]) -> list[pa.DataType]:
-    mark = {",": ",", UNSURE: ""}.get(request.mark or ".", ".")
-    plain = re.compile(rf"[-+]?[0-9{mark}]*[0-9]([eE][-+]?[0-9]+)?").fullmatch
+    point = "" if request.mark == UNSURE else f"([0-9]*[{request.mark or '.'}])?"
+    plain = re.compile(rf"[-+]?{point}[0-9]+([eE][-+]?[0-9]+)?").fullmatch
     missing, as_text = missing_markers(request.settings), request.as_text(names)
-    number = pa.float64() if mark else pa.int64()
+    number = pa.float64() if point else pa.int64()
     types = []
     for name, column in zip(names, sample, strict=True):
         values = set(column) - missing

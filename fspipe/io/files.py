@@ -76,6 +76,7 @@ def read_raw(request: Request) -> pd.DataFrame:
             f"The file cannot be read ({str(error).strip()[:200]}). Check that it is complete, and that its "
             "extension names its format."
         ) from None
+    pa.default_memory_pool().release_unused()  # or PyArrow keeps as much again as the table takes
     frame = _without_blanks(frame)
     if settings.transpose and not frame.empty:
         key = settings.id if settings.id is not None else settings.join.key if settings.join else ""
@@ -103,7 +104,9 @@ def _blank(column: pd.Series) -> np.ndarray:
         return np.asarray(column.isna())
     if isinstance(column.dtype, pd.StringDtype):
         return (column.fillna("").str.strip() == "").to_numpy(bool)
-    return np.asarray(column.isna()) | [isinstance(cell, str) and not label(cell) for cell in column]
+    return np.asarray(column.isna()) | np.array(
+        [isinstance(cell, str) and not label(cell) for cell in column], dtype=bool
+    )
 
 
 def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.memory import require_memory
@@ -58,14 +59,15 @@ def find_header(rows: Sequence[Sequence[Any]], request: Request) -> tuple[int, l
         if header > len(rows) or not any(map(label, rows[header - 1])):
             raise UserError(f"data.header is {header}, but that line has no names. The first line is 1.")
         return header, list(map(label, rows[header - 1]))
-    at = _first_row(rows, width, request.expected if header is not False else set())
+    expected = set() if header is False or request.settings.transpose else request.expected
+    at = _first_row(rows, width, expected)
     if above := [text for row in rows[:at] for text in map(label, row) if text]:
         where = "data" if header is False else "header"
         request.notes.append(f"Skipped {counted(at, 'line')} above the {where}, from '{above[0][:40]}'.")
     if header is False:
         return at, [""] * width
     names = list(map(label, rows[at]))
-    if header is None and not _has_any(names, request.expected) and _is_data(names, rows[at + 1 :]):
+    if header is None and not _has_any(names, expected) and _is_data(names, rows[at + 1 :]):
         raise UserError(
             f"Line {at + 1} looks like data, not column names: {listing(names, 5)}. If there is no header, set "
             "data.header=false and give data.target by position (-1 is the last column). Otherwise set "
@@ -107,6 +109,13 @@ def _is_data(names: list[str], below: Sequence[Sequence[Any]]) -> bool:
         if name and sum(map(is_number, texts)) > len(texts) / 2:
             numeric.append(is_number(name))
     return sum(numeric or recurring) > len(numeric or recurring) / 2
+
+
+def from_arrow(table: pa.Table, types: Any = None) -> pd.DataFrame:
+    """The system's allocator gives the memory back once the frame is gone; PyArrow's own would keep it."""
+    return table.to_pandas(
+        pa.system_memory_pool(), ignore_metadata=True, date_as_object=False, types_mapper=types
+    )
 
 
 def named(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:

@@ -1,11 +1,18 @@
 """Numbers as people write them: 1,234.5, 1.234,5, $12, (3), 15%."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import islice
+
+_COLUMNS_ASKED = 500
 
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|R\$|US\$|USD|EUR|GBP|CHF"
 _NOT_DIGITS = {".": re.compile(r"[^0-9.]"), ",": re.compile(r"[^0-9,]")}
+
+
+_INFINITY = re.compile("[-+]?inf(inity)?", re.IGNORECASE)
 
 
 def _pattern(mark: str, thousands: str) -> re.Pattern[str]:
@@ -23,7 +30,7 @@ _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 def is_number(cell: object) -> bool:
     """Whether a cell is a number, under either decimal mark."""
     if isinstance(cell, str):
-        return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+        return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell) or _INFINITY.fullmatch(cell))
     return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
@@ -37,13 +44,19 @@ def shown_mark(cells: Iterable[object]) -> str | None:
     return None
 
 
+def common_mark(columns: Iterable[Iterable[object]]) -> str | None:
+    """The decimal mark that most of the first columns show, if any does."""
+    marks = Counter(filter(None, map(shown_mark, islice(columns, _COLUMNS_ASKED))))
+    return None if not marks else "," if marks[","] > marks["."] else "."
+
+
 def parse_number(cell: str | float, mark: str) -> tuple[float, str] | None:
     """The value, with 15% as 0.15, and the percent or currency sign if there is one."""
     if not isinstance(cell, str):
         return cell, ""
     found = _NUMBER[mark].fullmatch(cell)
     if not found:
-        return None
+        return (float(cell), "") if _INFINITY.fullmatch(cell) else None
     text = _NOT_DIGITS[mark].sub("", found["digits"]).replace(",", ".") + (found["power"] or "")
     value = float(Decimal(text).scaleb(-2) if found["after"] == "%" else text)
     negative = found["bracket"] or found["inner"] or found["sign"] not in (None, "+")

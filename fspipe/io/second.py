@@ -96,4 +96,4 @@ def read_test_rows(train: pd.DataFrame, settings: DataSettings, notes: list[str]
 
 
 def _holds(dtype: np.dtype) -> str:
-    return {"O": "text", "M": "dates", "m": "durations"}.get(dtype.kind, "numbers")
+    return {"O": "text", "M": "dates", "m": "durations", "b": "true or false"}.get(dtype.kind, "numbers")

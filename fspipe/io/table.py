@@ -10,10 +10,10 @@ import pandas as pd
 
 from fspipe.core.errors import UserError
 from fspipe.core.names import find_column, match_columns, spellings
-from fspipe.io.cells import Interpreter, label
+from fspipe.io.cells import Interpreter, clean, label
 from fspipe.io.files import about, read_raw
-from fspipe.io.layout import Request
-from fspipe.io.numbers import parse_number
+from fspipe.io.layout import HEAD_ROWS, Request
+from fspipe.io.numbers import common_mark, parse_number
 from fspipe.io.settings import DataSettings
 
 _SUMMARY = re.compile(r"(grand |sub-?)?totals?( général)?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -81,8 +81,8 @@ def interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
                 roles[role] = find_role(getattr(settings, role), names, role)
     ignored = present(settings.drop, names) - set(roles.values())
     as_text, time = request.as_text(names), roles.get("time")
-    interpreter = Interpreter(settings, request.mark, request.notes)
-    sentinels = [found[0] for v in settings.na_values or [] if (found := parse_number(label(v), "."))]
+    interpreter = Interpreter(settings, _decimal_mark(frame, request.mark, ignored | as_text))
+
     changed = {}
     for name, dtype in zip(names, frame.dtypes, strict=True):
         if name in as_text or (isinstance(dtype, pd.CategoricalDtype) and name != time):
@@ -91,13 +91,29 @@ def interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
             continue
         elif dtype.kind not in "fiu" or (name == time and settings.date_format):
             changed[name] = interpreter.typed(frame[name], is_time=name == time)
-    frame = _replaced(frame, changed)
-    if sentinels:
-        numeric = (name for name, dtype in frame.dtypes.items() if dtype.kind in "fiu")
-        marked = {name: frame[name].isin(sentinels) for name in numeric}
-        frame = _replaced(frame, {name: frame[name].mask(at) for name, at in marked.items() if at.any()})
+    frame = _without_sentinels(_replaced(frame, changed), settings)
+    request.notes += interpreter.notes()
+
     _refuse_totals(frame, present(settings.categorical, names))
     return frame
+
+
+def _decimal_mark(frame: pd.DataFrame, known: str | None, skipped: set[str]) -> str | None:
+    """Where the reader could not tell, one column of numbers stored as text settles it for the others."""
+    if known in (".", ","):
+        return known
+    text = (name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and name not in skipped)
+    return common_mark(map(clean, frame[name].head(HEAD_ROWS).dropna().tolist()) for name in text) or known
+
+
+def _without_sentinels(frame: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
+    """A number in ``data.na_values`` is a gap however it is written: -999 or -999.0."""
+    sentinels = [found[0] for value in settings.na_values or [] if (found := parse_number(label(value), "."))]
+    numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "fiu"] if sentinels else []
+    marked = [name for name in numeric if np.isin(frame[name].to_numpy(), sentinels).any()]
+    return _replaced(
+        frame, {name: np.where(frame[name].isin(sentinels), np.nan, frame[name]) for name in marked}
+    )
 
 
 def _replaced(frame: pd.DataFrame, columns: dict[str, object]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from fspipe.core.errors import UserError, listing, suggest
 from fspipe.core.names import spellings
-from fspipe.io.cells import label
+from fspipe.io.cells import UNSURE, label
 from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, require_size
 
 
@@ -27,7 +27,7 @@ def read_workbook(request: Request) -> pd.DataFrame:
             cells[top : bottom + 1, left] = cells[top, left]
     cells = cells[start:]
     cells[cells == ""] = None
-    request.mark = request.settings.decimal
+    request.mark = request.settings.decimal or UNSURE
     return named(pd.DataFrame({j: _narrowed(column) for j, column in enumerate(cells.T)}), names)
 
 
