@@ -16,13 +16,14 @@ def table(kind, n=90):
     return X.mask(rng.random(X.shape) < 0.1) if kind == "gaps" else X, amount
 
 
-def differences(X, groups=None):
+def differences(X, groups=None, w=None):
     """Rows x rows x features, and the distances."""
-    found = []
+    found, mixed = [], X["x3"].dtype != float
     for _, column in X.items():
         if pd.api.types.is_numeric_dtype(column):
-            x = column.to_numpy() / (column.max() - column.min())
-            found.append(np.abs(x[:, None] - x))
+            x = column.to_numpy()
+            spread = 2 * mean((x - mean(x, w)) ** 2, w) ** 0.5 if mixed else column.max() - column.min()
+            found.append(np.minimum(np.abs(x[:, None] - x) / spread, 1))
         else:
             x = np.where(column.isna(), np.nan, pd.factorize(column)[0])
             found.append(np.sign(np.abs(x[:, None] - x)))
@@ -31,7 +32,7 @@ def differences(X, groups=None):
 
 
 def mean(values, weights):
-    return np.ma.average(np.ma.masked_invalid(values), axis=0, weights=weights).filled(0)
+    return np.ma.filled(np.ma.average(np.ma.masked_invalid(values), axis=0, weights=weights), 0)
 
 
 @pytest.mark.parametrize("design", [False, True])
@@ -40,7 +41,7 @@ def test_relieff(kind, design):
     X, amount = table(kind)
     y, rows = np.digitize(amount, [-1, 0.3]), np.arange(len(X))
     w, groups = (1.0 + rows % 4, rows // 3) if design else (np.ones(len(X)), None)
-    (diff, distance), priors = differences(X, groups), np.bincount(y, w) / w.sum()
+    (diff, distance), priors = differences(X, groups, w), np.bincount(y, w) / w.sum()
     expected = 0
     for i in rows:
         for c in range(3):

@@ -245,47 +245,69 @@ def _with_amounts(
 def _plane_radii(x: np.ndarray, y: np.ndarray, places: np.ndarray, n: int, k: int, radii: np.ndarray) -> None:
     """The maximum-norm distance from each point ``(x[places[i]], y[i])`` to its k-th nearest.
 
-    The plane is cut into strips of adjacent x, each in order of y. Points are visited in order of y, so a
-    cursor in each strip always marks where to start looking.
+    The plane is cut into strips of adjacent x, each in order of y. Most points find their nearest within a
+    few places in their own strip. Points are then visited in order of y, so that a cursor in each strip
+    marks where to look further.
     """
-    width = int(2 * np.sqrt(n * k)) + 1
+    width, reach = int(4 * np.sqrt(n * k)) + 1, 4 * k
     n_strips = (n - 1) // width + 1
-    xs, ys, cursors, nearest = np.empty(n), np.empty(n), np.empty(n_strips, dtype=np.intp), np.empty(k + 1)
+    xs, ys, cursors, nearest = np.empty(n), np.empty(n), np.empty(n_strips, dtype=np.intp), np.empty((k, n))
     for strip in range(n_strips):
         cursors[strip] = min((strip + 1) * width, n)
     for at in range(n - 1, -1, -1):
         strip = places[at] // width
         cursors[strip] -= 1
         xs[cursors[strip]], ys[cursors[strip]] = x[places[at]], y[at]
+    for start in range(0, n, width):
+        _meet_adjacent(xs, ys, start, min(start + width, n), reach, nearest)
     for at in range(n):
-        px, py, home = x[places[at]], y[at], places[at] // width
-        for slot in range(k + 1):
-            nearest[slot] = np.inf
-        strip = home
-        while strip < n_strips and x[strip * width] - px < nearest[k]:
-            _scan(xs, ys, strip * width, cursors[strip], min((strip + 1) * width, n), px, py, nearest, k)
-            strip += 1
-        strip = home - 1
-        while strip >= 0 and px - x[(strip + 1) * width - 1] < nearest[k]:
-            _scan(xs, ys, strip * width, cursors[strip], (strip + 1) * width, px, py, nearest, k)
-            strip -= 1
-        radii[at] = nearest[k]  # nearest[0] is the point itself
+        home = places[at] // width
+        own, start, end = cursors[home], home * width, min((home + 1) * width, n)
+        _meet_further(xs, ys, own, min(own + reach + 1, end), end, 1, nearest)
+        _meet_further(xs, ys, own, max(own - reach, start) - 1, start - 1, -1, nearest)
+        for side in (1, -1):
+            strip = home + side
+            while 0 <= strip < n_strips:
+                start, end = strip * width, min((strip + 1) * width, n)
+                if abs(x[start if side > 0 else end - 1] - xs[own]) >= nearest[k - 1, own]:
+                    break
+                _meet_further(xs, ys, own, cursors[strip], end, 1, nearest)
+                _meet_further(xs, ys, own, cursors[strip] - 1, start - 1, -1, nearest)
+                strip += side
+        radii[at] = nearest[k - 1, own]
         cursors[home] += 1
 
 
+@njit(cache=True, nogil=True)
+def _meet_adjacent(
+    xs: np.ndarray, ys: np.ndarray, start: int, end: int, reach: int, nearest: np.ndarray
+) -> None:
+    """For all of a strip at once, fill ``nearest`` with the least distances within ``reach`` places, ascending."""
+    moving = np.empty(end - start)
+    for slot in range(len(nearest)):
+        for at in range(start, end):
+            nearest[slot, at] = np.inf
+    for offset in range(-reach, reach + 1):
+        first, last = max(start, start - offset), min(end, end - offset)
+        if offset == 0 or last <= first:
+            continue
+        x, y, other_x, other_y = xs[first:], ys[first:], xs[first + offset :], ys[first + offset :]
+        for at in range(last - first):
+            moving[at] = max(abs(x[at] - other_x[at]), abs(y[at] - other_y[at]))
+        for slot in range(len(nearest)):
+            held = nearest[slot, first:]
+            for at in range(last - first):
+                held[at], moving[at] = min(held[at], moving[at]), max(held[at], moving[at])
+
+
 @njit(cache=True, nogil=True, inline="always")
-def _scan(
-    xs: np.ndarray, ys: np.ndarray, start: int, cursor: int, end: int, px: float, py: float, nearest: np.ndarray, k: int
-) -> None:  # fmt: skip
-    """Merge one strip's points into the ascending distances ``nearest``, working outwards from the cursor."""
-    for step in range(max(end - cursor, cursor - start)):
-        closest = np.inf
-        for at in (cursor + step, cursor - 1 - step):
-            if start <= at < end:
-                rise = abs(ys[np.uint64(at)] - py)
-                distance, closest = max(rise, abs(xs[np.uint64(at)] - px)), min(closest, rise)
-                for slot in range(k + 1):
-                    held = nearest[slot]
-                    nearest[slot], distance = min(held, distance), max(held, distance)
-        if closest >= nearest[k]:
-            break
+def _meet_further(
+    xs: np.ndarray, ys: np.ndarray, own: int, at: int, stop: int, step: int, nearest: np.ndarray
+) -> None:
+    """Walk along a strip from ``at``, for as long as a point could be among the nearest to ``own``."""
+    while at != stop and abs(ys[at] - ys[own]) < nearest[len(nearest) - 1, own]:
+        distance = max(abs(ys[at] - ys[own]), abs(xs[at] - xs[own]))
+        for slot in range(len(nearest)):
+            held = nearest[slot, own]
+            nearest[slot, own], distance = min(held, distance), max(held, distance)
+        at += step

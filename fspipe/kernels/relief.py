@@ -1,7 +1,7 @@
 """Distances between rows, and the differences between neighbours, feature by feature.
 
-Values are float32: numbers scaled to a range of 1, or level codes, with NaN for gaps. Two values differ by
-their absolute difference, capped at 1, which serves both kinds. ``plain`` promises no codes and no gaps.
+Values are float32: scaled numbers or level codes, with NaN for gaps. Two values differ by their absolute
+difference, capped at 1, which serves both kinds. ``plain`` promises no gaps and no difference above 1.
 """
 
 import numpy as np

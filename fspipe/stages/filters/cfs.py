@@ -24,7 +24,7 @@ class CFS(BinningStage):
     The merit of k features is k r / sqrt(k + k (k - 1) s), where r is their mean symmetrical uncertainty
     with the target and s the mean with each other. A forward best-first search looks for the highest, so the
     method decides how many stay. Features in keep are part of every subset. A feature's own score is its
-    symmetrical uncertainty with the target.
+    symmetrical uncertainty with the target. Hall's own discretisation is ``bins: mdl``.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ class CFS(BinningStage):
         def reason(j: int) -> str:
             merit = with_each()[table.units.of_feature[j]]
             if np.isnan(merit):
-                return "it does not vary, or is free text"
+                return "all its rows fall in one bin"
             if not at_least(best, merit):
                 return f"the subset is full at max_k = {self.max_k}"
             return f"adding it would take the subset's merit from {best:.4g} to {merit:.4g}"
@@ -92,7 +92,7 @@ class CFS(BinningStage):
         return min(n_features, self.max_k or 50)
 
     def effort(self, table: Table, run: Context) -> float:
-        return self.counting_effort(table, 2 * (self.most_kept(table.n_features) + self.patience))
+        return self.counting_effort(table, self.most_kept(table.n_features) + self.patience)
 
 
 class _Merits:

@@ -1,5 +1,6 @@
 """The discretisation that the information filters share, and the entropies counted on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
@@ -9,10 +10,11 @@ from pydantic import Field
 
 from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind
-from fspipe.core.table import Table
-from fspipe.kernels.counting import bin_columns, joint_entropies
+from fspipe.core.table import BLOCK_CELLS, Table
+from fspipe.kernels.counting import bin_columns, cross_tables, joint_entropies
+from fspipe.kernels.mdl import merged_bins
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import row_weights
+from fspipe.stages.filters.summaries import profile, row_weights
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 _ROUNDING = 1e-11  # a difference of entropies below this is 0
@@ -34,6 +36,13 @@ class Binned:
         """H(X, other) for each feature X, or for those with the given indices."""
         features = np.arange(len(self.codes)) if features is None else features
         return joint_entropies(self.codes, self.sizes, features, other, self.shares)
+
+    def tables(self, other: np.ndarray, rows: float) -> Iterator[tuple[slice, np.ndarray]]:
+        """Counts of features x bins x values of ``other``, out of ``rows``, a block of features at a time."""
+        width = max(1, BLOCK_CELLS // (self.sizes.max() * (other.max() + 1)))
+        for start in range(0, len(self.codes), width):
+            part = slice(start, start + width)
+            yield part, cross_tables(self.codes[part], self.sizes[part], other, self.shares * rows)
 
     def entropy(self, other: np.ndarray) -> float:
         shares = np.bincount(other, self.shares)
@@ -63,31 +72,33 @@ class BinningStage(Stage):
     ----------
     bins
         How many bins of equal weight a numeric feature or target gets; with no more values than this, each
-        value is a bin. auto is the cube root of the number of rows, from 3 to 10. Each level of a
-        categorical is a bin, up to 250, beyond which the rarest share one. Gaps are a bin of their own.
+        value is a bin. auto is the cube root of the number of rows, from 3 to 10. mdl cuts a feature
+        only where the target justifies it (Fayyad and Irani 1993), so most noise scores 0, but so do
+        features that matter only together. Each level of a categorical is a bin, up to 250, beyond which
+        the rarest share one. Gaps are a bin of their own.
     """
 
-    bins: Annotated[int, Field(ge=2, le=MAX_BINS)] | Literal["auto"] = "auto"
+    bins: Annotated[int, Field(ge=2, le=MAX_BINS)] | Literal["auto", "mdl"] = "auto"
 
     def n_bins(self, table: Table) -> int:
-        return min(10, max(3, round(rows_counted(table) ** (1 / 3)))) if self.bins == "auto" else self.bins
-
-    def binned_features(self, table: Table) -> Binned:
-        """The features, which are binned once for each table."""
-        bins = self.n_bins(table)
-        return table.memo(("binned", bins), lambda: _bin_features(table, bins))
+        if isinstance(self.bins, str):
+            return min(10, max(3, round(rows_counted(table) ** (1 / 3))))
+        return self.bins
 
     def binned(self, table: Table, target_bins: int | None = None) -> tuple[Binned, np.ndarray]:
-        """The features, and the codes of the target."""
-        features, y = self.binned_features(table), table.y
+        """The features, and the codes of the target. Bins that ignore the target are made once for a table."""
+        bins = MAX_BINS if self.bins == "mdl" else self.n_bins(table)
+        features, y = table.memo(("binned", bins), lambda: _bin_features(table, bins)), table.y
         if not table.task.n_classes:
             y = bin_columns(y[None], features.shares, np.array([target_bins or self.n_bins(table)]))[0][0]
-        return features, y.astype(np.intp, copy=False)
+        y = y.astype(np.intp, copy=False)
+        return _merge(table, features, y) if self.bins == "mdl" else features, y
 
     def counting_effort(self, table: Table, passes: float) -> float:
         """Rough seconds to bin the table and count it this many times."""
         cells = table.n_rows * table.n_features
-        return 1e-4 + 2e-8 * cells + passes * (3e-5 + 1e-9 * cells + 5e-7 * table.n_features)
+        merging = 1e-5 * table.n_features if self.bins == "mdl" else 0.0
+        return 1e-4 + 2e-8 * cells + merging + passes * (3e-5 + 1e-9 * cells + 5e-7 * table.n_features)
 
 
 def rows_counted(table: Table) -> float:
@@ -123,6 +134,19 @@ def _bin_features(table: Table, bins: int) -> Binned:
         values = countable(table, part, block)
         binned.codes[part], binned.sizes[part] = bin_columns(values, binned.shares, most[part])
     return binned
+
+
+def _merge(table: Table, fine: Binned, y: np.ndarray) -> Binned:
+    gaps = profile(table).n_seen < table.n_rows
+    n_ordered = np.where(table.schema.categorical, 0, fine.sizes - gaps)
+    merged = Binned(np.empty_like(fine.codes), np.empty_like(fine.sizes), fine.shares)
+    for part, tables in fine.tables(y, rows_counted(table)):
+        for j, renumbered in enumerate(merged_bins(tables, n_ordered[part]), part.start):
+            merged.codes[j], merged.sizes[j] = (
+                renumbered.take(fine.codes[j]),
+                renumbered[fine.sizes[j] - 1] + 1,
+            )
+    return merged
 
 
 def _rounded(nats: np.ndarray) -> np.ndarray:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import BLOCK_CELLS, Table
-from fspipe.kernels.counting import cross_tables
+from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.filters.discrete import BinningStage, rows_counted
@@ -38,11 +37,8 @@ class InformationValue(BinningStage, RankingStage):
         scores = np.zeros(table.n_features)
         if y.min() == y.max():
             return scores
-        rows = features.shares * rows_counted(table)
-        width = max(1, BLOCK_CELLS // (features.sizes.max() * (y.max() + 1)))
-        for start in range(0, table.n_features, width):
-            part = slice(start, start + width)
-            scores[part] = _values(cross_tables(features.codes[part], features.sizes[part], y, rows))
+        for part, tables in features.tables(y, rows_counted(table)):
+            scores[part] = _values(tables)
         return scores
 
 

@@ -44,7 +44,11 @@ class _Space:
             "Put a filter with a k before this stage, or set its max_rows.",
         )
         self.lines = np.zeros((self.p + -self.p % relief.BUNDLE, n), dtype=np.float32)
-        span = np.where(coded, 1.0, columns.high - columns.low)
+        span = columns.high - columns.low
+        if coded[self.used].any():  # a typical share of the range is far below a typical 0 or 1
+            span = np.where(
+                coded, 1.0, 2 * np.sqrt(columns.squares / np.where(self.used, columns.weight, 1.0))
+            )
         for part, values in table.blocks():
             at = np.flatnonzero(self.used[part]) + part.start
             first = np.count_nonzero(self.used[: part.start])
@@ -117,7 +121,7 @@ class ReliefStage(RankingStage):
     def effort(self, table: Table, run: Context) -> float:
         return (
             4e-4
-            + table.n_rows**2 * (8e-9 + 5e-11 * table.n_features)
+            + table.n_rows**2 * (4e-9 + 3e-11 * table.n_features)
             + 1e-8 * table.n_rows * table.n_features
         )
 
@@ -130,10 +134,13 @@ class ReliefF(ReliefStage):
     other class, less that between the row and the nearest of its own. In regression, each of the nearest
     rows is of another class to the degree that its target differs.
 
-    Numbers differ by a share of their range, and levels by 0 or 1. Gaps are skipped: the distance between
-    two rows is the mean difference over the features that both have, and a feature scores less the more gaps
-    it has. Rows tied for the last place share it. Weights apply to rows and to neighbours, but do not decide
-    who is near. With groups, neighbours come from other groups; time is not used. By default the better half
+    Numbers differ by a share of their range, and levels by 0 or 1. As that would favour levels, numbers in
+    a table with categoricals differ by a share of two standard deviations, up to 1. Gaps are skipped: the
+    distance between two rows is the mean difference over the features that both have, and a feature scores
+    less the more gaps it has.
+
+    Rows tied for the last place share it. Weights apply to rows and to neighbours, but each row is still one
+    neighbour. With groups, neighbours come from other groups; time is not used. By default the better half
     stays.
 
     Parameters

@@ -1,0 +1,131 @@
+"""Minimum redundancy, maximum relevance."""
+
+from itertools import count
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.core.context import Context
+from fspipe.core.errors import UserError
+from fspipe.core.schema import Kind
+from fspipe.core.table import Table
+from fspipe.core.ties import at_least
+from fspipe.stages.catalog import register
+from fspipe.stages.filters.anova import Anova
+from fspipe.stages.filters.association import measure
+from fspipe.stages.filters.greedy import GreedyStage, Merits
+from fspipe.stages.filters.summaries import profile, row_weights
+
+_FLOOR = 1e-3
+_BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
+
+
+@register("mrmr")
+class MRMR(GreedyStage):
+    """Minimum redundancy, maximum relevance (Ding and Peng 2005).
+
+    It first picks the most relevant feature, and then the one with the best relevance set against its mean
+    redundancy with those already picked, which include the features in keep. In a quotient, each redundancy
+    counts as at least 0.001. By default half of the features stay, and at most 20.
+
+    Parameters
+    ----------
+    variant
+        fcq is the F statistic of anova over the absolute correlation, and fcd the one less the other. For
+        categoricals the correlation is the correlation ratio or Cramér's V; under fcq, a feature perfectly
+        correlated with a pick has merit 0. mid is the mutual information with the target less that with the
+        picks, in nats, and miq their quotient. Only these two use bins, and see links of any shape.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> MRMR(k=3).fit(*load_wine(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    ['flavanoids', 'color_intensity', 'proline']
+    """
+
+    suits = "Wide tables with many correlated features, where the top k of a plain ranking are all alike."
+
+    variant: Literal["fcq", "fcd", "mid", "miq"] = "fcq"
+
+    def check(self, table: Table, run: Context) -> None:
+        if self.bins != "auto" and not self._counts:
+            raise UserError(
+                f"mrmr: the variant {self.variant} uses no bins. Remove bins, or set variant: mid."
+            )
+
+    @property
+    def _counts(self) -> bool:
+        return self.variant in ("mid", "miq")
+
+    def varying(self, table: Table) -> np.ndarray:
+        if self._counts:
+            return super().varying(table)
+        return (profile(table).squares > 0) & (table.schema.kinds != Kind.TEXT.value)
+
+    def merits(self, table: Table, run: Context) -> Merits:
+        if self._counts:
+            features, y = self.binned(table)
+            relevance = features.information(y)
+        else:
+            relevance, correlations = Anova().statistic(measure(table), table), _Correlations(table)
+        merit, total = relevance, np.zeros(table.n_features)
+        for size in count(1):
+            picked = yield merit
+            if self._counts:
+                redundancy = features.information(features.codes[picked])
+            else:
+                redundancy = correlations.take(picked, merit)
+            if self.variant == "fcq":
+                total[at_least(redundancy, 1.0)] = np.inf
+            if self.variant in ("fcq", "miq"):
+                total += np.maximum(redundancy, _FLOOR)
+                merit = relevance * size / total
+            else:
+                total += redundancy
+                merit = relevance - total / size
+
+    def effort(self, table: Table, run: Context) -> float:
+        picks = self.most_kept(table.n_features)
+        if self._counts:
+            return self.counting_effort(table, picks)
+        return 2e-4 + 4e-5 * picks + table.n_rows * table.n_features * (4e-9 + 4e-10 * picks)
+
+
+class _Correlations:
+    """The absolute correlation of one feature with all. Each feature is asked for at most once."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.columns = table, profile(table)
+        gaps = (self.columns.n_seen < table.n_rows).any()
+        self.plain = not (gaps or table.schema.categorical.any() or sparse.issparse(table.store))
+        self.ready: dict[int, np.ndarray] = {}
+        self.untouched = np.ones(table.n_features, dtype=bool)
+
+    def take(self, feature: int, merit: np.ndarray) -> np.ndarray:
+        """Features of high ``merit`` are likely to be asked for next, and may be done along with this one."""
+        if not self.plain:
+            return np.sqrt(measure(self.table, self._as_target(feature)).explained)
+        if feature not in self.ready:
+            self.untouched[feature] = False
+            others = np.flatnonzero(self.untouched)
+            batch = np.append(feature, others[np.argsort(-merit[others])[: _BATCH - 1]])
+            self.untouched[batch] = False
+            self.ready.update(zip(batch.tolist(), self._of_numbers(batch), strict=True))
+        return self.ready.pop(feature)
+
+    def _as_target(self, feature: int) -> tuple[np.ndarray, int]:
+        x = self.table.column(feature)
+        if not self.table.schema.categorical[feature]:
+            return np.where(np.isnan(x), self.columns.mean[feature], x), 0
+        levels, codes = np.unique(x, return_inverse=True)  # gaps are one more level
+        return codes, len(levels)
+
+    def _of_numbers(self, batch: np.ndarray) -> np.ndarray:
+        table, mean = self.table, self.columns.mean
+        length = np.sqrt(np.where(self.columns.squares > 0, self.columns.squares, np.inf))
+        lines = (np.array([table.column(j) for j in batch]) - mean[batch, None]) * row_weights(table)
+        products = np.concatenate([values.T @ lines.T for _, values in table.blocks()]).T
+        # The lines sum to 0 but for rounding, which a large mean would magnify.
+        products = products - lines.sum(axis=1)[:, None] * mean
+        return np.abs(products) / length / length[batch, None]
