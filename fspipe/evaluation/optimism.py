@@ -52,6 +52,9 @@ def corrected_best_score(results: Sequence[Result]) -> float | None:
 
     A run's left-out scores are centred on its actual score. That removes the bias that some metrics have on
     a third of a fold, so a run that always wins is not corrected at all. None if no resample can be scored.
+
+    Fixed predictions cannot show the luck that folds share through their training rows, so a little
+    optimism remains.
     """
     metric = get_metric(results[0].metric, _task(results[0]))
     folds = _folds([result.predictions for result in results], metric)

@@ -21,6 +21,7 @@ class Axis:
     ticks: Sequence[tuple[float, str]] = ()
     title: str = ""
     log: bool = False
+    turned: bool = False  # whether the page writes the ticks upright, for lack of room
 
     def percent(self, value: float) -> float:
         """How far along the axis a value lies."""

@@ -1,13 +1,14 @@
 """A comparison of runs: as sentences and cells for the terminal, and as a page."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
 
 from fspipe.core.errors import counted, listing
 from fspipe.evaluation.comparison import Comparison, Group
-from fspipe.report.comparison_figures import comparison_figures
+from fspipe.report.comparison_figures import comparison_figures, setting_cells
 from fspipe.report.markup import Column, Grid, number_column, render, text_column
 from fspipe.report.wording import LEVEL, duration, interval, metric_name, number, probability, verdict
 
@@ -61,7 +62,7 @@ def _grid(comparison: Comparison) -> Grid:
     columns = [
         text_column("Run", table["run"], "name"),
         *([number_column("Group", table["group"])] if "group" in table else []),
-        *(_setting_column(path, table[path]) for path in comparison.settings),
+        *_setting_columns(comparison),
         number_column("Score", table["score"]),
         Column(
             "95% interval",
@@ -81,22 +82,18 @@ def _grid(comparison: Comparison) -> Grid:
     return Grid("runs", columns, table["verdict"].str.contains("recommended").tolist(), first=50)
 
 
-def _setting_column(path: str, values: pd.Series) -> Column:
-    numeric = all(isinstance(value, int | float) for value in values.dropna())
-    keys = number_column(path, values).keys if numeric else None
-    return Column(path.removeprefix("stages."), [_as_typed(value) for value in values], "text", keys)
-
-
-def _as_typed(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _setting_columns(comparison: Comparison) -> Iterator[Column]:
+    cells = setting_cells(comparison).values()
+    for path in comparison.settings:
+        values = comparison.table[path]
+        numeric = all(isinstance(value, int | float) for value in values.dropna())
+        keys = number_column(path, values.fillna(math.inf)).keys if numeric else None
+        yield Column(path.removeprefix("stages."), [run.get(path, "-") for run in cells], "text", keys)
 
 
 def _settings(comparison: Comparison, label: str) -> str:
     """What sets a run apart, as overrides."""
-    row = comparison.table.loc[comparison.table["run"] == label, comparison.settings].iloc[0]
-    return listing((f"{path}={_as_typed(value)}" for path, value in row.items() if value is not None), 4)
+    return listing((f"{path}={text}" for path, text in setting_cells(comparison)[label].items()), 4)
 
 
 def _sentences(comparison: Comparison, group: Group) -> dict[str, str]:
@@ -108,21 +105,26 @@ def _sentences(comparison: Comparison, group: Group) -> dict[str, str]:
 
     if len(group.runs) == 1:
         return {"recommended": f"The only score is that of {described(group.best)}."}
-    if group.recommended == group.best:
-        why = "It has the best score" + ", and no smaller subset is within one standard error" * bool(
-            group.p_values
-        )
-    else:
-        why = "It is the smallest subset within one standard error of the best"
-    doubt = " Its own permutation test is not significant." * (
-        verdict(comparison.results[group.recommended]) == "no"
-    )
     return {
-        "recommended": f"Recommended is {described(group.recommended)}. {why}.{doubt}",
+        "recommended": f"Recommended is {described(group.recommended)}. {_grounds(comparison, group)}",
         "best": f"Best is {described(group.best)}." * (group.recommended != group.best),
         "tests": _tests(group),
         "corrected": _correction(comparison, group),
     }
+
+
+def _grounds(comparison: Comparison, group: Group) -> str:
+    if group.recommended != group.best:
+        text = "It is the smallest subset within one standard error of the best."
+    elif group.p_values:
+        text = "It has the best score, and no smaller subset is within one standard error of it."
+    else:
+        text = "It has the best score."
+    if group.recommended not in group.front and group.measure == "n_selected":
+        text += " A run that is no larger scores higher, but trails the best more steadily across the folds."
+    if verdict(comparison.results[group.recommended]) == "no":
+        text += " Its own permutation test is not significant."
+    return text
 
 
 def _tests(group: Group) -> str:

@@ -39,7 +39,27 @@ def comparison_figures(comparison: Comparison, group: Group | None) -> list[Char
     ranked = sorted(runs, key=lambda label: (label != group.best, -(runs[label].score or 0)))
     shown = ranked[:_MOST_RUNS] + [group.recommended] * (group.recommended in ranked[_MOST_RUNS:])
     leading = {label: runs[label] for label in shown}
-    return [_scores(leading, group), _front(runs, group), *_subsets(comparison, leading)]
+    return [
+        _scores(leading, group, setting_cells(comparison)),
+        _front(runs, group),
+        *_subsets(comparison, leading),
+    ]
+
+
+def setting_cells(comparison: Comparison) -> dict[str, dict[str, str]]:
+    """Label -> config path -> value as it would be typed, for the differing settings that the run has."""
+    lines = comparison.table.set_index("run")[comparison.settings].iterrows()
+    return {label: {path: _typed(value) for path, value in line.dropna().items()} for label, line in lines}
+
+
+def _typed(value: object) -> str:
+    return (
+        f"{value:.6g}"
+        if isinstance(value, float)
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
 
 
 def _dot(label: str, x: float, y: float, group: Group, tip: str, text: str = "") -> Dots:
@@ -50,12 +70,12 @@ def _dot(label: str, x: float, y: float, group: Group, tip: str, text: str = "")
     return Dots([x], [y], GREY, tip, "other runs", 3.5)
 
 
-def _scores(runs: Runs, group: Group) -> Chart:
+def _scores(runs: Runs, group: Group, settings: Mapping[str, Mapping[str, str]]) -> Chart:
     marks: list[Mark] = []
     for row, (label, result) in enumerate(runs.items()):
         marks += [Line(result.score_ci, [row, row], PALE)] if result.score_ci else []
         marks.append(_dot(label, result.score or 0, row, group, number(result.score)))
-    y = rows([f"run {label}" for label in runs])
+    y = rows([" · ".join([label, *settings[label].values()]) for label in runs])
     if group.corrected_best_score is not None:
         marks.insert(0, upright(group.corrected_best_score, y, BLUE, "corrected best"))
     intervals = " Lines are 95% intervals, which can overlap even where a paired test tells two runs apart."
@@ -77,21 +97,25 @@ def _front(runs: Runs, group: Group) -> Chart:
         label: ((result.cost or 0) if priced else len(result.selected), result.score or 0)
         for label, result in runs.items()
     }
+    x = linear((x for x, _ in points.values()), "cost" if priced else "features", whole=not priced)
+    y = linear((y for _, y in points.values()), metric_name(runs[group.best].metric))
     xs, ys = zip(*(points[label] for label in group.front), strict=True)
-    marks: list[Mark] = [Line(xs, ys, PALE_BLUE)]
-    # Runs can coincide. The one drawn last, on top, lends the point its name.
-    order = sorted(runs, key=lambda label: (label == group.recommended, label in group.front))
-    named = {points[label]: label for label in order}
-    for point, label in sorted(named.items(), key=lambda pair: order.index(pair[1])):
-        here = ", ".join(other for other in runs if points[other] == point)
-        marks.append(_dot(label, *point, group, f"run {here}: {number(point[1])}", label * (len(label) <= 8)))
+    marks: list[Mark] = []
+    named: list[tuple[float, float]] = []
+    # Runs can lie close or coincide. The more notable one goes on top, and gets the name.
+    for label in dict.fromkeys([group.recommended, group.best, *group.front, *runs]):
+        across, up = x.percent(points[label][0]), y.percent(points[label][1])
+        room = len(label) <= 8 and all(abs(across - a) > 6 or abs(up - b) > 6 for a, b in named)
+        named += [(across, up)] * room
+        here = ", ".join(other for other in runs if points[other] == points[label])
+        marks.insert(0, _dot(label, *points[label], group, f"run {here}", label * room))
     return Chart(
         f"Score against {'cost' if priced else 'size'}",
         f"A run is on the front if no other scores as well for {'less' if priced else 'fewer features'}, or better "
         f"for {'as much' if priced else 'as many'}.",
-        linear((x for x, _ in points.values()), "cost" if priced else "features", whole=not priced),
-        linear((y for _, y in points.values()), metric_name(runs[group.best].metric)),
-        marks,
+        x,
+        y,
+        [Line(xs, ys, PALE_BLUE), *marks],
     )
 
 
@@ -139,7 +163,5 @@ def _subsets(comparison: Comparison, runs: Runs) -> list[Chart]:
 
 
 def _run_axis(labels: list[str]) -> Axis:
-    """Names go under the columns only where they all fit."""
-    fits = sum(len(label) + 1 for label in labels) <= 36
-    title = "run" if fits else f"runs, from {labels[0]} to {labels[-1]} as in the overlap's rows"
-    return Axis(-0.5, len(labels) - 0.5, list(enumerate(labels)) * fits, title)
+    crowded = sum(len(label) + 1 for label in labels) > 30
+    return Axis(-0.5, len(labels) - 0.5, list(enumerate(labels)), "run", turned=crowded)

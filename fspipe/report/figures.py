@@ -30,7 +30,7 @@ from fspipe.report.chart import (
     rows,
     upright,
 )
-from fspipe.report.wording import BASELINES, capital, has_separate_holdout, metric_name, number
+from fspipe.report.wording import BASELINES, alike, capital, has_separate_holdout, metric_name, number
 
 Stage = Mapping[str, Any]
 
@@ -143,7 +143,7 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
         linear((x for mark in marks for x in mark.x), f"drop in {metric_name(result.metric)}"),
         rows(top["feature"].tolist()),
         marks,
-        [number(value) for value in top["importance"]],
+        list(map(alike(top["importance"]), top["importance"])),
     )
 
 
@@ -165,7 +165,7 @@ def _own_importance(stage: Stage, table: pd.DataFrame, names: pd.Series | None) 
         linear([0, *top["stage_score"]], "stage score"),
         rows(top.index.tolist()),
         marks,
-        [number(value) for value in top["stage_score"]],
+        list(map(alike(top["stage_score"]), top["stage_score"])),
     )
 
 

@@ -10,7 +10,7 @@ import yaml
 from fspipe.evaluation.result import Result
 from fspipe.report.figures import by_importance, figures, stage_name
 from fspipe.report.markup import Grid, number_column, render, text_column
-from fspipe.report.wording import number, probability
+from fspipe.report.wording import alike, number, probability
 
 _IMAGES = ("scores", "importance", "null")
 _STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
@@ -63,7 +63,7 @@ def _feature_grid(features: pd.DataFrame) -> Grid:
         text_column("Feature", features["feature"], "name"),
         text_column("Fate", fates, "fate"),
         number_column("Folds", features["selection_frequency"], "{:.0%}".format),
-        number_column("Importance", tested["importance"]),
+        number_column("Importance", tested["importance"], alike(tested["importance"])),
         number_column("p", tested["p_value"], probability),
         number_column("Adjusted p", tested["p_adjusted"], probability),
         text_column("Reason", features["reason"], "reason"),

@@ -1,7 +1,7 @@
 """The answer in plain sentences, shared by the page, the notebook and the terminal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Literal
 
@@ -33,6 +33,15 @@ def number(value: float | None) -> str:
     if not 0.001 <= size < 1e12:
         return f"{value:.2g}"
     return f"{value:,.{3 if size < 10 else 2 if size < 100 else 1 if size < 1000 else 0}f}"
+
+
+def alike(values: Iterable[float]) -> Callable[[float], str]:
+    """A way to write these values with the same decimals, so that a column of them lines up."""
+    size = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
+    if not 1e-4 <= size < 1e12:
+        return number
+    decimals = max(0, (2 if size < 1 else 3) - math.floor(math.log10(size)))
+    return lambda value: f"{value:z,.{decimals}f}" if value == value else "n/a"
 
 
 def probability(value: float | None) -> str:

@@ -1,0 +1,292 @@
+"""The pages, their figures and the notebook display. Those that take ``browser`` need Chromium."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from html import escape
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from sklearn.datasets import load_diabetes, load_wine
+
+import fspipe
+from fspipe import Chain, make_stage
+from fspipe.evaluation.comparison import compare
+from fspipe.report.chart import linear, logarithmic
+from fspipe.report.comparison import render_comparison
+from fspipe.report.figures import figures
+from fspipe.report.page import figure_images, render_report
+from fspipe.report.wording import chance_sentence, headline, score_sentence, stability_sentence
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ODD_NAMES = {
+    "flavanoids": "<script>",
+    "proline": '</script><b>bold</b> & "quoted"',
+    "alcohol": r"$\frac{price$ in $",
+    "hue": "色相の値",
+    "color_intensity": "شدة اللون",
+    "ash": "_" + "a_very_long_name" * 20,
+}
+
+
+def study(stage=None, load=load_wine, **options):
+    X, y = load(return_X_y=True, as_frame=True)
+    stages = [
+        ("clean", make_stage("quality")),
+        ("embed", make_stage("lasso")),
+        ("search", make_stage("forward")),
+    ]
+    options = {"permutations": 0, "n_jobs": 1} | options
+    return fspipe.evaluate(
+        Chain(stages) if stage is None else stage, X.rename(columns=ODD_NAMES), y, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def full():
+    config = {"data": {"drop": ["<i>"]}}
+    found = study(test="frozen", permutations=99, holdout=0.2)
+    return replace(
+        found, name="<b>wine", config=config, command="fspipe data=wine", excluded={"<b>": "an id"}
+    )
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(40, 20_000))).add_prefix("ENSG_expression_of_gene_")
+    return fspipe.evaluate(
+        make_stage("anova", k=50), X, np.arange(40) % 2, folds=2, permutations=0, baselines=()
+    )
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    configs = {
+        k: {"stages": {"screen": {"method": "anova", "k": k}}, "keep": ["<b>"] * (k % 2)}
+        for k in range(1, 11)
+    }
+    return compare(
+        [replace(study(make_stage("anova", k=k), baselines=()), config=c) for k, c in configs.items()]
+    )
+
+
+def test_the_page_gives_the_answer_and_every_figure(full):
+    page = render_report(full).replace("&#39;", "'")
+    for say in (headline, score_sentence, stability_sentence, chance_sentence):
+        assert say(full) in page
+    charts = figures(full)
+    assert set(charts) == {
+        "scores", "funnel", "importance", "folds", "null", "embed.importance", "embed.penalty_path", "search.path",
+    }  # fmt: skip
+    assert all(f"<h3>{chart.title}</h3>" in page for chart in charts.values())
+    assert page.count("<script") == 1
+    assert "<b>" not in page
+    assert render_report(full) == render_report(full)
+
+
+def test_figures_show_the_results_own_numbers(full):
+    charts = figures(full)
+    assert charts["funnel"].values == ["13", *(str(stage["n_out"]) for stage in full.stages)]
+    assert [mark.x for mark in charts["search.path"].marks if mark.label == "chosen"] == [
+        [len(full.selected)]
+    ]
+    *bars, observed = charts["null"].marks
+    assert (sum(bar.y[1] for bar in bars), observed.x[0]) == (full.permutations, full.score)
+    importance, names = charts["importance"], [name for _, name in charts["importance"].y.ticks]
+    lengths = [mark.x[1] for mark in importance.marks if mark.kind == "box"]
+    assert lengths == full.features.set_index("feature")["importance"][names].tolist()
+    assert charts["embed.importance"].y == importance.y
+    assert sum(bool(mark.label) for mark in charts["folds"].marks) == full.folds["n_selected"].sum()
+
+
+@pytest.mark.parametrize(
+    ("make", "words", "names"),
+    [
+        (lambda: study(make_stage("anova", threshold=1e9)), "Nothing was selected", {"scores", "funnel"}),
+        (
+            lambda: study(make_stage("lasso"), folds=0),
+            "no score for new rows",
+            {"funnel", "Lasso.importance", "Lasso.penalty_path"},
+        ),
+        (
+            lambda: study(make_stage("anova"), folds=0, holdout=0.3),
+            "a holdout of 54 rows",
+            {"scores", "funnel", "importance"},
+        ),
+        (lambda: study(Chain([]), load_diabetes), "Keep all 10 features", {"scores", "importance", "folds"}),
+        (lambda: study(Chain([]), folds=0), "Not measured", set()),
+        (
+            lambda: study(make_stage("anova", k=2), keep=["<script>"], permutations=19, folds=2),
+            "Gain over keep",
+            {"scores", "funnel", "importance", "folds", "null", "gain"},
+        ),
+    ],
+    ids=["empty", "no folds", "holdout only", "no stages", "nothing at all", "keep"],
+)
+def test_partial_results(make, words, names):
+    result = make()
+    page = render_report(result)
+    assert words in page
+    assert not any(text in page for text in (">None", "None<", ">nan", '"nan'))
+    assert {name.lower() for name in figures(result)} == {name.lower() for name in names}
+    assert bool(figure_images(result)) == bool(names)
+    assert headline(result) in result._repr_html_()
+
+
+def test_a_search_with_costs_shows_its_front():
+    costs = {"lab": {"columns": ["<script>", "色相の値"], "cost": 5}, "cheap": {"columns": ["m*"], "cost": 1}}
+    result = study(Chain([("search", make_stage("forward", k="best"))]), costs=costs, folds=0)
+    assert "Score against cost: search (forward)" in render_report(result)
+
+
+def test_a_wide_table_makes_a_small_page(wide):
+    assert len(render_report(wide).encode()) < 600_000
+
+
+def test_images_take_any_name_without_a_warning(full):
+    images = figure_images(full)
+    assert list(images) == ["scores.png", "importance.png", "null.png"]
+    assert all(imread(BytesIO(image)).std() > 0.05 for image in images.values())
+
+
+def test_plot(full):
+    assert len(full.plot().axes) == 4
+    for name in figures(full):
+        assert full.plot(name)._repr_png_().startswith(b"\x89PNG")
+    assert ODD_NAMES["alcohol"] in [
+        label.get_text() for label in full.plot("importance").axes[0].get_yticklabels()
+    ]
+    with pytest.raises(fspipe.UserError, match="Did you mean 'importance'"):
+        full.plot("importances")
+
+
+def test_the_notebook_summary_is_inert(full):
+    summary = full._repr_html_()
+    assert "&lt;script&gt;" in summary
+    assert not any(tag in summary for tag in ("<script", "<style", "<b>"))
+
+
+def test_words_and_pages_need_no_plotting_library():
+    code = "import sys, fspipe.report.page, fspipe.report.notebook; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "values", [[0, 0], [0.5], [0.97, 0.9701], [-3e5, 4e9], [1e-12, 3e-12], [np.nan, np.inf], [1, 1 + 1e-13]]
+)
+def test_axes_hold_their_values_under_distinct_ticks(values):
+    axis = linear(values)
+    assert all(0 < axis.percent(value) < 100 for value in values if np.isfinite(value))
+    assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 7
+    assert all(float(text.replace(",", "")) == pytest.approx(at, rel=1e-9, abs=0) for at, text in axis.ticks)
+
+
+def test_a_logarithmic_axis():
+    axis = logarithmic([0.01, 100], "C")
+    assert [text for _, text in axis.ticks] == ["0.01", "0.1", "1", "10", "100"]
+    assert axis.percent(1) == pytest.approx(50)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("the browser tests need chromium on the PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens HTML from a file. The test fails if the page logs anything, or asks for anything else."""
+    file, trouble, pages = tmp_path / "page.html", [], []
+
+    def open_page(html, width=1100, **options):
+        file.write_text(html, encoding="utf-8")
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
+        page.set_default_timeout(20_000)
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: trouble.append(str(what)))
+        page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
+        page.goto(file.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble
+
+
+def live(page, noun):
+    grid = page.locator(f".{noun}.live")
+    grid.wait_for()
+    return grid
+
+
+def cells(grid, title):
+    return grid.locator(f"td[data-title='{title}']").all_text_contents()
+
+
+@pytest.mark.parametrize("framed", [False, True], ids=["alone", "in a sandboxed frame"])
+def test_search_and_sort(show, full, framed):
+    html = render_report(full)
+    if framed:
+        frame = f'<meta charset="utf-8"><iframe sandbox="allow-scripts" width=1000 height=700 srcdoc="{escape(html)}">'
+        html = frame + "</iframe>"
+    page = show(html)
+    grid = live(page.frame_locator("iframe") if framed else page, "features")
+    assert sorted(cells(grid, "Feature")) == sorted(full.features["feature"])
+    tested = full.features[full.features["selection_frequency"] > 0]
+    for rising in (True, False):
+        grid.get_by_role("button", name="Importance").click()
+        expected = tested.sort_values("importance", ascending=rising)["feature"].tolist()
+        assert cells(grid, "Feature")[: len(tested)] == expected
+    for query, name in [("<SCRIPT>", "<script>"), ("色相", "色相の値")]:
+        grid.get_by_role("searchbox").fill(query)
+        assert cells(grid, "Feature") == [name]
+    grid.get_by_role("searchbox").fill("no such thing")
+    assert grid.get_by_role("status").inner_text() == "No matching features."
+
+
+def test_every_one_of_20000_features_can_be_found(show, wide):
+    grid = live(show(render_report(wide)), "features")
+    assert grid.get_by_role("status").inner_text() == "Showing 25 of 20,000 features."
+    grid.get_by_role("button", name="Show more").click()
+    grid.get_by_role("button", name="Feature").click()
+    assert cells(grid, "Feature") == wide.features["feature"].head(225).tolist()
+    grid.get_by_role("searchbox").fill("gene_19999")
+    assert cells(grid, "Reason") == [wide.features["reason"].iloc[-1]]
+
+
+def test_the_page_reads_without_scripts(show, full):
+    page = show(render_report(full), java_script_enabled=False)
+    assert len(cells(page.locator(".features"), "Feature")) == 13
+    assert page.locator("figure").count() == len(figures(full))
+
+
+def test_both_pages_fit_a_phone(show, full, comparison):
+    for html in (render_report(full), render_comparison(comparison)):
+        page = show(html, width=360)
+        page.evaluate("document.querySelectorAll('details').forEach((part) => (part.open = true))")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_comparison_in_a_browser(show, comparison):
+    page = show(render_comparison(comparison))
+    grid = live(page, "runs")
+    assert page.locator("h1").inner_text().startswith(f"Run {comparison.recommended}: Keep")
+    assert grid.locator(".marked td.name").inner_text() == comparison.recommended
+    assert "<script>" in page.locator(".chips li").all_text_contents()
+    assert page.locator("figure").count() == 4
+    grid.get_by_role("button", name="screen.k").dblclick()
+    assert cells(grid, "screen.k") == [str(k) for k in range(10, 0, -1)]
+    grid.get_by_role("searchbox").fill("<b>")
+    assert cells(grid, "screen.k") == ["9", "7", "5", "3", "1"]
