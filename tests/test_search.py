@@ -24,7 +24,7 @@ SEARCHES = {
     "best_first": lambda space, rng: best_first(space, 5),
     "annealing": lambda space, rng: annealing(space, rng, 1500, 0.5, None),
     "genetic": lambda space, rng: genetic(space, rng, 30, 0.9, 2.0, 25),
-    "ant_colony": lambda space, rng: ant_colony(space, rng, 20, 0.3, 1.0, 25),
+    "ant_colony": lambda space, rng: ant_colony(space, rng, 20, 0.5, 1.0, 25),
 }
 
 

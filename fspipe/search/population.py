@@ -7,6 +7,8 @@ from fspipe.search.protocol import Batch, Patience, Search, ranked
 from fspipe.search.space import Space, Subset
 
 _TOURNAMENT = 3
+_LOYALTY = 3  # the power of its pheromone to which a unit's weight is proportional
+_FLOOR = 0.6
 _TRAIL_SHARE = 0.25  # of the ants, the best lay pheromone
 
 
@@ -52,7 +54,7 @@ def ant_colony(
     heuristic: float,
     patience: int | None,
 ) -> Search:
-    """Ants draw units in proportion to pheromone, times a power of how well each does alone."""
+    """Ants draw units by their pheromone and, less and less, by how well each does alone."""
     appeal = np.zeros(space.n)
     if heuristic and (singles := space.additions(())):
         order = np.array(singles)[best_first((yield Batch(singles, ()))), 0]
@@ -63,7 +65,7 @@ def ant_colony(
     sizes = np.array([len(subset) for subset in space.random(rng, ants)])
     while True:
         # The largest of log-weights plus Gumbel noise are a weighted draw without replacement.
-        trails = space.fill(appeal + 3 * np.log(pheromone) + rng.gumbel(size=(ants, space.n)), sizes)
+        trails = space.fill(appeal + _LOYALTY * np.log(pheromone) + rng.gumbel(size=(ants, space.n)), sizes)
         scores = yield Batch(trails)
         elite.update(zip(trails, scores.tolist(), strict=True))
         best = ranked(elite)[: max(1, round(ants * _TRAIL_SHARE))]
@@ -73,6 +75,6 @@ def ant_colony(
         masks = space.masks(best)
         pheromone += evaporation * (masks.mean(axis=0) - pheromone)
         # A floor, as in the MAX-MIN ant system, keeps every unit within reach.
-        pheromone = np.maximum(pheromone, 0.6 / np.sqrt(space.n))
+        pheromone = np.maximum(pheromone, _FLOOR / np.sqrt(space.n))
         appeal *= 1 - evaporation / 2
         sizes = rng.choice(masks.sum(axis=1), ants) + rng.integers(-1, 2, ants)

@@ -1,7 +1,7 @@
 """Adding or removing one unit at a time."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 
 import numpy as np
 
@@ -12,15 +12,24 @@ from fspipe.search.space import Space, Subset, difference, toggled
 LEAST_GAIN = 0.005  # the best of many useless units always adds a little, which must not renew patience
 
 
-def forward(space: Space, floating: bool = False, patience: int | None = None) -> Search:
-    """Add the best unit until the subset is full, or ``patience`` larger sizes have not helped."""
+def forward(
+    space: Space, floating: bool = False, patience: int | None = None, inert: Collection[int] = ()
+) -> Search:
+    """Add the best unit until the subset is full, or ``patience`` larger sizes have not helped.
+
+    An ``inert`` unit changes no score, so it would win every step at which the others lose. It only fills up.
+    """
     current: Subset = ()
     records: dict[int, float] = {}
     waiting, largest = Patience(patience, LEAST_GAIN), 0
     if patience is not None:
         waiting.spent((yield Batch([current]))[0])
-    while len(current) < space.high and (options := space.additions(current)):
-        previous = current
+    while len(current) < space.high:
+        previous, options = current, space.additions(current)
+        if inert and len(current) >= space.low:
+            options = [option for option in options if difference(option, current) not in inert]
+        if not options:
+            return
         current, score = winner(options, (yield Batch(options, current)))
         records[len(current)] = max(score, records.get(len(current), -math.inf))
         if floating:

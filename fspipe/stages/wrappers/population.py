@@ -82,7 +82,7 @@ class AntColony(SearchStage):
 
     max_evaluations: Count | None = 2000
     ants: Count = 20
-    evaporation: Fraction = 0.3
+    evaporation: Fraction = 0.5
     heuristic: NonNegative = 1.0
     patience: Count | None = 25
 

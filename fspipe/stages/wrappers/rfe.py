@@ -15,8 +15,7 @@ from fspipe.core.params import Count
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
-from fspipe.scorers import fitted as fits
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, linear_fitter
 from fspipe.scorers.model_importance import check_importance, model_importance
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space
@@ -51,7 +50,7 @@ class Eliminator:
         self.fitter = None
         if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
             X = model.inputs(table, table)
-            self.fitter = fits.linear_fitter(model, X[train], self.y, self.weights, table.task)
+            self.fitter = linear_fitter(model, X[train], self.y, self.weights, table.task)
             self.test_columns = np.ascontiguousarray(X.T[:, test]) if self.fitter else X
 
     def rounds(self, sizes: list[int], space: Space) -> Iterator[Round]:

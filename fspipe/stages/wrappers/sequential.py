@@ -12,6 +12,7 @@ from fspipe.search.sequential import backward, forward
 from fspipe.search.space import Space
 from fspipe.stages.catalog import register
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE, SearchStage
+from fspipe.stages.wrappers.subsets import varies
 
 _FEW_FEATURES = 20
 _PATIENCE = 5
@@ -46,8 +47,13 @@ class Forward(SearchStage):
     floating: bool = False
     patience: Count | Literal["auto"] | None = "auto"
 
-    def search(self, space: Space, rng: np.random.Generator) -> Search:
-        return forward(space, self.floating, self._patience(space))
+    def start(self, space: Space, table: Table, run: Context) -> Search:
+        inert = (
+            set(np.flatnonzero(~table.units.reduce(varies(table), np.logical_or)).tolist())
+            if self.chooses_size
+            else ()
+        )
+        return forward(space, self.floating, self._patience(space), inert)
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         patience = self._patience(space)

@@ -24,7 +24,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE
-from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
+from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name, varies
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
 _METRICS = {"regression": "r2", "classification": "neg_log_loss"}
@@ -77,9 +77,7 @@ class Evidence:
 
 def _degrees_of_freedom(table: Table) -> np.ndarray:
     """Of each feature beside an intercept: its columns that vary, less one if they always add up to 1."""
-    encoding, df = table.encoding, np.zeros(table.n_features, dtype=int)
-    for part, values in table.blocks():
-        df[part] = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    encoding, df = table.encoding, varies(table).astype(int)
     for j in np.flatnonzero(table.schema.categorical):
         found = np.unique(np.nan_to_num(table.column(j), nan=-1))
         coded = np.isin(found, encoding.level[encoding.starts[j] : encoding.starts[j + 1]])

@@ -1,8 +1,6 @@
 """The base of subset searches."""
 
 import math
-from collections.abc import Callable
-from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -14,12 +12,13 @@ from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.driver import Driver
-from fspipe.search.protocol import Search, beats
+from fspipe.search.protocol import Search
 from fspipe.search.sequential import trim
-from fspipe.search.space import Space, Subset, toggled
+from fspipe.search.space import Space
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
-from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear, unit_name
+from fspipe.stages.wrappers.search_reasons import SearchReasons
+from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records
 
 USUAL_SIZE = 25  # for estimates: where a search of many features tends to stop growing
 _DRIVER_SECONDS = 2e-6  # for each subset
@@ -140,63 +139,11 @@ class SearchStage(SubsetStage):
             return [f"The search hit max_evaluations after {done}, before it was complete."]
         return []
 
-    def _reasons(self, driver: Driver, chosen: Entry, table: Table) -> Callable[[int], str]:
-        """Words for each dropped feature, from the nearest comparison that the search made."""
-        archive, subset = driver.archive, chosen.subset
-        rivals = cache(lambda: self._rivals(driver, subset))
-        # Where the search came by adding a unit, every other unit was tried in its place.
-        swappable = [
-            (unit, toggled(subset, unit)) for unit in subset if toggled(subset, unit) in archive.scores
-        ]
-
-        def reason(feature: int) -> str:
-            unit = int(table.units.of_feature[feature])
-            grown = toggled(subset, unit)
-            if dear := too_dear(archive.space, grown):
-                return dear
-            if grown in archive.scores:
-                return self._added(archive.scores[grown], chosen, archive.space)
-            for member, rest in swappable:
-                if (score := archive.scores.get(toggled(rest, unit))) is not None:
-                    return f"in place of {unit_name(table, member)} it scores {_against(score, chosen)}"
-            if unit not in rivals():
-                return f"none of the {counted(archive.evaluations, 'subset')} scored had it"
-            rival, score = rivals()[unit]
-            if rival == grown:
-                return self._added(score, chosen, archive.space)
-            return f"the best subset with it, of {counted(len(rival), 'feature')}, scores {_against(score, chosen)}"
-
-        return reason
-
-    def _rivals(self, driver: Driver, subset: Subset) -> dict[int, tuple[Subset, float]]:
-        """For each unit, the subset plus it if the budget allows scoring that, or else its best subset seen."""
-        archive = driver.archive
-        grown = [other for other in archive.space.additions(subset) if other not in archive.scores]
-        room = (self.max_evaluations or math.inf) - archive.evaluations
-        if grown and len(grown) <= room and not driver.stopped_by:
-            scores = dict(zip(grown, driver.score(grown, subset).mean(axis=1).tolist(), strict=True))
-        else:
-            scores = archive.scores
-        rising = sorted(scores.items(), key=lambda pair: pair[1])
-        return {unit: pair for pair in rising for unit in pair[0]}
-
-    def _added(self, score: float, chosen: Entry, space: Space) -> str:
-        if not math.isfinite(score):
-            return f"with it the inner score is undefined, and without it {chosen.score:.4g}"
-        if not beats(score, chosen.score):
-            change = (
-                f"takes {chosen.score - score:.3g} from the"
-                if beats(chosen.score, score)
-                else "adds 0 to the"
+    def _reasons(self, driver: Driver, chosen: Entry, table: Table) -> SearchReasons:
+        reasons = SearchReasons(table, driver.archive, chosen, self.k == "auto")
+        room = 0 if driver.stopped_by else (self.max_evaluations or math.inf) - driver.archive.evaluations
+        if room and 0 < len(grown := reasons.unanswered()) <= room:
+            reasons.extra = dict(
+                zip(grown, driver.score(grown, chosen.subset).mean(axis=1).tolist(), strict=True)
             )
-            return f"it {change} inner score of {chosen.score:.4g}"
-        gain = f"it adds {score - chosen.score:.3g} to the inner score of {chosen.score:.4g}"
-        if len(chosen.subset) == space.high:
-            return f"{gain}, but there is room for only {counted(space.high, 'feature')}"
-        if self.k == "auto":
-            return f"{gain}, which is already within a standard error of the best found"
-        return f"{gain}, but the search ended before it tried that"
-
-
-def _against(score: float, chosen: Entry) -> str:
-    return f"{score:.4g} against {chosen.score:.4g}" if math.isfinite(score) else "an undefined value"
+        return reasons
