@@ -220,7 +220,8 @@ def test_a_target_estimator_from_the_command_line(folder):
 
 
 def test_importing_and_help_load_nothing_heavy():
-    code = "import sys, fspipe.cli.main as m; m.main([]); print({'mlflow', 'hydra', 'matplotlib', 'numpy'} & set(sys.modules))"
+    heavy = {"mlflow", "hydra", "matplotlib", "numpy"}
+    code = f"import sys, fspipe.cli.main as m; m.main([]); print({heavy} & set(sys.modules))"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "fspipe data=wine" in out
     assert out.endswith("set()\n")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fspipe.cli.run import application_from, study_parser
-from fspipe.cli.screen import duration, heading, say, show_table
+from fspipe.cli.screen import heading, say, show_table
 from fspipe.cli.terminal import show_data, show_findings
 from fspipe.core.errors import counted, listing
 from fspipe.core.progress import Progress
@@ -14,6 +14,7 @@ from fspipe.evaluation.findings import findings
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.significance import choose_test
 from fspipe.evaluation.tables import names_of
+from fspipe.report.wording import duration
 from fspipe.scorers.fitted import fit_effort
 from fspipe.study.prepare import Study, prepare
 

@@ -8,8 +8,9 @@ from time import monotonic
 from numba.core import event
 from rich import progress as bars
 
-from fspipe.cli.screen import console, duration, say
+from fspipe.cli.screen import console, say
 from fspipe.core.progress import Progress
+from fspipe.report.wording import duration
 
 _SECONDS_A_LINE = 5.0
 

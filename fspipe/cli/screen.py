@@ -46,11 +46,3 @@ def show_table(
     with out.capture() as captured:
         out.print(Padding(table, (0, 0, 0, 2), expand=False))
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 0.995:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
-    if seconds < 100:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

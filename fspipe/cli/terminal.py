@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fspipe.cli.progress import TerminalProgress, announce_compiling
-from fspipe.cli.screen import duration, heading, say, show_table
+from fspipe.cli.screen import heading, say, show_table
 from fspipe.core.errors import RunError, UserError, counted, listing
 from fspipe.evaluation.comparison import Comparison
 from fspipe.evaluation.result import Result
 from fspipe.report import wording
 from fspipe.report.comparison import comparison_cells, comparison_sentences
-from fspipe.report.wording import number
+from fspipe.report.wording import duration, number
 from fspipe.study.prepare import Study
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub

@@ -143,7 +143,7 @@ class Application:
             return BasicSweeper.split_arguments(parsed, None)[0]
 
     def launch(self, task: Task) -> None:
-        """Run every job through Hydra. A job's exception is raised again here."""
+        """Run every job through Hydra. ``task`` should catch its own errors."""
         key = "sweep" if self.is_sweep else "run"
         # The folder was named when the config was first composed, and must not be named again.
         pinned = [
@@ -153,7 +153,12 @@ class Application:
         start = self._hydra.multirun if self.is_sweep else self._hydra.run
         jobs = self.planned_jobs()
         with _as_user_errors():
-            start(_PRIMARY, _HydraTask(task, jobs and len(jobs)), [*self.source.overrides, *pinned], False)
+            start(
+                _PRIMARY,
+                _HydraTask(task, len(jobs) if jobs else None),
+                [*self.source.overrides, *pinned],
+                False,
+            )
 
 
 @dataclass

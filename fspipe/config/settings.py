@@ -75,7 +75,7 @@ class Settings(_Section):
 
     def chain(self) -> Chain:
         """The stages that run, in order."""
-        built = {}
+        built: dict[str, Any] = {}
         for label, params in self.stages.items():
             if not _LABEL.fullmatch(label) or label.casefold() in map(str.casefold, built):
                 raise UserError(

@@ -16,7 +16,7 @@ Accepts = Callable[[str, Any], bool]
 def drop_stale(settings: Document, inherited: Document, typed: Collection[str]) -> list[str]:
     """Edit ``settings``, and say what was dropped. A parameter that was never valid stays, to be refused."""
     notes = _swap_model(settings.get("model"), inherited.get("model"), "model", typed)
-    stages, before = settings.get("stages"), inherited.get("stages")
+    stages, before = settings.get("stages", {}), inherited["stages"]
     for label in [label for label in stages if label in before] if _mappings(stages, before) else []:
         new, old, where = stages[label], before[label], f"stages.{label}"
         if not _mappings(new, old):
@@ -46,11 +46,13 @@ def _swap(
 
 
 def _stage_accepts(method: str) -> Accepts:
+    cls: Any = STAGES[method]
+
     def accepts(key: str, value: Any) -> bool:
         if isinstance(value, str) and "${" in value:
-            return key in parameters(STAGES[method])
+            return key in parameters(cls)
         try:
-            validate(STAGES[method], {key: value}, method, partial=True)
+            validate(cls, {key: value}, method, partial=True)
         except UserError:
             return False
         return True
@@ -65,7 +67,7 @@ def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[
     if names[0] == names[1]:
         return []
     had, has = (_model_accepts(as_settings(spec), where) for spec in (old, new))
-    return _swap(new, old, where, typed, names[1], had, has)
+    return _swap(new, old, where, typed, str(names[1]), had, has)
 
 
 def _model_accepts(spec: Document, where: str) -> Accepts:

@@ -32,7 +32,7 @@ class Parameter:
 
 
 @cache
-def parameters(cls: type) -> dict[str, Parameter]:
+def parameters(cls: Any) -> dict[str, Parameter]:
     """The constructor's parameters, each with its text from the numpydoc of the class or its bases."""
     hints: dict[str, Any] = {}
     docs: dict[str, str] = {}

@@ -42,7 +42,7 @@ def _select_and_score(plan: Plan, executor: Executor) -> tuple[Result, list[Fold
     )
     with plan.run.progress.task("Selecting", None):
         fit = fit_chain(plan, table, run)
-        holdout = plan.holdout and assess(plan, fit, table, plan.holdout, run, 0)
+        holdout = assess(plan, fit, table, plan.holdout, run, 0) if plan.holdout else None
     seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
     task = table.task
     result = Result(

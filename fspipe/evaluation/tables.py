@@ -129,7 +129,7 @@ def coefficient_table(fit: Fit) -> pd.DataFrame | None:
         )
         if level != NO_LEVEL
     ]
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for label, weights, constant in zip(classes, coef, intercept, strict=False):
         rows.append((label, "(intercept)", None, constant, np.nan))
         rows += [(label, name, level, weights[column], fill) for name, level, fill, column in terms]

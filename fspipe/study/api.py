@@ -33,11 +33,16 @@ def application(config: str | Path | None, arguments: Sequence[str]) -> Applicat
 def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
     if app.is_sweep:
         return run_sweep(app, runs_folder(), watcher)
-    job, results = app.source.job(app.source.overrides), []
+    job = app.source.job(app.source.overrides)
+    outcomes: list[Result | Exception] = []
 
     def task(slot: Slot) -> float | None:
-        results.append(run_job(job, slot.folder, runs_folder(), watcher))
-        return results[0].score
+        try:
+            outcomes.append(result := run_job(job, slot.folder, runs_folder(), watcher))
+        except Exception as error:  # raised below, since Hydra would print a message of its own
+            outcomes.append(error)
+            return None
+        return result.score
 
     try:
         app.launch(task)
@@ -48,4 +53,6 @@ def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
         ):  # Hydra made them, and a run that never began left them empty
             with suppress(OSError):
                 folder.rmdir()
-    return results[0]
+    if isinstance(outcomes[0], Exception):
+        raise outcomes[0]
+    return outcomes[0]

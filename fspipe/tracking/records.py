@@ -18,7 +18,7 @@ _HEADLINE = (
 
 def parameters(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Every setting under its config path."""
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in config.items():
         path = prefix + _UNSAFE.sub("_", str(key))
         if isinstance(value, Mapping) and value:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pyarrow import csv
 
 # A name that already starts with apostrophes gets one more, so that taking one off is never ambiguous.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -19,16 +20,16 @@ def write_sheet(frame: pd.DataFrame, path: Path) -> None:
 
 
 def read_sheet(path: Path) -> pd.DataFrame:
-    frame = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(_TEXT, object),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
+    types = csv.ConvertOptions(
+        column_types=dict.fromkeys(_TEXT, "string"), null_values=[""], strings_can_be_null=True
     )
+    # One block, since a cell with a long list of features may be larger than the default.
+    whole = csv.ReadOptions(block_size=min(path.stat().st_size + 1, 2**30))
+    frame = csv.read_csv(path, whole, csv.ParseOptions(newlines_in_values=True), types).to_pandas()
     for name in frame.columns[[not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]:
         read = json.loads if name in ("selected", "features") else _plain
-        frame[name] = frame[name].map(read, na_action="ignore")
+        blank = name not in _TEXT and frame[name].isna().all()  # numbers that were not computed
+        frame[name] = float("nan") if blank else frame[name].map(read, na_action="ignore")
     return frame
 
 
