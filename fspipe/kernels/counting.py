@@ -10,9 +10,11 @@ def bin_columns(values: np.ndarray, weights: np.ndarray, bins: np.ndarray) -> tu
     Bins have about equal weight and never split equal values. A column with no more values than bins gives
     each its own. Infinity marks a gap, and has a bin besides.
     """
-    values = np.require(values, np.float64, "CW")
+    values = np.require(values, np.float64, ["C", "W"])
     codes, sizes = np.empty(values.shape, dtype=np.uint8), np.empty(len(values), dtype=np.intp)
-    _bin_in_order(values, values.argsort(axis=1), np.require(weights, np.float64, "CW"), bins, codes, sizes)
+    _bin_in_order(
+        values, values.argsort(axis=1), np.require(weights, np.float64, ["C", "W"]), bins, codes, sizes
+    )
     return codes, sizes
 
 

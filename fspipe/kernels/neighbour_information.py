@@ -24,7 +24,7 @@ def sort_columns(values: np.ndarray, common: np.ndarray, noise: np.ndarray) -> S
     Infinity, and any value that fills ``common`` rows, is a stratum; there may be up to 255. Other ties are
     broken by ``noise``, a number between 0 and 1 for each row.
     """
-    values = np.require(values, np.float64, "CW")
+    values = np.require(values, np.float64, ["C", "W"])
     p, n = values.shape
     found = Sorted(
         np.zeros((p, n), np.uint8), np.empty(p, np.intp), np.empty((p, n), np.uint32), np.empty((p, n)),
@@ -198,8 +198,8 @@ def _line_radii(x: np.ndarray, start: int, stop: int, k: int, radii: np.ndarray)
 
     A point and its k nearest are adjacent, so this is its reach in the tightest window of k + 1 points.
     """
-    for at in range(start, stop):
-        radii[at] = np.inf
+    for point in range(start, stop):
+        radii[point] = np.inf
     for offset in range(k + 1):
         for first in range(np.uint64(start), np.uint64(stop - k)):
             at = first + np.uint64(offset)

@@ -56,7 +56,7 @@ class CFS(BinningStage):
             merit = with_each()[table.units.of_feature[j]]
             if np.isnan(merit):
                 return "all its rows fall in one bin"
-            if not at_least(best, merit):
+            if _beats(merit, best):
                 return f"the subset is full at max_k = {self.max_k}"
             return f"adding it would take the subset's merit from {best:.4g} to {merit:.4g}"
 
@@ -64,7 +64,8 @@ class CFS(BinningStage):
 
     def _search(self, merits: "_Merits", run: Context) -> tuple[float, Subset]:
         """The queue holds only the best unseen addition to each subset, and the source of the next."""
-        best, chosen, stale = merits.of_keep(), (), 0
+        best, stale = merits.of_keep(), 0
+        chosen: Subset = ()
         queue: list[tuple[float, int, Subset, Iterator[tuple[float, Subset]]]] = []
         seen: set[Subset] = set()
 
@@ -83,7 +84,7 @@ class CFS(BinningStage):
                 offer(siblings)
                 merit, subset = offer(merits.additions(parent)) if len(parent) != self.max_k else (0.0, ())
                 stale += 1
-                if not at_least(best, merit):
+                if _beats(merit, best):
                     best, chosen, stale = merit, subset, 0
                 advance(1)
         return best, chosen
@@ -93,6 +94,10 @@ class CFS(BinningStage):
 
     def effort(self, table: Table, run: Context) -> float:
         return self.counting_effort(table, self.most_kept(table.n_features) + self.patience)
+
+
+def _beats(merit: float, best: float) -> bool:
+    return not at_least(np.asarray(best), merit)
 
 
 class _Merits:

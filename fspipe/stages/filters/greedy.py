@@ -43,7 +43,8 @@ class GreedyStage(BinningStage, RankingStage):
         merits = self.merits(table, run)
         scores = next(merits).copy()
         merit, waiting = scores, useful & ~table.schema.keep
-        picked, joining = [], np.flatnonzero(useful & table.schema.keep)
+        picked: list[int] = []
+        joining = np.flatnonzero(useful & table.schema.keep)
         steps = cut.limit(units.count)
         with run.progress.task(self.title, steps) as advance:
             while len(picked) < steps and waiting.any():
