@@ -64,6 +64,11 @@ class Metric:
         return score
 
     @property
+    def is_batched(self) -> bool:
+        """The other metrics cost a call of scikit-learn for each model."""
+        return self.name in _FOLD_FORMULAS or self.name in _FORMULAS
+
+    @property
     def needs_probabilities(self) -> bool:
         return any(word in self.name for word in ("log_loss", "brier", "roc_auc_ov"))
 

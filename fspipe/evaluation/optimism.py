@@ -15,7 +15,7 @@ from fspipe.evaluation.result import Result
 
 _FEWEST_RESAMPLES, _MOST_RESAMPLES = 30, 500
 # The work allowed, in predictions scored, and what a call of a metric costs in that unit.
-_BUDGET, _BATCHED_CALL, _SCIKIT_LEARN_CALL = 20_000_000, 5_000, 50_000
+_BUDGET, _BATCHED_CALL, _SCIKIT_LEARN_CALL = 200_000_000, 20_000, 500_000
 
 
 @dataclass
@@ -113,7 +113,7 @@ def _outputs(frame: pd.DataFrame, metric: Metric) -> dict[str, np.ndarray]:
 def _resamples(folds: Sequence[_Fold], metric: Metric) -> int:
     """Fewer for large tables, where there is also less optimism to measure."""
     runs = len(folds[0].predicted)
-    call = _BATCHED_CALL if getattr(metric, "is_batched", True) else _SCIKIT_LEARN_CALL * runs
+    call = _BATCHED_CALL if metric.is_batched else _SCIKIT_LEARN_CALL * runs
     work = sum(call + runs * len(fold.y) for fold in folds)
     return int(np.clip(_BUDGET // work, _FEWEST_RESAMPLES, _MOST_RESAMPLES))
 
