@@ -8,11 +8,13 @@ ones; dropping a column downdates the parent's inverse and needs none.
 import numpy as np
 from numba import njit
 
+from fspipe.kernels.alignment import aligned
+
 _FAST = {"reassoc", "contract", "nnan", "nsz"}
 _CONVERGED = 1e-16  # the Newton decrement, for each unit of weight
 _MOST_STEPS = 200
 _LARGEST = 600.0  # logits are clipped here, short of overflow
-_BLOCK = 1024  # rows a pass of the Hessian, to stay in cache
+_BLOCK = 512  # rows a pass of the Hessian, to stay in cache
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -29,13 +31,14 @@ def fit_subsets(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit each subset ``columns[starts[s]:starts[s + 1]]`` of the lines of ``X``.
 
+    The rows are padded as by ``aligned``, with weight 0.
     ``hits`` is outputs x rows: 1 where the row has that class. ``penalties`` are the L2 strengths of the lines.
     ``parent_inverse`` may be empty. Returns the parameters, the last subset's inverse Hessian, and each
     subset's state: 0 converged, 1 converged with the classes separated, 2 failed.
     """
     M = len(hits)
     out, states, A = np.zeros(len(columns) * M), np.zeros(len(starts) - 1, dtype=np.int64), np.zeros((0, 0))
-    work = np.empty((4, M, len(w)))
+    work = aligned(4 * M, len(w)).reshape((4, M, len(w)))
     place = np.empty(len(X), dtype=np.int64)
     for j in range(len(X)):
         place[j] = -1
@@ -171,6 +174,26 @@ def _subtract(a: np.ndarray, times: float, b: np.ndarray) -> None:
         a[i] -= times * b[i]
 
 
+@njit(inline="always")
+def _four(own: np.ndarray, j: int) -> tuple[int, int, int, int]:
+    """Lines go four to a pass, since loads and stores set the pace. The last is repeated to fill up."""
+    last = len(own) - 1
+    return own[j], own[min(j + 1, last)], own[min(j + 2, last)], own[min(j + 3, last)]
+
+
+@njit(fastmath=_FAST)
+def _products(X: np.ndarray, own: np.ndarray, count: int, v: np.ndarray, first: int, out: np.ndarray) -> None:
+    """The products of ``v`` with the first ``count`` lines, from row ``first``. ``out`` has room to spare."""
+    for j in range(0, count, 4):
+        a, b, c, d = _four(own, j)
+        p = q = r = s = 0.0
+        for i in range(len(v)):
+            row = np.uint64(first) + np.uint64(i)
+            p, q = p + v[i] * X[a, row], q + v[i] * X[b, row]
+            r, s = r + v[i] * X[c, row], s + v[i] * X[d, row]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = p, q, r, s
+
+
 @njit(fastmath=_FAST)
 def _combine(X: np.ndarray, own: np.ndarray, theta: np.ndarray, w: np.ndarray, out: np.ndarray) -> float:
     """Fill ``out`` with the logits of ``theta``. Returns the largest size among the training rows."""
@@ -178,9 +201,14 @@ def _combine(X: np.ndarray, own: np.ndarray, theta: np.ndarray, w: np.ndarray, o
     for c in range(M):
         for i in range(len(w)):
             out[c, i] = 0.0
-    for j in range(len(own)):
-        for c in range(M):
-            _subtract(out[c], -theta[j * M + c], X[own[j]])
+        for j in range(0, len(own), 4):
+            a, b, d, e = _four(own, j)
+            p = theta[j * M + c]
+            q = theta[(j + 1) * M + c] if j + 1 < len(own) else 0.0
+            r = theta[(j + 2) * M + c] if j + 2 < len(own) else 0.0
+            s = theta[(j + 3) * M + c] if j + 3 < len(own) else 0.0
+            for i in range(len(w)):
+                out[c, i] += p * X[a, i] + q * X[b, i] + r * X[d, i] + s * X[e, i]
     for c in range(M):
         for i in range(len(w)):
             # Floats that are not negative order as their bits do, and an integer maximum vectorises.
@@ -239,13 +267,14 @@ def _gradient(
     theta: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    M = len(residual)
-    for j in range(len(own)):
-        centre = 0.0
-        for c in range(M):
-            centre += _coupling(M) * theta[j * M + c]
-        for c in range(M):
-            out[j * M + c] = _dot(X[own[j]], residual[c]) + penalties[own[j]] * (theta[j * M + c] - centre)
+    M, products = len(residual), np.empty(len(own) + 3)
+    for c in range(M):
+        _products(X, own, len(own), residual[c], np.int64(0), products)
+        for j in range(len(own)):
+            centre = 0.0
+            for e in range(M):
+                centre += _coupling(M) * theta[j * M + e]
+            out[j * M + c] = products[j] + penalties[own[j]] * (theta[j * M + c] - centre)
 
 
 @njit(fastmath=_FAST, error_model="numpy")
@@ -258,7 +287,7 @@ def _inverse_hessian(
     A: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    M, d = len(p), len(A)
+    M, d, products = len(p), len(A), np.empty(len(own) + 3)
     for a in range(d):
         for b in range(d):
             A[a, b] = penalties[own[a // M]] * ((a == b) - _coupling(M)) if a // M == b // M else 0.0
@@ -270,11 +299,11 @@ def _inverse_hessian(
             for e in range(c + 1):
                 for i in rows:
                     scratch[i] = w[i] * p[c, i] * ((c == e) - p[e, i]) * X[j, i]
+                _products(X, own, a // M + 1, part, first, products)
                 for other in range(a // M + 1):
-                    entry = _dot(part, X[own[other]][first : first + _BLOCK])
-                    A[a, other * M + e] += entry
+                    A[a, other * M + e] += products[other]
                     if e < c and other < a // M:
-                        A[a - c + e, other * M + c] += entry
+                        A[a - c + e, other * M + c] += products[other]
     for a in range(d):
         A[a, a] = A[a, a] * (1 + 1e-13) + 1e-100  # keeps the pivots of collinear columns positive
         for b in range(a):

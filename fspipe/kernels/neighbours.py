@@ -8,8 +8,10 @@ distances that agree to about nine digits are equal, and the earlier training ro
 import numpy as np
 from numba import njit
 
-_LANES = 32  # rows are padded to whole turns of the vectorised loops
+from fspipe.kernels.alignment import aligned
+
 _GROUP = 256  # a group of rows is searched again only after its nearest row has been taken
+_KEYS = 4096  # subsets are searched together, up to this many keys, so that their waits overlap
 _TIE_BITS = 20
 _ONE, _LAST = np.uint64(1), np.uint64(2**64 - 1)
 
@@ -33,70 +35,109 @@ def nearest(
     ``train[train_starts[f]:train_starts[f + 1]]``, and likewise its queries. Subset s is
     ``columns[starts[s]:starts[s + 1]]``, and its first ``shared[s]`` columns are those of the subset before.
     """
-    line, used = np.empty(len(X), dtype=np.int64), np.empty(len(X), dtype=np.int64)
-    n_used = kept = 0
-    for j in range(len(X)):
-        line[j] = -1
-    for s in range(len(shared)):
-        kept = max(kept, shared[s])
-        for at in range(starts[s] + shared[s], starts[s + 1]):
-            if line[columns[at]] < 0:
-                line[columns[at]], used[n_used] = n_used, columns[at]
-                n_used += 1
+    lines, used, kept = _number_columns(len(X), columns, shared)
+    x = np.empty(len(used))
     for f in range(len(train_starts) - 1):
         if query_starts[f] == query_starts[f + 1]:
             continue
         own = train[train_starts[f] : train_starts[f + 1]]
-        n_groups = -(-len(own) // _GROUP)
-        n = -(-len(own) // (n_groups * _LANES)) * _LANES * n_groups
-        points, sums = np.empty((n_used, n)), np.empty((kept + 2, n))
-        for j in range(n_used):
-            for t in range(n):
-                points[j, t] = X[used[j], own[t]] if t < len(own) else np.inf
-        for t in range(n):
-            sums[0, t] = 0.0
-        keys, least = np.empty(n, dtype=np.uint64), np.empty(n_groups, dtype=np.uint64)
-        low, size = np.uint64(2**_TIE_BITS - 1), np.uint64(n // n_groups)
+        points = _gather(X, used, own)
+        n = points.shape[1]
+        together, low = max(1, _KEYS // n), np.uint64(2**_TIE_BITS - 1)
         while low < n:
             low += low + _ONE
+        sums, keys = aligned(kept + 3, n), aligned(together, n).view(np.uint64)
+        least = np.empty((together, -(-n // _GROUP)), dtype=np.uint64)
         for q in range(query_starts[f], query_starts[f + 1]):
-            level = (
-                0  # up to kept, sums[d] is the distance over the first d columns; one more line has the rest
-            )
-            for s in range(len(shared)):
-                level = min(level, shared[s])
-                for at in range(starts[s] + level, starts[s + 1] - 1):
-                    j, x = line[columns[at]], queries[columns[at], q]
-                    if level > kept:
-                        for t in range(n):
-                            sums[level, t] += (points[j, t] - x) * (points[j, t] - x)
-                    else:
-                        level += 1
-                        for t in range(n):
-                            sums[level, t] = sums[level - 1, t] + (points[j, t] - x) * (points[j, t] - x)
-                column = columns[starts[s + 1] - 1]
-                _pack(sums[level], points[line[column]], queries[column, q], low, size, keys, least)
+            for j in range(len(used)):
+                x[j] = queries[used[j], q]
+            level = 0
+            for first in range(0, len(shared), together):
+                last = min(first + together, len(shared))
+                for s in range(first, last):
+                    # sums[d] is the distance over the first d columns, as far as the next subset shares them.
+                    source = level = min(level, shared[s])
+                    at, end = starts[s] + level, starts[s + 1] - 1
+                    while at < end and s + 1 < len(shared) and level < shared[s + 1]:
+                        _add_one(sums, level, level + 1, points, lines[at], x)
+                        source, level, at = level + 1, level + 1, at + 1
+                    while at < end:  # the rest go back and forth between the last two lines
+                        target = kept + 2 if source == kept + 1 else kept + 1
+                        if at + 4 <= end:
+                            _add_four(sums, source, target, points, lines, at, x)
+                        else:
+                            _add_one(sums, source, target, points, lines[at], x)
+                        source, at = target, at + (4 if at + 4 <= end else 1)
+                    j = lines[end]
+                    _pack(sums[source], points[j], x[j], low, keys[s - first], least[s - first])
                 for rank in range(rows.shape[2]):
-                    key = _take_least(keys, least, size, rank + 1 < rows.shape[2])
-                    rows[s, q, rank] = own[key & low]
-                    distances[s, q, rank] = np.uint64(key & ~low).view(np.float64)
+                    for s in range(first, last):
+                        key = _take_least(keys[s - first], least[s - first], low, rank + 1 < rows.shape[2])
+                        rows[s, q, rank] = own[key & low]
+                        distances[s, q, rank] = np.uint64(key & ~low).view(np.float64)
+
+
+@njit(inline="always")
+def _number_columns(
+    count: int, columns: np.ndarray, shared: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """``columns`` as places among the distinct ones, those distinct ones, and the longest shared start."""
+    line, used = np.empty(count, dtype=np.int64), np.empty(count, dtype=np.int64)
+    n_used = longest = 0
+    for j in range(count):
+        line[j] = -1
+    lines = np.empty(len(columns), dtype=np.int64)
+    for at, j in enumerate(columns):
+        if line[j] < 0:
+            line[j], used[n_used] = n_used, j
+            n_used += 1
+        lines[at] = line[j]
+    for length in shared:
+        longest = max(longest, length)
+    return lines, used[:n_used], longest
+
+
+@njit(inline="always")
+def _gather(X: np.ndarray, used: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    points = aligned(len(used), len(rows))
+    for j in range(len(used)):
+        for t in range(points.shape[1]):
+            points[j, t] = X[used[j], rows[t]] if t < len(rows) else np.inf
+    return points
+
+
+@njit(inline="always")
+def _add_one(sums: np.ndarray, source: int, target: int, points: np.ndarray, j: int, x: np.ndarray) -> None:
+    at = x[j]
+    for t in range(sums.shape[1]):
+        sums[target, t] = sums[source, t] + (points[j, t] - at) ** 2
+
+
+@njit(inline="always")
+def _add_four(
+    sums: np.ndarray,
+    source: int,
+    target: int,
+    points: np.ndarray,
+    lines: np.ndarray,
+    first: int,
+    x: np.ndarray,
+) -> None:
+    a, b, c, d = lines[first], lines[first + 1], lines[first + 2], lines[first + 3]
+    xa, xb, xc, xd = x[a], x[b], x[c], x[d]
+    for t in range(sums.shape[1]):
+        half = sums[source, t] + (points[a, t] - xa) ** 2 + (points[b, t] - xb) ** 2
+        sums[target, t] = half + (points[c, t] - xc) ** 2 + (points[d, t] - xd) ** 2
 
 
 @njit(inline="always")
 def _pack(
-    sums: np.ndarray,
-    points: np.ndarray,
-    x: float,
-    low: np.uint64,
-    size: np.uint64,
-    keys: np.ndarray,
-    least: np.ndarray,
+    sums: np.ndarray, points: np.ndarray, x: float, low: np.uint64, keys: np.ndarray, least: np.ndarray
 ) -> None:
     """Add the last column to the distances, round them to keys, and note each group's least."""
     for g in range(len(least)):
-        best, offset = _LAST, np.uint64(g) * size
-        for i in range(size):
-            t = offset + np.uint64(i)
+        best = _LAST
+        for t in range(np.uint64(g * _GROUP), np.uint64(min(len(keys), (g + 1) * _GROUP))):
             bits = np.float64(sums[t] + (points[t] - x) * (points[t] - x)).view(np.uint64)
             keys[t] = key = ((bits + (low >> _ONE)) & ~low) | t
             best = min(best, key)
@@ -104,16 +145,16 @@ def _pack(
 
 
 @njit(inline="always")
-def _take_least(keys: np.ndarray, least: np.ndarray, size: np.uint64, replace: bool) -> np.uint64:
-    best, group = _LAST, 0
-    for g in range(len(least)):
-        group = g if least[g] < best else group
+def _take_least(keys: np.ndarray, least: np.ndarray, low: np.uint64, replace: bool) -> np.uint64:
+    """The least key not yet taken. With ``replace``, its group's next takes its place in ``least``."""
+    best, size = least[0], np.uint64(_GROUP)
+    for g in range(1, len(least)):
         best = min(best, least[g])
     if replace:
-        floor, offset = best + _ONE, np.uint64(group) * size
+        floor, group = best + _ONE, (best & low) // size
         gap = _LAST - floor
-        for i in range(size):
-            gap = min(gap, keys[offset + np.uint64(i)] - floor)  # keys already taken wrap round
+        for t in range(group * size, min(np.uint64(len(keys)), group * size + size)):
+            gap = min(gap, keys[t] - floor)  # keys already taken wrap round
         least[group] = floor + gap
     return best
 

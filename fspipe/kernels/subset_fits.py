@@ -74,65 +74,81 @@ def solve_subsets(
     out = np.zeros((len(W), rhs.shape[1], len(columns)))
     unsure = np.zeros((len(shared), len(W)), dtype=np.bool_)
     L, null, z = np.zeros((most, most)), np.zeros((most, most)), np.zeros((rhs.shape[1], most))
-    inverse, diagonal, b = np.zeros(most), np.zeros(most), np.zeros(most)
-    stray = np.zeros(most, dtype=np.bool_)
+    inverse, diagonal, b, stray = np.zeros(most), np.zeros(most), np.zeros(most), np.zeros(most)
     for f in range(len(W)):
         for s in range(len(shared)):
-            own = columns[starts[s] : starts[s + 1]]
-            for i in range(shared[s], len(own)):
+            start, size = starts[s], starts[s + 1] - starts[s]
+            for i in range(shared[s], size):
+                p = columns[start + i]
                 for j in range(i + 1):
-                    entry = _gram(X, W, means, between, known, f, max(own[i], own[j]), min(own[i], own[j]))
-                    entry *= scales[f, own[i]] * scales[f, own[j]]
-                    L[i, j] = (entry - _dot(L, i, L, j, j)) * inverse[j] if j < i else entry + alpha
-                diagonal[i] = L[i, i]
-                pivot = diagonal[i] - _dot(L, i, L, i, i)
-                inverse[i] = 1 / np.sqrt(pivot) if pivot > DEPENDENT * diagonal[i] else 0.0
-                stray[i] = False
+                    q = columns[start + j]
+                    entry = known[f, p, q] if known.size else 0.0
+                    if entry == 0:
+                        entry = _gram(X, W, means, between, f, max(p, q), min(p, q))
+                        if known.size:
+                            known[f, p, q] = known[f, q, p] = entry
+                    L[i, j] = entry * scales[f, p] * scales[f, q]
+                diagonal[i] = L[i, i] + alpha
                 for o in range(len(z)):
-                    left = rhs[f, o, own[i]] * scales[f, own[i]] - _dot(L, i, z, o, i)
-                    z[o, i] = left * inverse[i]
-                    if inverse[i] == 0 and left**2 > DEPENDENT * diagonal[i] * _dot(z, o, z, o, i):
-                        stray[i] = True
+                    z[o, i] = rhs[f, o, p] * scales[f, p]
+            _factor(L, diagonal, inverse, z, stray, shared[s], size)
             n_null, trace = 0, 0.0
-            for i in range(len(own)):
+            for i in range(size):
                 trace += diagonal[i]
-            for i in range(len(own)):
+            for i in range(size):
                 if stray[i] or inverse[i] ** 2 * doubt * (diagonal[i] if alpha > 0 else trace) > 1:
                     unsure[s, f] = True
                 if inverse[i] == 0 and diagonal[i] > 0:
-                    _add_null_vector(L, inverse, i, len(own), null, n_null)
+                    _add_null_vector(L, inverse, i, size, null, n_null, b)
                     n_null += 1
             for o in range(len(z)):
-                for i in range(len(own)):
+                for i in range(size):
                     b[i] = z[o, i]
-                _back_substitute(L, inverse, b, len(own))
-                _project_out(b, null, n_null, len(own))
-                for i in range(len(own)):
-                    out[f, o, starts[s] + i] = b[i] * scales[f, own[i]]
+                _back_substitute(L, inverse, b, size)
+                _project_out(b, null, n_null, size)
+                for i in range(size):
+                    out[f, o, start + i] = b[i] * scales[f, columns[start + i]]
     return out, unsure
 
 
-@njit(inline="always")
+@njit(fastmath=_SUMS)
 def _gram(
-    X: np.ndarray,
-    W: np.ndarray,
-    means: np.ndarray,
-    between: np.ndarray,
-    known: np.ndarray,
-    f: int,
-    a: int,
-    b: int,
+    X: np.ndarray, W: np.ndarray, means: np.ndarray, between: np.ndarray, f: int, a: int, b: int
 ) -> float:
-    entry = known[f, a, b] if known.size else 0.0
-    if entry == 0:
-        mean_a, mean_b = means[f, a], means[f, b]
-        for i in range(W.shape[1]):
-            entry += W[f, i] * (X[a, i] - mean_a) * (X[b, i] - mean_b)
-        for c in range(between.shape[1]):
-            entry -= between[f, c, a] * between[f, c, b]
-        if known.size:
-            known[f, a, b] = entry
+    entry, mean_a, mean_b = 0.0, means[f, a], means[f, b]
+    for i in range(W.shape[1]):
+        entry += W[f, i] * (X[a, i] - mean_a) * (X[b, i] - mean_b)
+    for c in range(between.shape[1]):
+        entry -= between[f, c, a] * between[f, c, b]
     return entry
+
+
+@njit(fastmath=_SUMS, error_model="numpy")
+def _factor(
+    L: np.ndarray,
+    diagonal: np.ndarray,
+    inverse: np.ndarray,
+    z: np.ndarray,
+    stray: np.ndarray,
+    first: int,
+    size: int,
+) -> None:
+    """Turn rows ``first`` onward of L into Cholesky's, and solve forward in ``z``.
+
+    ``inverse`` gets the reciprocal pivots, with 0 for a dependent column. ``stray`` marks a dependent column
+    whose equation does not follow from the others.
+    """
+    for j in range(size):
+        if j >= first:
+            pivot, stray[j] = diagonal[j] - _dot(L, j, L, j, j), 0.0
+            inverse[j] = 1 / np.sqrt(pivot) if pivot > DEPENDENT * diagonal[j] else 0.0
+            for o in range(len(z)):
+                left = z[o, j] - _dot(L, j, z, o, j)
+                z[o, j] = left * inverse[j]
+                if inverse[j] == 0:
+                    stray[j] += left**2 > DEPENDENT * diagonal[j] * _dot(z, o, z, o, j)
+        for i in range(max(first, j + 1), size):
+            L[i, j] = (L[i, j] - _dot(L, i, L, j, j)) * inverse[j]
 
 
 @njit(fastmath=_SUMS)
@@ -161,20 +177,20 @@ def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> Non
             b[i] -= along * basis[v, i]
 
 
-@njit(inline="always")
+@njit(error_model="numpy")
 def _add_null_vector(
-    L: np.ndarray, inverse: np.ndarray, dependent: int, size: int, null: np.ndarray, count: int
+    L: np.ndarray, inverse: np.ndarray, dependent: int, size: int, null: np.ndarray, count: int, v: np.ndarray
 ) -> None:
     """Extend an orthonormal basis of the null space by a column's dependence on those before it."""
-    v = null[count]
     for i in range(size):
         v[i] = L[dependent, i] if i < dependent else 0.0
     _back_substitute(L, inverse, v, size)
-    v[dependent] = -1.0
+    v[dependent], length = -1.0, 0.0
     _project_out(v, null, count, size)
-    norm = np.sqrt(_dot(null, count, null, count, size))
     for i in range(size):
-        v[i] /= norm
+        length += v[i] * v[i]
+    for i in range(size):
+        null[count, i] = v[i] / np.sqrt(length)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

@@ -16,8 +16,8 @@ class Batch:
     Its first ``shared[s]`` columns are those of the subset before it, so work on them can be reused.
     """
 
-    def __init__(self, columns: np.ndarray, starts: np.ndarray, base: Subset | None = None) -> None:
-        self.columns, self.starts, self.base = columns, starts, base
+    def __init__(self, columns: np.ndarray, starts: np.ndarray) -> None:
+        self.columns, self.starts = columns, starts
         self.shared = shared_prefixes(columns, starts)
 
     def __len__(self) -> int:
@@ -55,13 +55,13 @@ class Layout:
 
     def batch(self, subsets: Sequence[Subset], base: Subset | None) -> Batch:
         """With ``base``, the subsets all add a unit to it or all remove one."""
-        if base is None or len(subsets) == 1:
+        if base is None:
             units = np.fromiter(chain.from_iterable(subsets), np.intp)
             starts = np.fromiter(accumulate(map(len, subsets), initial=0), np.intp)
         else:
             grid = _steps(subsets, base)
             units, starts = grid.ravel(), np.arange(len(grid) + 1) * grid.shape[1]
-        return Batch(*self._expand(units, starts), base)
+        return Batch(*self._expand(units, starts))
 
     def _expand(self, units: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.plain:

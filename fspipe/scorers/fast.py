@@ -57,6 +57,9 @@ class FastScorer(Scorer):
     def prepare(self) -> None:
         """Compute what all subsets share."""
 
+    def prepare_batch(self, subsets: Sequence[Subset], base: Subset | None) -> None:
+        """Compute what these subsets share, before they go to threads."""
+
     def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray | None]:
         """Predictions for the test rows, fold after fold, and which subsets x folds must be fitted singly."""
         raise NotImplementedError
@@ -125,9 +128,11 @@ class FastScorer(Scorer):
         return out
 
     def _score_alike(self, subsets: Sequence[Subset], base: Subset | None, size: int) -> np.ndarray:
-        width = self.layout.width(size)
+        width, base = self.layout.width(size), base if len(subsets) > 1 else None
         if not width:
             return self._score_dummy().repeat(len(subsets), axis=0)
+        if width <= self.widest():
+            self.prepare_batch(subsets, base)
         seconds = self.effort(self.table.n_rows, width) * len(self.splits)
         cells = self.tests.shape[1] * max(1, self.table.task.n_classes - 1) + width * len(self.splits)
         # Chunks never depend on n_jobs, so neither does the rounding.

@@ -1,5 +1,6 @@
 """Logistic regression, binary and multinomial, with an L2 penalty or none."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from fspipe.core.models import Model
 from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
+from fspipe.kernels.alignment import aligned
 from fspipe.kernels.logistic_fits import fit_subsets
 from fspipe.kernels.subset_fits import linear_outputs
 from fspipe.scorers.base import Subset
@@ -21,6 +23,7 @@ from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
 _MOST_FOR_ONE_FIT = 150  # and beyond this it pays only when it is carried from fit to fit
 _LEAST_PENALTY = 1e-11  # for each unit of weight; of collinear columns' optima it picks that of least norm
+_MANY = 16  # subsets, over which one more fit pays for itself
 _TIGHT = 1e-6
 
 
@@ -41,8 +44,11 @@ class Likelihood:
     def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Task) -> None:
         sizes = np.bincount(y, w, task.n_classes)
         self.present = sizes.nonzero()[0]
-        self.hits = (y == self.present[1:, None]).astype(float)
-        self.w = w * class_factors(model, task, sizes[None])[0][y] if model.params["class_weight"] else w
+        if model.params["class_weight"]:
+            w = w * class_factors(model, task, sizes[None])[0][y]
+        rows = aligned(len(self.present), len(y))
+        rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
+        self.w, self.hits = rows[0], rows[1:]
         self.strength = 0.0 if model.params.get("penalty", "l2") is None else 1 / model.params["C"]
         # From the logits against the first class to those of a Predictor, which sum to zero.
         self.spread, self.absent = np.ones((1, 1)), np.zeros(1)
@@ -62,7 +68,11 @@ class Likelihood:
         theta, inverse, states = fit_subsets(design, self.hits, self.w, penalties, lines, starts, *parent)
         return Solution(lines, theta, inverse), states > bool(self.strength)
 
-    def fit_one(self, design: np.ndarray, columns: np.ndarray, parent: Solution) -> Solution | None:
+    def fit_one(
+        self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING
+    ) -> Solution | None:
+        if len(self.present) < 2:
+            return None
         lines = np.concatenate([columns, [len(design) - 1]])
         solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent)
         return None if failed[0] else solution
@@ -90,7 +100,23 @@ class LogisticScorer(FastScorer):
     def prepare(self) -> None:
         self.design = _with_ones(self.X)
         self.folds = [Likelihood(self.model, self.table.y, w, self.table.task) for w in self.W]
-        self._parents: tuple[Subset | None, list[Solution]] = (None, [_NOTHING] * len(self.folds))
+        self.around: Subset | None = None
+        self.parents = [_NOTHING] * len(self.folds)
+
+    def prepare_batch(self, subsets: Sequence[Subset], base: Subset | None) -> None:
+        """Fit the model that the subsets start from: the base, or their union if they fill much of it.
+
+        It is fitted from zero, so that no score depends on what was asked before.
+        """
+        if base is None and len(subsets) >= _MANY:
+            union = tuple(sorted(set().union(*subsets)))
+            small = self.layout.width(len(union)) <= min(self.widest(), self.table.n_rows / 10)
+            base = union if small and 3 * sum(map(len, subsets)) >= len(union) * len(subsets) else None
+        if base != self.around:
+            self.around, self.parents = base, [_NOTHING] * len(self.folds)
+            if base is not None:
+                columns = self.layout.columns(base)
+                self.parents = [fold.fit_one(self.design, columns) or _NOTHING for fold in self.folds]
 
     def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
         starts = batch.starts + np.arange(len(batch.starts))
@@ -100,7 +126,7 @@ class LogisticScorer(FastScorer):
         lines[is_column] = batch.columns
         coef = np.zeros((len(self.folds), len(self.folds[0].spread), len(lines)))
         failed = np.ones((len(batch), len(self.folds)), dtype=bool)
-        for f, (fold, parent) in enumerate(zip(self.folds, self._fit_base(batch.base), strict=True)):
+        for f, (fold, parent) in enumerate(zip(self.folds, self.parents, strict=True)):
             if len(fold.present) > 1:
                 solution, failed[:, f] = fold.fit(self.design, lines, starts, parent)
                 coef[f] = np.where(np.isfinite(solution.theta).all(), fold.coefficients(solution), 0.0)
@@ -108,17 +134,6 @@ class LogisticScorer(FastScorer):
         coef = coef.compress(is_column, axis=2)
         outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
         return as_predictions(outputs, self.table.task), failed
-
-    def _fit_base(self, base: Subset | None) -> list[Solution]:
-        """Always from zero, so that no score depends on what was asked before."""
-        known, parents = self._parents
-        if base != known:
-            parents = [_NOTHING] * len(self.folds)
-            for f, fold in enumerate(self.folds):
-                if base is not None and len(fold.present) > 1:
-                    parents[f] = fold.fit_one(self.design, self.layout.columns(base), _NOTHING) or _NOTHING
-            self._parents = (base, parents)
-        return parents
 
     def widest(self) -> int:
         return min(_MOST_PARAMETERS // (self.table.task.n_classes - 1), max(64, self.table.n_rows))
@@ -167,7 +182,7 @@ class LogisticFitter(Fitter):
         if (values[live] < 1e-10 * values[-1]).any():
             return None
         basis, lengths = vectors[:, live].T, np.sqrt(values[live])[:, None]
-        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)), _NOTHING)
+        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)))
         if solution is None:
             return None
         coef, intercept = self._equation(solution)
@@ -189,6 +204,6 @@ class LogisticFitter(Fitter):
 
 
 def _with_ones(lines: np.ndarray) -> np.ndarray:
-    design = np.empty((len(lines) + 1, lines.shape[1]))
-    design[:-1], design[-1] = lines, 1.0
+    design = aligned(len(lines) + 1, lines.shape[1])
+    design[:-1, : lines.shape[1]], design[-1] = lines, 1.0
     return design

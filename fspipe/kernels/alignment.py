@@ -1,0 +1,15 @@
+"""Arrays laid out for vectorised loops."""
+
+import numpy as np
+from numba import njit
+
+LANES = 32  # lines are padded to whole turns of those loops
+
+
+@njit(cache=True, nogil=True)
+def aligned(lines: int, length: int) -> np.ndarray:
+    """Zeros, with each line padded and starting on a cache line: a vector that straddles two is much slower."""
+    length = -(-length // LANES) * LANES
+    raw = np.zeros(lines * length + 8)
+    skip = (64 - np.int64(raw.ctypes.data) % 64) // 8
+    return raw[skip : skip + lines * length].reshape((lines, length))
