@@ -11,7 +11,10 @@ from fspipe.core.table import Table
 _NEARLY_ONE_LABEL = 0.8  # the share of the target's variance that lies between groups
 _SIMILAR_SIZE = 1.5
 _ENOUGH_ARRANGEMENTS = 200
-_TREND = 0.3  # correlation of the target with time
+_WEAK_TREND, _STRONG_TREND = 0.15, 0.5  # correlations of the target with time
+
+# From a generator and a count to that many row orders, one a line.
+Draws = Callable[[np.random.Generator, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,13 @@ class Scheme:
     """A way to draw targets under the null hypothesis: ``table.y[scheme.draw(rng)]``."""
 
     rule: str  # completes "The target was ..."
-    draw: Callable[[np.random.Generator], np.ndarray]
+    draws: Draws
     arrangements: float = np.inf  # how many different targets there are, the observed one included
     score_weights: np.ndarray | None = None  # row weights that the test statistic must use
     invalid: str | None = None  # why no p-value may be reported, if so
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.draws(rng, 1)[0]
 
 
 def permutation_scheme(table: Table, strata: np.ndarray | None = None) -> Scheme:
@@ -39,17 +45,10 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None) -> Scheme
     return _exchanges(table, group)
 
 
-def shuffler(strata: np.ndarray) -> Callable[[np.random.Generator], np.ndarray]:
-    """Draws of a row order in which every row stays in its stratum."""
-    home = np.argsort(strata, kind="stable")
-
-    def draw(rng: np.random.Generator) -> np.ndarray:
-        mixed = rng.permutation(len(strata))
-        order = np.empty_like(home)
-        order[home] = mixed[np.argsort(strata[mixed], kind="stable")]
-        return order
-
-    return draw
+def shuffler(strata: np.ndarray) -> Draws:
+    """Row orders in which every row stays in its stratum."""
+    place = np.argsort(np.argsort(strata, kind="stable"))
+    return lambda rng, count: np.argsort(strata + rng.random((count, len(strata))) / 2, axis=1)[:, place]
 
 
 def target_columns(table: Table) -> np.ndarray:
@@ -87,11 +86,11 @@ def _exchanges(table: Table, group: np.ndarray) -> Scheme:
         rule = "exchanged between all groups, weighted equally because too few are of similar size"
     shuffle = shuffler(band)
 
-    def draw(rng: np.random.Generator) -> np.ndarray:
-        donor = shuffle(rng)[group]
+    def draws(rng: np.random.Generator, count: int) -> np.ndarray:
+        donor = shuffle(rng, count)[:, group]
         return rows[starts[donor] + place % sizes[donor]]
 
-    return Scheme(rule, draw, _arrangements(labels, band), weights)
+    return Scheme(rule, draws, _arrangements(labels, band), weights)
 
 
 def _size_bands(sizes: np.ndarray) -> np.ndarray:
@@ -107,18 +106,33 @@ def _shifts(table: Table, time: np.ndarray) -> Scheme:
     place = np.argsort(rows)
     # Shifting by whole times keeps rows that share a time together.
     offsets = np.unique(time, return_counts=True)[1].cumsum()
-    y = target_columns(table)
-    y = y[:, y.std(axis=0) > 0]
-    slopes = (place - place.mean()) @ y / (len(y) * place.std() * y.std(axis=0))
-    trend = np.abs(slopes).max(initial=0.0)
     invalid = None
-    if trend > max(_TREND, 3 / np.sqrt(len(y))):
+    if trend := _trend(target_columns(table)[rows], offsets):
         invalid = (
             f"the target trends with time (correlation {trend:.2f}), so any feature that also trends would "
             "look significant. Predict its change or a detrended version instead"
         )
 
-    def draw(rng: np.random.Generator) -> np.ndarray:
-        return rows[(place + rng.choice(offsets)) % len(rows)]
+    def draws(rng: np.random.Generator, count: int) -> np.ndarray:
+        return rows[(place + rng.choice(offsets, (count, 1))) % len(rows)]
 
-    return Scheme("shifted circularly in time", draw, len(offsets), invalid=invalid)
+    return Scheme("shifted circularly in time", draws, len(offsets), invalid=invalid)
+
+
+def _trend(y: np.ndarray, ends: np.ndarray) -> float:
+    """The correlation with time of a target in time order, if more than its wandering explains; else 0."""
+    # Rows that share a time may stand in any order, such as by class, so each gets their middle place.
+    sizes = np.diff(ends, prepend=0)
+    place = np.repeat(ends - sizes / 2, sizes)
+    if len(ends) < 2:
+        return 0.0
+    place, y = (place - place.mean()) / place.std(), y[:, y.std(axis=0) > 0]
+    y = (y - y.mean(axis=0)) / y.std(axis=0)
+    slopes = place @ y / len(y)
+    rest = y - np.outer(place, slopes)
+    memory = ((rest[1:] * rest[:-1]).sum(axis=0) / np.maximum(np.square(rest).sum(axis=0), 1e-12)).clip(
+        0, 0.99
+    )
+    by_chance = 2.5 * np.sqrt((1 + memory) / (1 - memory) / len(y))
+    limit = np.maximum(by_chance.clip(_WEAK_TREND, _STRONG_TREND), 2.5 / np.sqrt(len(y)))
+    return float(np.abs(slopes)[np.abs(slopes) > limit].max(initial=0.0))

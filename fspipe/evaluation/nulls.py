@@ -1,6 +1,6 @@
 """Scores of the whole chain on data made to satisfy a null hypothesis."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fspipe.core.errors import UserError
 from fspipe.core.models import resolve_model
-from fspipe.core.permutations import Scheme, permutation_scheme, shuffler
+from fspipe.core.permutations import Draws, Scheme, permutation_scheme, shuffler
 from fspipe.core.splits import Split, usable
 from fspipe.core.table import DENSE_CELLS, Table
 from fspipe.evaluation.fold import fit_chain
@@ -144,7 +144,7 @@ class WithinClass(Null):
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
         table = self.plan.table
         draw, bundle = shuffler(table.y), table.schema.bundle
-        table = _reordered(table, [(np.flatnonzero(bundle == b), draw(rng)) for b in np.unique(bundle)])
+        table = _reordered(table, [(np.flatnonzero(bundle == b), draw(rng, 1)[0]) for b in np.unique(bundle)])
         return _divide(table, [split for _, split in self.plan.splits])
 
 
@@ -154,10 +154,10 @@ class BeyondKeep(Null):
     name = "gain"
 
     @cached_property
-    def _draw(self) -> Callable[[np.random.Generator], np.ndarray]:
+    def _draws(self) -> Draws:
         table = self.plan.table
         if table.groups is not None or table.time is not None:
-            return permutation_scheme(table).draw
+            return permutation_scheme(table).draws
         # Moving only among rows that keep predicts alike leaves a stand-in for keep as useful as it was.
         kept = table.select(table.schema.keep)
         model = resolve_model(None, table.task, self.plan.run.seed)
@@ -170,7 +170,7 @@ class BeyondKeep(Null):
 
     def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
         table = self.plan.table
-        table = _reordered(table, [(np.flatnonzero(~table.schema.keep), self._draw(rng))])
+        table = _reordered(table, [(np.flatnonzero(~table.schema.keep), self._draws(rng, 1)[0])])
         return _divide(table, [split for _, split in self.plan.splits])
 
 

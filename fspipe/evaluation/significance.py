@@ -19,7 +19,7 @@ from fspipe.evaluation.plan import Plan
 _OUT_OF_PROPORTION = 100.0  # estimated seconds of refitting, on one core
 _FROZEN_REACH = 0.005
 _FROZEN_ROWS = 4000  # a fold; beyond this, permuting would cost more than the study
-_FROZEN_BATCH = 100
+_FROZEN_CELLS = 2**18  # predictions scored at once
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,9 @@ def _frozen_fold(plan: Plan, fold: FoldResult, number: int) -> tuple[float, np.n
     scheme = permutation_scheme(test)
     weights = scoring_weights(test, scheme.score_weights, np.arange(test.n_rows))
     # Moving the predictions in place of the target lets one metric call score a whole batch.
-    null = np.concatenate([
-        plan.metric(test.y, predicted.take_rows(np.array([scheme.draw(rng) for _ in range(_FROZEN_BATCH)])), weights)
-        for _ in range(-(-_frozen_draws(plan) // _FROZEN_BATCH))
-    ])  # fmt: skip
+    total, size = _frozen_draws(plan), max(1, _FROZEN_CELLS // (test.n_rows * max(1, test.task.n_classes)))
+    batches = (
+        predicted.take_rows(scheme.draws(rng, min(size, total - done))) for done in range(0, total, size)
+    )
+    null = np.concatenate([plan.metric(test.y, batch, weights) for batch in batches])
     return _p_value(null, plan.metric(test.y, predicted, weights)[0]), null

@@ -151,7 +151,7 @@ def _shadow_rows(table: Table) -> Callable[[np.random.Generator], np.ndarray]:
         table.changed(y=table.groups.astype(float), task=Task("regression"), time=None)
     )
     within = shuffler(table.groups)
-    return lambda rng: within(rng)[exchange.draw(rng)]
+    return lambda rng: within(rng, 1)[0][exchange.draw(rng)]
 
 
 def _with_shadows(

@@ -1,0 +1,150 @@
+"""Simulated studies of each design. With ``signal`` 0 the target is unrelated to the features under test."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from sklearn.datasets import load_breast_cancer, load_wine
+
+FEATURES = 20
+
+
+@dataclass
+class Study:
+    X: Any
+    y: np.ndarray
+    rows: dict[str, np.ndarray] = field(default_factory=dict)  # groups, time, sample_weight
+    model: str | None = None
+    repeats: int = 1
+    keep: list[int] = field(default_factory=list)
+    stand_ins: list[int] = field(default_factory=list)  # of keep, so that the model may rightly rely on them
+
+
+Simulate = Callable[[np.random.Generator, float], Study]
+DESIGNS: dict[str, Simulate] = {}
+
+
+def design(title: str) -> Callable[[Simulate], Simulate]:
+    return lambda simulate: DESIGNS.setdefault(title, simulate)
+
+
+def amounts(X: np.ndarray, signal: float, noise: np.ndarray) -> np.ndarray:
+    """The first column is the planted one."""
+    return signal * (X[:, 0] - X[:, 0].mean()) / X[:, 0].std() + noise
+
+
+def classes(X: np.ndarray, signal: float, noise: np.ndarray, cuts: tuple[float, ...] = (0.5,)) -> np.ndarray:
+    latent = amounts(X, signal, noise)
+    return np.searchsorted(np.quantile(latent, cuts), latent)
+
+
+def wandering(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Stationary series of unit variance, each value correlated at 0.8 with the last."""
+    return lfilter([0.6], [1, -0.8], rng.normal(size=(shape[0] + 50, *shape[1:])), axis=0)[50:]
+
+
+@cache
+def real(loader: Callable[..., Any]) -> np.ndarray:
+    return loader().data
+
+
+@design("Independent rows")
+def independent(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(100, FEATURES))
+    return Study(X, classes(X, signal, rng.normal(size=100)))
+
+
+@design("Real table, collinear (breast cancer)")
+def collinear(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.permutation(real(load_breast_cancer))[:100]
+    return Study(X, classes(X, signal, rng.normal(size=100)))
+
+
+@design("Real table, three classes, kNN (Wine)")
+def three_classes(rng: np.random.Generator, signal: float) -> Study:
+    X = real(load_wine)
+    return Study(X, classes(X, signal, rng.normal(size=len(X)), (0.33, 0.73)), model="knn")
+
+
+@design("Sparse binary columns")
+def binary(rng: np.random.Generator, signal: float) -> Study:
+    X = (rng.random((200, FEATURES)) < 0.06).astype(float)
+    X[:8, 0] = 1
+    return Study(X, classes(X, signal, rng.normal(size=200)))
+
+
+@design("Imbalanced, 8% positive")
+def imbalanced(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(200, FEATURES))
+    return Study(X, classes(X, signal, rng.normal(size=200), (0.92,)))
+
+
+@design("Regression, skewed noise")
+def regression(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(100, FEATURES))
+    return Study(X, amounts(X, signal, rng.exponential(size=100)))
+
+
+@design("Categorical")
+def categorical(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.integers(0, 3 + np.arange(8), (120, 8))
+    return Study(pd.DataFrame(X).add_prefix("x").astype("category"), classes(X, signal, rng.normal(size=120)))
+
+
+@design("Weighted")
+def weighted(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    return Study(
+        X, classes(X, signal, rng.normal(size=150)), {"sample_weight": 5 * rng.lognormal(0, 0.8, 150)}
+    )
+
+
+@design("Repeated folds")
+def repeated(rng: np.random.Generator, signal: float) -> Study:
+    study = independent(rng, signal)
+    study.repeats = 2
+    return study
+
+
+@design("Groups of unequal size, one label each")
+def labelled_groups(rng: np.random.Generator, signal: float) -> Study:
+    sizes = rng.choice([2, 4, 12], 50)
+    groups, centres = np.repeat(np.arange(50), sizes), rng.normal(size=(50, FEATURES))
+    labels = classes(centres, signal, rng.normal(size=50) + (sizes > 4))  # large groups lean to one class
+    return Study(
+        centres[groups] + rng.normal(size=(len(groups), FEATURES)) / 2, labels[groups], {"groups": groups}
+    )
+
+
+@design("Groups of unequal size, target varies within")
+def varied_groups(rng: np.random.Generator, signal: float) -> Study:
+    groups = np.repeat(np.arange(30), rng.choice([2, 4, 12], 30))
+    X = (rng.normal(size=(30, FEATURES))[groups] + rng.normal(size=(len(groups), FEATURES))) / 2**0.5
+    noise = (rng.normal(size=30)[groups] + rng.normal(size=len(groups))) / 2**0.5
+    return Study(X, amounts(X, signal, noise), {"groups": groups})
+
+
+@design("Time, autocorrelated")
+def autocorrelated(rng: np.random.Generator, signal: float) -> Study:
+    X = wandering(rng, 240, FEATURES)
+    return Study(X, amounts(X, signal, wandering(rng, 240)), {"time": np.arange(240)})
+
+
+@design("Time, a shared trend")
+def trending(rng: np.random.Generator, signal: float) -> Study:
+    study, ramp = autocorrelated(rng, signal), np.linspace(0, rng.uniform(0, 4), 240)
+    study.X[:, 1:6] += ramp[:, None]
+    study.y += ramp
+    study.stand_ins = [1, 2, 3, 4, 5]
+    return study
+
+
+@design("With keep, and stand-ins for it")
+def kept(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    X[:, 2:5] = 0.7 * X[:, 1:2] + 0.7 * X[:, 2:5]
+    return Study(X, classes(X, signal, X[:, 1] + rng.normal(size=150)), keep=[1], stand_ins=[1, 2, 3, 4])
