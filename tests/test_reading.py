@@ -468,7 +468,15 @@ def test_built_in_tables():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"taget": "y"}, {"sep": "::"}, {"encoding": "ansi7"}, {"header": 0}, {"name": "wine", "path": "t"}],
+    [
+        {"taget": "y"},
+        {"sep": "::"},
+        {"encoding": "ansi7"},
+        {"header": 0},
+        {"date_format": "dd/mm/yyyy"},
+        {"date_format": "%Q"},
+        {"name": "wine", "path": "t"},
+    ],
 )
 def test_bad_settings(settings):
     with pytest.raises(ValidationError):

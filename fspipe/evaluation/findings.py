@@ -242,7 +242,9 @@ def _possible_groups(table: Table) -> list[Finding]:
         return []
     many = max(50, table.n_rows / 20)
     candidates = [j for j, name in enumerate(table.names) if _IDENTIFIER.fullmatch(name)]
-    candidates += [j for j in np.flatnonzero(table.schema.categorical) if len(table.schema.levels[j]) > many]
+    candidates += [
+        j for j in np.flatnonzero(table.schema.categorical).tolist() if len(table.schema.levels[j]) > many
+    ]
     found = []
     for j in list(dict.fromkeys(candidates))[:_GROUP_CANDIDATES]:
         counts, name = pd.Series(table.column(j)).value_counts(sort=False), table.names[j]

@@ -32,9 +32,8 @@ def write_columns(
 ) -> int:
     """Write the ``needed`` columns, and those of ``optional`` that exist, in the file's order. Returns the rows."""
     write = _writer(out)
-    for path in filter(
-        None, (source, settings.path, settings.test_path, settings.join and settings.join.path)
-    ):
+    inputs = [str(source), settings.path, settings.test_path, settings.join.path if settings.join else None]
+    for path in filter(None, inputs):
         if (
             os.path.exists(real := os.path.realpath(out))
             and os.path.exists(path)

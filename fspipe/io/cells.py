@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,11 @@ def clean(cell: Any) -> str | float:
         return (cell if cell.isascii() else unicodedata.normalize("NFC", cell.translate(_INVISIBLE))).strip()
     if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool):
         return cell if isinstance(cell, int) else float(cell)
-    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time() and not cell.tzinfo:
         return str(cell.date())
+    if isinstance(cell, datetime.timedelta) and cell.days > 0:  # as a spreadsheet shows it: 30:00:00
+        hours, rest = str(datetime.timedelta(0, cell.seconds, cell.microseconds)).split(":", 1)
+        return f"{24 * cell.days + int(hours)}:{rest}"
     return str(cell)
 
 
@@ -51,6 +55,13 @@ def label(cell: Any) -> str:
     """A cell as text, so that 7, 7.0 and ' 7' are the same label."""
     cell = clean(cell)
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _category_dtype(levels: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(levels, dtype=str))
+
+
+_shared_dtype = lru_cache(_category_dtype)  # thousands of genotype columns have the same few levels
 
 
 @dataclass
@@ -92,8 +103,10 @@ class Cells:
 
     def labels(self) -> pd.Categorical:
         texts = [value if isinstance(value, str) else label(value) for value in self.values]
-        merged, levels = pd.factorize(pd.array(texts, dtype="string[pyarrow]"))
-        return pd.Categorical.from_codes(self.spread(merged, -1), pd.Index(levels, dtype=str), validate=False)
+        places: dict[str, int] = {}
+        merged = [places.setdefault(text, len(places)) for text in texts]
+        dtype = (_shared_dtype if len(places) <= _FEW_WORDS else _category_dtype)(tuple(places))
+        return pd.Categorical.from_codes(self.spread(merged, -1).astype(int), dtype=dtype, validate=False)
 
     def first(self, chosen: Any) -> str:
         """Where the first of some values is, for a message."""

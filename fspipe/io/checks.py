@@ -1,5 +1,7 @@
 """Faults in a table's values, reported by their row in the file."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
@@ -65,7 +67,7 @@ def _same_but_for_case(column: pd.Series) -> list[str]:
         column.array.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.dropna().unique()
     )
     seen: dict[str, str] = {}
-    for text in map(str, levels[:_LEVELS_COMPARED].tolist()):
+    for text in map(str, islice(levels, _LEVELS_COMPARED)):
         if seen.setdefault(text.casefold(), text) != text:
             return [seen[text.casefold()], text]
     return []

@@ -157,7 +157,7 @@ def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: 
     with about(path):
         if not known.any():
             raise UserError(f"The target, '{target}', is empty in every row. Check data.target.")
-        if lost := np.count_nonzero(~known):
+        if lost := int((~known).sum()):
             verbs = ("has", "is") if lost == 1 else ("have", "are")
             notes.append(f"{counted(lost, 'row')} {verbs[0]} no {target} and {verbs[1]} left out.")
             frame = frame[known]

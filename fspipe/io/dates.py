@@ -19,7 +19,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 YEAR_MONTH = re.compile(rf"{_YEAR}-(?:0[1-9]|1[0-2])")
-CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 
 
 def is_date(cell: object) -> bool:

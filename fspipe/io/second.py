@@ -15,7 +15,13 @@ from fspipe.io.table import present, read_table
 
 def join_settings(settings: DataSettings, join: Join) -> DataSettings:
     """The joined file has a layout of its own, but writes its values as the first does."""
-    layout = {"sep": None, "header": None, "transpose": False, "skip_rows": [], "sheet": join.sheet}
+    layout: dict[str, object] = {
+        "sep": None,
+        "header": None,
+        "transpose": False,
+        "skip_rows": [],
+        "sheet": join.sheet,
+    }
     return settings.model_copy(update=layout)
 
 

@@ -1,6 +1,9 @@
 """The ``data`` section of the configuration."""
 
 import codecs
+import contextlib
+import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -99,6 +102,16 @@ class DataSettings(BaseModel):
         except LookupError:
             raise ValueError("should be an encoding such as utf-8, cp1252 or utf-16") from None
         return encoding
+
+    @field_validator("date_format")
+    @classmethod
+    def _readable_format(cls, form: str | None) -> str | None:
+        if form is not None:
+            with contextlib.suppress(ValueError, re.error):
+                if datetime.strptime(datetime(2024, 3, 31, tzinfo=UTC).strftime(form), form).year == 2024:
+                    return form
+            raise ValueError("should be a format with a year, such as %d/%m/%Y")
+        return form
 
     @field_validator("header")
     @classmethod
