@@ -66,7 +66,7 @@ def with_room(state: State, room: int) -> State:
     return state._replace(hessian=hessian, per_member=np.empty((5, room)), square=np.empty((room + 1, room)))
 
 
-@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
+@njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def descend(
     data: Data, state: State, penalties: np.ndarray, tolerances: np.ndarray, enough: int, losses: np.ndarray
 ) -> int:

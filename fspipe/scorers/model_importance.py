@@ -40,10 +40,10 @@ def coefficients(fitted: Predictor) -> np.ndarray | None:
     """A linear model's weights, (1 or classes) x columns, or None for any other model."""
     if fitted.coef is not None:
         return fitted.coef
-    found = [getattr(part, "coef_", None) for part in _parts(fitted)]
+    found: list[Any] = [getattr(part, "coef_", None) for part in _parts(fitted)]
     if any(coef is None for coef in found):
         return None
-    return np.vstack([coef.toarray() if sparse.issparse(coef) else coef for coef in found])  # type: ignore[union-attr]
+    return np.vstack([coef.toarray() if sparse.issparse(coef) else coef for coef in found])
 
 
 def zeroes_coefficients(fitted: Predictor) -> bool:

@@ -46,7 +46,7 @@ class Problem:
             targets = (y == present[-1 if len(present) < 3 else 0 :, None]).astype(float)
         factor = np.repeat(np.append(~free, False), len(targets)).astype(float)
         weights = np.ones(len(y)) if weights is None else weights
-        return cls(np.require(X.T, float, "CW"), targets, weights, factor, family, float(l1_ratio))
+        return cls(np.require(X.T, float, ["C", "W"]), targets, weights, factor, family, float(l1_ratio))
 
     @cached_property
     def ones(self) -> np.ndarray:
@@ -162,9 +162,10 @@ def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
     return weights / weights.sum()
 
 
-def path_effort(n_rows: int, n_columns: int, n_classes: int) -> float:
+def path_effort(n_rows: int, n_columns: int, n_classes: int, sparse: bool = True) -> float:
     """Rough seconds for one path, as far as cross-validation usually follows it."""
     outputs = n_classes if n_classes > 2 else 1
-    active = min(n_columns, n_rows / 2, 300) * outputs**0.7
-    newton = 4e-7 * outputs + 1e-10 * active**2 if n_classes else 1e-7 + 4e-11 * active**2
-    return 1e-4 + n_rows * (9e-9 * n_columns * outputs + newton)
+    active = min(n_columns, n_rows / 2, 600) * outputs**0.8 if sparse else min(n_columns, n_rows) * outputs
+    newton = 4e-7 * outputs + 1e-10 * active**2 if n_classes else 2e-7 + 3e-11 * active**2
+    screening = (2e-8 if n_columns > n_rows else 7e-9) * n_columns * outputs if sparse else 1e-8 * active
+    return 1e-4 + n_rows * (screening + newton)

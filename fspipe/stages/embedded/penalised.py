@@ -273,9 +273,11 @@ class Ridge(PenalisedStage):
     rule: Rule = "best"  # a stronger penalty would buy no sparsity here
 
     def effort(self, table: Table, run: Context) -> float:
-        rotation = 3e-10 * table.n_rows * table.n_features * min(table.n_rows, table.n_features)
-        narrow = table.select(np.arange(table.n_features) < 2 * table.n_rows)
-        return rotation + super().effort(narrow, run)
+        n, p = table.n_rows, table.n_features
+        paths = 1 if self.alpha or self.C else 6
+        return (
+            3e-4 + 2e-10 * n * p * min(n, p) + paths * path_effort(n, p, table.task.n_classes, sparse=False)
+        )
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
         # An L2 penalty is the same in any orthonormal basis. In that of the principal components there are

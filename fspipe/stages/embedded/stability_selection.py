@@ -1,6 +1,7 @@
 """Keeping what the lasso chooses again and again in halves of the data."""
 
 import math
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -37,7 +38,7 @@ class StabilitySelection(RankingStage):
     Parameters
     ----------
     max_false
-        The expected number of false selections to allow. It sets q.
+        The expected number of false selections to allow. It sets q, up to a quarter of the rows.
     q
         How many features each half picks, in place of max_false. Few more than this can stay.
     pairs
@@ -78,15 +79,19 @@ class StabilitySelection(RankingStage):
             )
 
     def effort(self, table: Table, run: Context) -> float:
-        picked = min(table.n_features, self._picks(table.units.count))
-        rest = 3e-9 * table.n_rows * table.n_features * max(1, table.task.n_classes - 1)
-        return 2 * self.pairs * (path_effort(table.n_rows, picked, table.task.n_classes) / 2 + rest + 1e-4)
+        picked = min(table.n_features, self._picks(table.units.count, table.n_rows))
+        screening = (
+            2e-9 * table.n_rows * table.n_features * math.sqrt(picked) * max(1, table.task.n_classes - 1)
+        )
+        return (
+            2 * self.pairs * (path_effort(table.n_rows, picked, table.task.n_classes) / 4 + screening + 1e-4)
+        )
 
     def most_kept(self, n_features: int) -> int:
         return min(super().most_kept(n_features), self._picks(n_features))
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        units, q = table.units, self._picks(table.units.count)
+        units, q = table.units, self._picks(table.units.count, table.n_rows)
         unit = units.of_feature[table.encoding.feature]
         problem = Problem.of(table.matrix("standard"), table.y, table.weights, unit < 0)
         cluster = clusters(table)
@@ -119,12 +124,15 @@ class StabilitySelection(RankingStage):
         """The share that a feature must reach; 0 if the cut has no threshold."""
         return (self.given_cut() or self.default_cut).threshold or 0.0
 
-    def _picks(self, count: int) -> int:
+    def _picks(self, count: int, n_rows: int = sys.maxsize) -> int:
         """q: as given, or the most that keeps the bound, or enough to rank the number that the cut asks for."""
         if self.q is not None:
             return min(self.q, count)
         level = self._level() if self._level() > 0.5 else _THRESHOLD
-        most = min(count // 2, math.isqrt(int(self.max_false * count / self._factor(level, 0.0))))
+        # Past half as many features as a half has rows, its lasso is close to interpolating.
+        most = min(
+            count // 2, n_rows // 4, math.isqrt(int(self.max_false * count / self._factor(level, 0.0)))
+        )
         allowed = (q for q in range(most, 1, -1) if self._expected_false(q, count, level) <= self.max_false)
         wanted = 0 if self.threshold is not None or not self.given_cut() else super().most_kept(count)
         return max(next(allowed, 1), wanted)
