@@ -63,7 +63,7 @@ def as_instants(time: pd.Series) -> np.ndarray:
         raise UserError(
             f"data.time should hold numbers or dates such as 2024-03-31, but it holds '{time.iloc[0]}'."
         ) from None
-    return (instants - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+    return (instants - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds().to_numpy()
 
 
 def _per_row(values: Any, n: int, setting: str) -> pd.Series:
