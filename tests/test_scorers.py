@@ -1,5 +1,6 @@
 """Every fast scorer against refitting the estimator, fold by fold."""
 
+import tracemalloc
 import warnings
 from itertools import combinations
 
@@ -413,3 +414,30 @@ def test_effort_grows_with_the_table_and_falls_with_an_engine(name):
     assert 0 < fit_effort(model, 100, 10) < fit_effort(model, 10_000, 100)
     faster = subset_effort(model, table, 5) < subset_effort(model, table, 5, "refit") / 10
     assert faster == (name not in ("svm", "random_forest", "boosting"))
+
+
+def test_rows_and_columns_out_of_range_never_reach_a_kernel():
+    table = make_table(*data(2))
+    with pytest.raises(IndexError):
+        scorer("knn", table, folds=[(np.arange(50, 95), np.arange(50))])
+    with pytest.raises(IndexError):
+        scorer("knn", table).score([(0, 5)])
+    with pytest.raises(IndexError):
+        fit_model(resolve_model("knn", table.task, 0), table).predict(np.zeros((3, 4)))
+
+
+@pytest.mark.parametrize("name", ["linear", "logistic2", "knn2", "bayes2", "lda2"])
+def test_a_wide_step_needs_memory_in_proportion_to_the_table(name):
+    spec, classes, _ = MODELS[name]
+    X, y = data(classes, n=40, p=6000)
+    table, added = make_table(X.to_numpy(), y), steps((0, 1), 6000)[0]
+    expected = scorer(spec, table, engine="refit").score(added[-2:])
+    scorer(spec, table).score(added[:2], (0, 1))  # compiling takes memory of its own
+    tracemalloc.start()
+    try:
+        scores = scorer(spec, table).score(added, (0, 1))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * X.to_numpy().nbytes
+    np.testing.assert_allclose(scores[-2:], expected, atol=1e-6)

@@ -1,5 +1,7 @@
 """Forward selection by cross-validation, on the fast scorers."""
 
+from functools import cache
+
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.datasets import load_wine, make_classification, make_regression
@@ -13,7 +15,7 @@ import fspipe
 from benchmarks.harness import Contest, case
 
 
-def forward(X, y, model, metric, k, beside=None) -> Contest:
+def forward(X, y, model, metric, k, beside=None, converged=None) -> Contest:
     from mlxtend.feature_selection import SequentialFeatureSelector as Mlxtend
 
     splitter = (StratifiedKFold if is_classifier(model) else KFold)(5, shuffle=True, random_state=0)
@@ -22,15 +24,20 @@ def forward(X, y, model, metric, k, beside=None) -> Contest:
         stage = fspipe.make_stage("forward", k=k, model=model, metric=metric, folds=5, seed=0, n_jobs=1)
         return set(stage.fit(X, y).get_support(indices=True))
 
-    def scikit_learn():
+    def scikit_learn(model=model):
         selector = SequentialFeatureSelector(model, n_features_to_select=k, scoring=metric, cv=splitter)
         return set(selector.fit(X, y).get_support(indices=True))
 
     def mlxtend():
         return set(Mlxtend(model, k_features=k, scoring=metric, cv=splitter).fit(X, y).k_feature_idx_)
 
+    reference = cache(lambda: scikit_learn(converged))
+
     def agree(mine, theirs):
-        return mine == theirs, "same subset" if mine == theirs else f"{len(mine & theirs)} of {k} in common"
+        common = f"{len(mine & theirs)} of {k} in common"
+        if mine != theirs and converged is not None and mine == reference():
+            return True, f"same subset as scikit-learn converged; {common} at its default tolerance"
+        return mine == theirs, "same subset" if mine == theirs else common
 
     return Contest(ours, {"scikit-learn": scikit_learn, "mlxtend": mlxtend}, agree, beside=beside or {})
 
@@ -58,8 +65,10 @@ def forward_logistic() -> Contest:
 
     X, y = two_classes()
     beside = {"abess": lambda: abess.LogisticRegression(support_size=[8]).fit(X, y)}
-    # The peers run at their default tolerance, which is quicker than the optimum that fspipe finds.
-    return forward(X, y, LogisticRegression(), "roc_auc", 8, beside)
+    # The peers are timed at their default tolerance, which is quicker than the optimum that fspipe finds.
+    return forward(
+        X, y, LogisticRegression(), "roc_auc", 8, beside, LogisticRegression(tol=1e-8, max_iter=1000)
+    )
 
 
 @case("Forward, 5-NN, Wine -> 5, cv 5", must=80, goal=300)

@@ -143,7 +143,7 @@ class _Truth:
 
 
 def _squared_error(truth: _Truth, predicted: Predictions) -> np.ndarray:
-    values = np.require(predicted.values, float, "CW")
+    values = np.require(predicted.values, float, ["C", "W"])
     return squared_errors(values, truth.amounts, truth.w, truth.edges) / truth.totals
 
 

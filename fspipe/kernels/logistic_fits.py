@@ -269,7 +269,7 @@ def _gradient(
 ) -> None:
     M, products = len(residual), np.empty(len(own) + 3)
     for c in range(M):
-        _products(X, own, len(own), residual[c], np.int64(0), products)
+        _products(X, own, len(own), residual[c], np.int64(0), products)  # type: ignore[arg-type]
         for j in range(len(own)):
             centre = 0.0
             for e in range(M):

@@ -36,7 +36,7 @@ class Layout:
 
     def __init__(self, table: Table) -> None:
         self.plain = table.units.count == len(table.encoding.feature)  # unit j is column j
-        self.n_kept = 0
+        self.n_kept, self._order = 0, np.arange(table.units.count)
         if not self.plain:
             # keep is one more unit here, numbered 0.
             owner = table.units.of_feature[table.encoding.feature] + 1
@@ -65,7 +65,7 @@ class Layout:
 
     def _expand(self, units: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.plain:
-            return units, starts
+            return self._order[units], starts
         owners = np.insert(units + 1, starts[:-1], 0)
         widths = self._widths[owners]
         ends = np.append(0, np.cumsum(widths))

@@ -11,9 +11,9 @@ from fspipe.core.schema import Kind
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
+from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fast import FastScorer
-from fspipe.scorers.fitted import fit_effort
 from fspipe.scorers.piecewise import PiecewiseScorer
 from fspipe.scorers.refit import RefitScorer
 
@@ -51,7 +51,9 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
 def subset_effort(model: Model, table: Table, size: int, engine: str = "auto") -> float:
     """Rough seconds to score one subset of ``size`` features in one fold."""
     fast = find_engine(model, engine)[0]
+    width = size + int(table.schema.keep.sum())
+    refit = estimator_effort(model, table.n_rows, width)
     if fast is None:
-        return fit_effort(model, table.n_rows, size, "refit")
+        return refit
     outputs = max(1, table.task.n_classes - 1) if fast.name != "knn" else 1
-    return min(outputs * fast.effort(table.n_rows, size), fit_effort(model, table.n_rows, size, "refit"))
+    return min(outputs * fast.effort(table.n_rows, width), refit)

@@ -21,7 +21,7 @@ def find_engine(model: Model, engine: str = "auto") -> tuple[type[FastScorer] | 
         raise UserError(f"engine: there is no '{engine}'. {suggest(engine, ['auto', 'refit'])}")
     if engine == "refit":
         return None, "engine is set to refit"
-    cls = type(model.estimator)
+    cls: type = type(model.estimator)
     found = next((scorer for scorer in _ENGINES if cls in scorer.estimators), None)
     if found is None:
         return None, f"there is no fast scorer for {cls.__name__}"

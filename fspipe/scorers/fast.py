@@ -16,6 +16,7 @@ from fspipe.core.table import Table
 from fspipe.core.target import Task
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.batch import Batch, Layout
+from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.predictor import Predictor, fit_estimator
 
 _CHUNK_CELLS = 2**17  # a chunk's predictions stay in cache
@@ -43,10 +44,10 @@ class FastScorer(Scorer):
         self, table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context
     ) -> None:
         super().__init__(table, model, metric, splits, run)
-        self.X = np.require(table.matrix(model.form).T, float, "CW")  # a line a column
+        self.X = np.require(table.matrix(model.form).T, float, ["C", "W"])  # a line a column
         self.layout = Layout(table)
-        self.train, self.train_edges = _end_to_end([train for train, _ in splits])
-        test, self.edges = _end_to_end([test for _, test in splits])
+        self.train, self.train_edges = _end_to_end([train for train, _ in splits], table.n_rows)
+        test, self.edges = _end_to_end([test for _, test in splits], table.n_rows)
         self.tests = self.X.take(test, axis=1)
         weights = None if table.weights is None else table.weights[test]
         self._measure = metric.on_folds(table.y[test], weights, self.edges)
@@ -75,9 +76,9 @@ class FastScorer(Scorer):
         return fit_estimator(model, X, y, weights, task)
 
     @staticmethod
-    def fit_effort(n_rows: int, width: int) -> float:
+    def fit_effort(model: Model, n_rows: int, width: int) -> float:
         """Rough seconds for ``fit`` and its predictions."""
-        return 1.5e-3 + n_rows * width * (2e-8 + 2e-10 * min(n_rows, width))
+        return estimator_effort(model, n_rows, width)
 
     @staticmethod
     def fewest_rows(model: Model) -> int:
@@ -124,7 +125,7 @@ class FastScorer(Scorer):
         kinds = kinds > 0 if base is None else kinds
         for kind in np.unique(kinds):
             at = np.flatnonzero(kinds == kind)
-            out[at] = self.score([subsets[s] for s in at], base)
+            out[at] = self.score([subsets[s] for s in at.tolist()], base)
         return out
 
     def _score_alike(self, subsets: Sequence[Subset], base: Subset | None, size: int) -> np.ndarray:
@@ -172,5 +173,6 @@ class FastScorer(Scorer):
         return self._measure(Predictions(proba=shares.repeat(counts, axis=0)[None]))
 
 
-def _end_to_end(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate(parts, dtype=np.intp), np.array([0, *accumulate(map(len, parts))])
+def _end_to_end(parts: list[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.arange(n_rows)[np.concatenate(parts)]  # checks the bounds, which kernels do not
+    return rows, np.array([0, *accumulate(map(len, parts))])

@@ -5,6 +5,7 @@ import numpy as np
 from fspipe.core.models import Model
 from fspipe.core.table import Table
 from fspipe.core.target import Task
+from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitter import Fitter
 from fspipe.scorers.linear import LinearFitter, LinearScorer
@@ -39,7 +40,4 @@ def linear_fitter(
 def fit_effort(model: Model, n_rows: int, n_columns: int, engine: str = "auto") -> float:
     """Rough seconds for one ``fit_model`` and its predictions."""
     fast = find_engine(model, engine)[0]
-    if fast is not None:
-        return fast.fit_effort(n_rows, n_columns)
-    trees = model.params.get("n_estimators") or 1
-    return trees * (2e-3 + 1e-7 * n_rows * n_columns)
+    return (fast.fit_effort if fast else estimator_effort)(model, n_rows, n_columns)

@@ -27,7 +27,8 @@ class Fitter:
         of shrinking subsets is cheap. The answer is the optimum either way. Where there is no reliable one,
         the estimator is fitted instead. With no columns or one class it is the dummy, which has no ``coef``.
         """
-        columns = np.arange(self.X.shape[1]) if columns is None else np.asarray(columns, dtype=np.intp)
+        every = np.arange(self.X.shape[1])  # indexing it checks the bounds, which kernels do not
+        columns = every if columns is None else every[np.asarray(columns, dtype=np.intp)]
         if self._one_class or not len(columns):
             return fit_dummy(self.y, self.weights, self.task)
         solution = self.solve(columns, start)

@@ -41,7 +41,7 @@ class NaiveBayesScorer(FastScorer):
 
     @staticmethod
     def effort(n_rows: int, width: int) -> float:
-        return 3e-7 + n_rows * (4e-9 + 1e-10 * width)
+        return 6e-7 + n_rows * (4e-9 + 1e-10 * width)
 
 
 class DiscriminantScorer(GramScorer):

@@ -9,6 +9,7 @@ from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
 from fspipe.kernels.neighbours import nearest, vote
 from fspipe.scorers.batch import Batch
+from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.predictor import Predictor, fit_estimator
 
@@ -16,7 +17,6 @@ Found = tuple[np.ndarray, np.ndarray]  # the nearest rows and their squared dist
 
 _CALL_PAIRS = 2**32  # differences a kernel call, which is about a second
 _FOUND_CELLS = 2**20  # neighbours held at once
-_FEW_COLUMNS, _FEW_CELLS = 30, 2**15  # past both, one model is faster by scikit-learn's matrix products
 
 
 class NeighbourScorer(FastScorer):
@@ -47,15 +47,23 @@ class NeighbourScorer(FastScorer):
     @staticmethod
     def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
         n, width = X.shape
-        if n < model.params["n_neighbors"] or (width > _FEW_COLUMNS and n * width > _FEW_CELLS):
+        if n < model.params["n_neighbors"] or not _fits_one(n, width):
             return fit_estimator(model, X, y, weights, task)
-        rows = Neighbours(model, np.require(X.T, float, "CW"), y, task, np.arange(n), np.array([0, n]))
+        rows = Neighbours(model, np.require(X.T, float, ["C", "W"]), y, task, np.arange(n), np.array([0, n]))
         batch = Batch(np.arange(width), np.array([0, width]))
-        return Predictor(lambda Q: rows.predict(np.require(Q.T, float, "CW"), np.array([0, len(Q)]), batch))
+
+        def predict(queries: np.ndarray) -> Predictions:
+            return rows.predict(
+                np.require(queries.T[batch.columns], float, "C"), np.array([0, len(queries)]), batch
+            )
+
+        return Predictor(predict)
 
     @staticmethod
-    def fit_effort(n_rows: int, width: int) -> float:
-        return 5e-5 + n_rows / 4 * min(_scan_seconds(n_rows) * (1 + width / 3), _tree_seconds(width))
+    def fit_effort(model: Model, n_rows: int, width: int) -> float:
+        if not _fits_one(n_rows, width):
+            return estimator_effort(model, n_rows, width)
+        return 3e-5 + n_rows / 4 * min(_scan_seconds(n_rows) * (1 + width / 3), _tree_seconds(width))
 
 
 class Neighbours:
@@ -137,6 +145,11 @@ def _search_tree(points: np.ndarray, queries: np.ndarray, k: int) -> Found:
             points, np.arange(n), np.array([0, n]), again, edges, batch, k
         )
     return rows[back.ravel()], distances[back.ravel()]
+
+
+def _fits_one(n_rows: int, width: int) -> bool:
+    """scikit-learn's matrix products win on many columns, and sooner where the rows outgrow the cache."""
+    return width <= 15 or n_rows * width <= (2**20 if width <= 50 else 2**15)
 
 
 def _scan_seconds(n_rows: int) -> float:

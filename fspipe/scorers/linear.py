@@ -1,7 +1,6 @@
 """Least squares and ridge, from Gram matrices."""
 
 from functools import partial
-from numbers import Real
 
 import numpy as np
 from scipy.linalg import lapack
@@ -50,7 +49,7 @@ class GramScorer(FastScorer):
 
     @staticmethod
     def effort(n_rows: int, width: int) -> float:
-        return 3e-7 + 1e-10 * n_rows * (2 + width / 2) + 2e-9 * width**2
+        return 6e-7 + 1e-10 * n_rows * (4 + 1.5 * width) + 2e-9 * width**2
 
 
 class LinearScorer(GramScorer):
@@ -58,7 +57,7 @@ class LinearScorer(GramScorer):
     estimators = (LinearRegression, Ridge, RidgeClassifier)
     accepts = {  # noqa: RUF012
         **dict.fromkeys(["copy_X", "n_jobs", "random_state", "max_iter"], anything),
-        "alpha": lambda alpha: isinstance(alpha, Real) and alpha > 0,
+        "alpha": lambda alpha: np.ndim(alpha) == 0 and alpha > 0,
         "solver": ("auto", "cholesky", "svd").__contains__,
         "class_weight": positive_class_weights,
     }
@@ -83,8 +82,8 @@ class LinearScorer(GramScorer):
         return LinearFitter(model, X, y, weights, task).fit()
 
     @staticmethod
-    def fit_effort(n_rows: int, width: int) -> float:
-        return 7e-5 + n_rows * width * (4e-9 + 2e-11 * min(n_rows, width))
+    def fit_effort(model: Model, n_rows: int, width: int) -> float:
+        return 4e-5 + n_rows * width * (2e-9 + 2e-11 * min(n_rows, width))
 
 
 class LinearFitter(Fitter):
@@ -94,7 +93,7 @@ class LinearFitter(Fitter):
         members = np.ones((1, len(self.y)))
         W = members if self.weights is None else members * self.weights
         W, targets, (self.centres,) = _regression(self.model, self.y, members, W, self.task)
-        lines = np.require(self.X.T, float, "CW")
+        lines = np.require(self.X.T, float, ["C", "W"])
         self.means = fold_moments(lines, W)[0][0]
         self.lines = lines - self.means[:, None]
         self.targets = _centred(targets, self.centres).T

@@ -16,12 +16,13 @@ from fspipe.kernels.subset_fits import linear_outputs
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
+from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.fitter import Fitter, Start
 from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
 
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
-_MOST_FOR_ONE_FIT = 150  # and beyond this it pays only when it is carried from fit to fit
+_MOST_IF_TALL, _MOST_IF_WIDE = 150, 400  # and beyond these only when it is carried from fit to fit
 _LEAST_PENALTY = 1e-11  # for each unit of weight; of collinear columns' optima it picks that of least norm
 _MANY = 16  # subsets, over which one more fit pays for itself
 _TIGHT = 1e-6
@@ -144,14 +145,15 @@ class LogisticScorer(FastScorer):
 
     @staticmethod
     def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
-        # At a loose tolerance the estimator may stop well short, and it is the model that the user will run.
-        if model.params["tol"] > _TIGHT or min(X.shape) * (task.n_classes - 1) > _MOST_FOR_ONE_FIT:
+        if not _fits_one(model, len(X), X.shape[1], task.n_classes - 1):
             return fit_estimator(model, X, y, weights, task)
         return LogisticFitter(model, X, y, weights, task).fit()
 
     @staticmethod
-    def fit_effort(n_rows: int, width: int) -> float:
-        return (1e-4 if min(n_rows, width) <= _MOST_FOR_ONE_FIT else 4e-3) + 2e-8 * n_rows * width
+    def fit_effort(model: Model, n_rows: int, width: int) -> float:
+        if not _fits_one(model, n_rows, width, 1):
+            return estimator_effort(model, n_rows, width)
+        return 1e-4 + n_rows * width * (4e-9 + 6e-11 * min(n_rows, width))
 
 
 class LogisticFitter(Fitter):
@@ -201,6 +203,15 @@ class LogisticFitter(Fitter):
         return Solution(
             np.append(columns, self.X.shape[1]), equation.T.astype(float).ravel(), _NOTHING.inverse
         )
+
+
+def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:
+    """Whether one model for prediction is the engine's to fit.
+
+    At a loose tolerance the estimator may stop well short of the optimum, and it is what the user will run.
+    """
+    most = _MOST_IF_WIDE if width > 4 * n_rows else _MOST_IF_TALL
+    return model.params["tol"] <= _TIGHT and min(n_rows, width) * outputs <= most
 
 
 def _with_ones(lines: np.ndarray) -> np.ndarray:
