@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fspipe import Context, UserError, make_stage
 from fspipe.core.ingest import make_table
+from fspipe.stages.wrappers.subset_search import SearchStage
 
 SEARCHES = [
     "forward",
@@ -334,6 +335,16 @@ def test_budgets_are_kept_and_reported():
 def test_patience_stops_early_on_many_features():
     stage = fit("forward", *planted(p=150))
     assert stage.tables_["path"][-1]["size"] == 3 + 5
+
+
+def test_a_plugin_search_is_one_generator():
+    class Pairs(SearchStage):
+        def search(self, space, rng):
+            yield combinations(range(space.n), 2)
+
+    stage = Pairs(k=2).fit(*planted())
+    assert stage.get_feature_names_out().tolist() == ["x1", "x3"]
+    assert stage.facts_["evaluations"] == 28
 
 
 def test_the_seed_decides_a_random_search():

@@ -1,6 +1,7 @@
 """Backward, floating, exhaustive and genetic search, for each subset scored; and RFE with cross-validation."""
 
 import random
+from contextlib import redirect_stdout
 
 import numpy as np
 from sklearn.datasets import load_wine, make_classification, make_regression
@@ -104,7 +105,8 @@ def genetic_peer(X, y, model, metric, evaluations, seed=0):
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002 - the peer draws from the global generators
     search = GAFeatureSelectionCV(model, cv=5, scoring=metric, verbose=False, refit=False)
-    search.fit(X, y, callbacks=_stop_at(evaluations))
+    with redirect_stdout(None):
+        search.fit(X, y, callbacks=_stop_at(evaluations))
     tried = list(search.fitness_cache.items())
     mask, best = max(tried[:evaluations], key=lambda item: np.nan_to_num(item[1]["fitness"][0], nan=-np.inf))
     return tuple(np.flatnonzero(mask)), best["fitness"][0], len(tried)

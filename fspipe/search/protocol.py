@@ -22,6 +22,11 @@ class Batch(NamedTuple):
 Search = Generator[Batch | Iterable[Iterable[int]], np.ndarray, None]
 
 
+def only(subset: Subset) -> Search:
+    """The search of one subset."""
+    yield Batch([subset])
+
+
 def beats(score: float, other: float) -> bool:
     """Whether a score is higher by more than a tie."""
     return score > other and not math.isclose(score, other, rel_tol=TIE)

@@ -37,13 +37,15 @@ class Exhaustive(SearchStage):
     """
 
     systematic = True
-    remembered = 100_000
     suits = "The certain best subset of up to about 15 features, or the best few of many."
     complexity = "2 to the power of features subsets, or (features choose k), each fitted in every fold"
 
     def start(self, space: Space, table: Table, run: Context) -> Search:
         self._refuse_hopeless(space, table, run)
         return branch_and_bound(space) if self._can_bound(space, table, run) else every_subset(space)
+
+    def remembered(self) -> float:
+        return 100_000
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         count = space.count

@@ -18,7 +18,7 @@ from fspipe.core.ties import best_first
 from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, linear_fitter
 from fspipe.scorers.model_importance import check_importance, model_importance
 from fspipe.search.archive import Archive
-from fspipe.search.space import Space
+from fspipe.search.space import Space, Subset
 from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import Trial
@@ -52,6 +52,16 @@ class Eliminator:
             X = model.inputs(table, table)
             self.fitter = linear_fitter(model, X[train], self.y, self.weights, table.task)
             self.test_columns = np.ascontiguousarray(X.T[:, test]) if self.fitter else X
+
+    def facts(self) -> dict[str, Any]:
+        if self.fitter:
+            return {"engine": "warm_start", "engine_reason": ""}
+        why = (
+            "engine is refit"
+            if self.engine == "refit"
+            else "only dense linear and logistic fits are warm-started"
+        )
+        return {"engine": "refit", "engine_reason": why}
 
     def rounds(self, sizes: list[int], space: Space) -> Iterator[Round]:
         """Fit, then drop the least important units to reach the next size; priced ones first if over budget."""
@@ -128,39 +138,49 @@ class RFE(SubsetStage):
     def select(self, table: Table, run: Context) -> Selection:
         if nothing := constant_target(table):
             return nothing
-        space, model = self.space(table), run.model_for(self.model, table)
-        sizes, everything = self._schedule(space), np.arange(table.n_rows)
-        whole = Eliminator(table, model, (everything, everything[:0]), self.engine)
-        facts: dict[str, Any] = {"engine": "warm_start" if whole.fitter else "refit", "inner_score": None}
-        facts["engine_reason"] = "" if whole.fitter else "only linear and logistic fits are warm-started"
-        notes, tables, rounds = [], {}, []
+        space, everything = self.space(table), np.arange(table.n_rows)
+        whole = Eliminator(table, run.model_for(self.model, table), (everything, everything[:0]), self.engine)
+        sizes, notes, tables, score = self._schedule(space), [], {}, None
         with run.progress.task(self.title, len(sizes) * (1 + self.n_folds * self.chooses_size)) as advance:
-            for found in whole.rounds(sizes, space):
-                advance(1)
-                rounds.append((tuple(found.units.tolist()), found.importance))
-                subset = rounds[-1][0]
-                if not self.chooses_size and len(subset) <= space.high and space.affords(subset):
-                    break
+            history = self._eliminate(whole, sizes, space, advance)
+            subset = history[-1][0]
             if self.chooses_size:
                 trial, archive = self.trial(table, run), Archive(space)
                 folds = run.map(partial(self._curve, table, trial, sizes, space, advance), trial.splits)
-                archive.add([subset for subset, _ in rounds], np.column_stack(folds))
-                subset, facts["inner_score"], *_ = self.choose(archive.path, space, trial.metric)
+                archive.add([units for units, _ in history], np.column_stack(folds))
+                subset, score, *_ = self.choose(archive.path, space, trial.metric)
                 notes, tables = trial.notes, records(archive, table) if run.final else {}
-        facts["evaluations"] = len(rounds)
-        notes += self.shortfall(subset, table)
-        outlasted = np.bincount(np.concatenate([units for units, _ in rounds]).astype(int)) - 1.0
+        outlasted = np.zeros(space.n, dtype=int)
+        for number, (units, _) in enumerate(history):
+            outlasted[list(units)] = number
 
         def reason(feature: int) -> str:
-            unit = table.units.of_feature[feature]
-            units, importance = rounds[int(outlasted[unit])]
-            own = importance[units.index(unit)]
-            place = f"{np.count_nonzero(importance >= own):,} of the {counted(len(units), 'feature')} left"
-            dear = "" if space.affords(units) else f", which cost {space.cost(units):g}, above max_cost"
-            return f"its importance of {own:.4g} ranked {place}{dear}"
+            unit = int(table.units.of_feature[feature])
+            units, importance = history[int(outlasted[unit])]
+            return _reason(unit, units, importance, space)
 
-        scores = table.units.spread(outlasted, len(rounds))
-        return Selection(table.units.mask(subset), reason, scores, tables=tables, facts=facts, notes=notes)
+        return Selection(
+            table.units.mask(subset),
+            reason,
+            table.units.spread(outlasted.astype(float), len(history)),
+            tables=tables,
+            facts=whole.facts() | {"evaluations": len(history), "inner_score": score},
+            notes=notes + self.shortfall(subset, table),
+        )
+
+    def _eliminate(
+        self, whole: Eliminator, sizes: list[int], space: Space, advance: Callable[[int], None]
+    ) -> list[tuple[Subset, np.ndarray]]:
+        """Each subset fitted and its units' importances, until k is met if it is a count."""
+        history = []
+        numbers = np.arange(space.n).astype(object)  # shared by all subsets, which saves most of their memory
+        for found in whole.rounds(sizes, space):
+            advance(1)
+            subset = tuple(numbers[found.units].tolist())
+            history.append((subset, found.importance))
+            if not self.chooses_size and len(subset) <= space.high and space.affords(subset):
+                break
+        return history
 
     def _schedule(self, space: Space) -> list[int]:
         """The sizes to fit, from all units down to none, stopping at the limits on the way."""
@@ -193,3 +213,10 @@ class RFE(SubsetStage):
             scores.append(metric(found.predict_test())[0, 0])
             advance(1)
         return scores
+
+
+def _reason(unit: int, units: Subset, importance: np.ndarray, space: Space) -> str:
+    own = importance[units.index(unit)]
+    place = f"{np.count_nonzero(importance >= own):,} of the {counted(len(units), 'feature')} left"
+    dear = "" if space.affords(units) else f", which cost {space.cost(units):g}, above max_cost"
+    return f"its importance of {own:.4g} ranked {place}{dear}"

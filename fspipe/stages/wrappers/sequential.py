@@ -97,6 +97,9 @@ class Backward(SearchStage):
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         return backward(space, self.floating)
 
+    def remembered(self) -> float:
+        return super().remembered() if self.floating else 10_000
+
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         count = 1 + (space.n - space.low) * (space.n + space.low + 1) // 2
         return count * (1 + self.floating), (2 * space.n + space.low) / 3

@@ -28,6 +28,7 @@ from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, record
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
 _METRICS = {"regression": "r2", "classification": "neg_log_loss"}
+_SEPARATED = 1e-3  # a smaller deviance has no row on the wrong side
 _PERFECT = 1e-10  # a smaller share of the variance is rounding
 
 
@@ -45,9 +46,12 @@ class Evidence:
     def of(cls, table: Table, criterion: str) -> "Evidence":
         df = table.memo("stepwise_df", lambda: _degrees_of_freedom(table))
         fixed = 1 + int(df[table.schema.keep].sum())
-        return cls(
-            criterion, _effective_rows(table), table.task.n_classes, table.units.reduce(df, np.add), fixed
-        )
+        per_unit = table.units.reduce(df, np.add)
+        return cls(criterion, _effective_rows(table), table.task.n_classes, per_unit, fixed)
+
+    def leaves_nothing(self, score: float) -> bool:
+        """Whether the fit is perfect, or the classes are separated."""
+        return -2 * self.n * score < _SEPARATED if self.n_classes else score >= 1 - _PERFECT
 
     def spare(self, subset: Subset) -> float:
         """Residual degrees of freedom."""
@@ -70,9 +74,9 @@ class Evidence:
         if self.criterion != "p_value":
             return gain, df * (2.0 if self.criterion == "aic" else np.log(max(self.n, 2))) - gain
         df, spare = np.maximum(df, 1), np.where(testable, spare, 1)
-        return gain, chdtrc(df, gain) if self.n_classes else fdtrc(
-            df, spare, np.expm1(gain / self.n) * spare / df
-        )
+        if self.n_classes:
+            return gain, chdtrc(df, gain)
+        return gain, fdtrc(df, spare, np.expm1(gain / self.n) * spare / df)
 
 
 def _degrees_of_freedom(table: Table) -> np.ndarray:
@@ -115,7 +119,11 @@ class Walk:
         if not options:
             return False
         adding, units = len(options[0]) > len(self.current), [difference(o, self.current) for o in options]
-        here, scores = (yield Batch([self.current])), (yield Batch(options, self.current))
+        here = yield Batch([self.current])
+        if adding and not forced and self.evidence.leaves_nothing(here[0]):
+            scores = here.repeat(len(options))  # fits of separated classes are slow, and could gain nothing
+        else:
+            scores = yield Batch(options, self.current)
         spare = self.evidence.spare(self.current) - adding * self.evidence.df[units]
         small, large = (here, scores) if adding else (scores, here)
         gain, figure = self.evidence.weigh(small, large, units, spare)

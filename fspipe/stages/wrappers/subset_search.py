@@ -12,7 +12,7 @@ from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.driver import Driver
-from fspipe.search.protocol import Search
+from fspipe.search.protocol import Search, only
 from fspipe.search.sequential import trim
 from fspipe.search.space import Space
 from fspipe.stages.selection import Selection
@@ -30,7 +30,8 @@ class SearchStage(SubsetStage):
     Parameters
     ----------
     max_evaluations
-        Stop once this many distinct subsets have been scored.
+        Stop once this many distinct subsets have been scored. What is left of it may go, after the choice, on
+        finding what each dropped feature would have added.
     max_seconds
         Stop after about this long in each fit. The result then depends on the machine, and a note says so.
 
@@ -50,7 +51,6 @@ class SearchStage(SubsetStage):
     # Whether it works through the sizes to an end of its own. Otherwise running out of evaluations is
     # normal, and for ``k: auto`` some are set aside to try smaller versions of its best subset.
     systematic: ClassVar[bool] = False
-    remembered: ClassVar[float] = math.inf  # how many scores to cache
 
     max_evaluations: Count | None = None
     max_seconds: Positive | None = None
@@ -63,9 +63,12 @@ class SearchStage(SubsetStage):
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         """About how many subsets the search scores if no budget stops it, and their typical size."""
-        return min(space.count, self.max_evaluations or 2000), min(
-            space.high, max(space.low, space.n / 2), 50
-        )
+        size = min(space.high, max(space.low, min(space.n / 2, USUAL_SIZE)))
+        return min(space.count, self.max_evaluations or 2000), size
+
+    def remembered(self) -> float:
+        """How many scores to cache. A search that never repeats itself can save the memory."""
+        return math.inf
 
     def start(self, space: Space, table: Table, run: Context) -> Search:
         """The search for this table. Override it only if the choice of algorithm depends on the model."""
@@ -107,20 +110,19 @@ class SearchStage(SubsetStage):
         return Selection(kept, self._reasons(driver, chosen, table), tables=tables, facts=facts, notes=notes)
 
     def _explore(self, space: Space, scorer: Scorer, run: Context) -> Driver:
-        archive, budget = Archive(space, self.remembered), self.max_evaluations
+        archive, budget = Archive(space, self.remembered()), self.max_evaluations
         count, size = self.planned(space, scorer.table, run)
         chunk = self.chunk(scorer.table, run, size)
         with run.progress.task(self.title, min(count, budget or 10**18)) as advance:
             driver = Driver(archive, scorer.score, self.max_seconds, chunk, advance)
             if self.chooses_size or not space.high:
-                driver.run(batch for batch in [[()]])
+                driver.run(only(()))
             if space.high:
                 driver.run(self.start(space, scorer.table, run), self.search_budget(space))
             self._require_candidates(driver)
             if self._trims:
-                driver.run(
-                    trim(space, lambda: self.choose(archive.path, space, scorer.metric).subset), budget
-                )
+                smaller = trim(space, lambda: self.choose(archive.path, space, scorer.metric).subset)
+                driver.run(smaller, budget)
         return driver
 
     def _require_candidates(self, driver: Driver) -> None:
