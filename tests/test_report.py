@@ -101,7 +101,7 @@ def test_figures_show_the_results_own_numbers(full):
     importance, names = charts["importance"], [name for _, name in charts["importance"].y.ticks]
     lengths = [mark.x[1] for mark in importance.marks if mark.kind == "box"]
     assert lengths == full.features.set_index("feature")["importance"][names].tolist()
-    assert charts["embed.importance"].y == importance.y
+    assert charts["embed.importance"].y.ticks[: len(names)] == importance.y.ticks
     assert sum(bool(mark.label) for mark in charts["folds"].marks) == full.folds["n_selected"].sum()
 
 

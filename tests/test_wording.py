@@ -63,9 +63,9 @@ def test_a_training_score_is_not_passed_off_as_held_out():
 @pytest.mark.parametrize(
     ("stability", "shares", "word", "ending"),
     [
-        (1.0, [1, 1], "is stable", "all 2 selected features."),
-        (0.5, [1, 0.6], "partly stable", "1 of the 2 selected features."),
-        (0.1, [0.2, 0.4], "unstable", "No selected feature was chosen in every fold."),
+        (1.0, [1, 1], "is stable", "Of the 2 selected features, all were chosen in every fold."),
+        (0.5, [1, 0.6], "partly stable", "one was chosen in every fold."),
+        (0.1, [0.2, 0.4], "unstable", "none was chosen in every fold."),
     ],
 )
 def test_stability(stability, shares, word, ending):

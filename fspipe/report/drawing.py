@@ -44,7 +44,7 @@ def draw(charts: Sequence[Chart]) -> Picture:
     lines = [charts[at : at + 2] for at in range(0, len(charts), 2)]
     heights = [max(_ABOVE + _legend_height(c) + _plot_height(c) + _BELOW for c in line) for line in lines]
     with matplotlib.rc_context(_style()):
-        figure = Picture(figsize=(_WIDTH * len(lines[0]), sum(heights)), dpi=110, layout="none")
+        figure = Picture(figsize=(_WIDTH * len(lines[0]), sum(heights)), dpi=110)
         for at, line in enumerate(lines):
             for column, chart in enumerate(line):
                 _place(figure, chart, column * _WIDTH, sum(heights[at:]))
@@ -60,6 +60,8 @@ def _style() -> dict[Any, Any]:
         "text.parse_math": False,
         "text.usetex": False,
         "text.color": INK,
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,
         "figure.facecolor": "white",
         "axes.facecolor": "white",
         "axes.edgecolor": PALE,

@@ -35,6 +35,7 @@ from fspipe.report.wording import BASELINES, alike, capital, has_separate_holdou
 Stage = Mapping[str, Any]
 
 _MOST_ROWS, _MOST_FOLDS = 20, 50
+_SHORT_NAMES = {"": "The selection", "keep_only": "Keep only", "random_subset": "Random subset", "pca": "PCA"}
 
 
 def figures(result: Result) -> dict[str, Chart]:
@@ -52,11 +53,16 @@ def figures(result: Result) -> dict[str, Chart]:
     for stage in result.stages:
         label, tables = stage["label"], result.stage_tables
         if stage["kind"] == "embedded" and label in tables:
-            names = leading["feature"] if found["importance"] else None
+            names = [name for _, name in found["importance"].y.ticks] if found["importance"] else []
             found[f"{label}.importance"] = _own_importance(stage, tables[label], names)
-        for key, draw in {"path": _sizes, "front": _costs, "penalty_path": _penalties}.items():
-            if (table := tables.get(f"{label}.{key}")) is not None:
-                found[f"{label}.{key}"] = draw(stage, table)
+        if f"{label}.path" in tables:
+            found[f"{label}.path"] = _inner_scores(stage, tables[f"{label}.path"], "size", "subset size")
+        if f"{label}.front" in tables:
+            found[f"{label}.front"] = _inner_scores(stage, tables[f"{label}.front"], "cost", "cost")
+        if f"{label}.penalty_path" in tables:
+            found[f"{label}.penalty_path"] = _penalties(
+                stage, tables[f"{label}.penalty_path"], result.selected
+            )
     return {name: chart for name, chart in found.items() if chart}
 
 
@@ -102,7 +108,7 @@ def _scores(result: Result) -> Chart | None:
         "Score beside the baselines",
         "The same model on the same held-out rows. Higher is better.",
         linear((x for mark in marks for x in mark.x), metric_name(result.metric)),
-        rows([capital(BASELINES.get(name, "the selection")) for name in scores]),
+        rows([_SHORT_NAMES.get(name) or capital(BASELINES[name]) for name in scores]),
         marks,
         [number(score) for score in scores.values()],
     )
@@ -147,10 +153,10 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
     )
 
 
-def _own_importance(stage: Stage, table: pd.DataFrame, names: pd.Series | None) -> Chart | None:
-    """Given ``names``, its lines match those of the held-out importances, so that the two read across."""
+def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Chart | None:
+    """Its first lines are ``names``, to read across from the held-out importances. Its own leaders follow."""
     table = table.set_index("feature").sort_values("rank")
-    top = table.reindex((table.index if names is None else names)[:_MOST_ROWS])
+    top = table.reindex(list(dict.fromkeys([*names, *table.index[: 5 if names else _MOST_ROWS]])))
     if not np.isfinite(top["stage_score"]).any():
         return None
     marks: list[Mark] = [
@@ -230,16 +236,8 @@ def _histogram(title: str, caption: str, measure: str, null: pd.Series, observed
     return Chart(title, caption, x, y, [*marks, upright(observed, y, BLUE, f"observed: {number(observed)}")])
 
 
-def _sizes(stage: Stage, path: pd.DataFrame) -> Chart | None:
-    return _inner_scores(stage, path, "size", "subset size")
-
-
-def _costs(stage: Stage, front: pd.DataFrame) -> Chart | None:
-    return _inner_scores(stage, front.dropna(subset="cost"), "cost", "cost")
-
-
 def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> Chart | None:
-    path = path[np.isfinite(path["inner_score"].astype(float))].sort_values(column)
+    path = path[np.isfinite(path[["inner_score", column]].astype(float)).all(axis=1)].sort_values(column)
     if len(path) < 2:
         return None
     marks: list[Mark] = [Line(path[column].tolist(), path["inner_score"].tolist())]
@@ -257,25 +255,26 @@ def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> 
             )
     return Chart(
         f"Score against {title}: {stage_name(stage)}",
-        "The best subsets that the search found, with one standard error. These inner scores steered the "
-        "search, so they are optimistic.",
+        f"The best subsets that the search found{', with one standard error' * bool((errors > 0).any())}. "
+        "These inner scores steered the search, so they are optimistic.",
         linear(path[column], title, whole=column == "size"),
         linear((y for mark in marks for y in mark.y), "inner score"),
         marks,
     )
 
 
-def _penalties(stage: Stage, path: pd.DataFrame) -> Chart | None:
+def _penalties(stage: Stage, path: pd.DataFrame, selected: list[str]) -> Chart | None:
     lines = path[path["penalty"] > 0].pivot_table("coefficient", "penalty", "feature")
     if len(lines) < 2:
         return None
     chosen: Sequence[float] = path["penalty"][path["chosen"] & (path["penalty"] > 0)].unique()[:1].tolist()
     size = lines.loc[chosen or lines.index].abs().max().sort_values(ascending=False, kind="stable")
+    size = size.iloc[np.argsort(~size.index.isin(selected), kind="stable")]
     colours = dict(zip(size.index[size > 0], SERIES, strict=False))
     penalties, setting = lines.index.tolist(), "C" if "C" in stage else "alpha"
     marks: list[Mark] = [
         Line(penalties, lines[name].tolist(), colours.get(name, PALE), name, name if name in colours else "")
-        for name in [*size.index[len(colours) :], *colours]
+        for name in [*size.index.drop(list(colours)), *colours]
     ]
     y = linear(lines.to_numpy().ravel(), "coefficient")
     marks += [upright(penalty, y, INK, f"chosen: {setting} = {penalty:.3g}") for penalty in chosen]

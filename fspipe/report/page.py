@@ -49,7 +49,7 @@ def _facts(stage: Mapping[str, Any]) -> str:
     return "; ".join(
         f"{key.replace('_', ' ')}: {value if isinstance(value, str | bool) else number(value)}"
         for key, value in stage.items()
-        if key not in _STAGE_COLUMNS and isinstance(value, str | int | float)
+        if key not in _STAGE_COLUMNS and isinstance(value, str | int | float) and value != ""
     )
 
 

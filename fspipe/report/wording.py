@@ -141,15 +141,13 @@ def stability_sentence(result: Result) -> str | None:
         f"The selection is {stability_word(result.stability)}: the folds agree at {result.stability:.2f}, "
         "where 1 is identical subsets and 0 is random ones."
     )
-    if count := len(result.selected):
-        always = int((result.features["selection_frequency"][result.features["selected"]] == 1).sum())
-        if count == 1:
-            return f"{text} {'Every' if always else 'Not every'} fold chose the selected feature."
-        if always:
-            share = "all" if always == count else f"{always:,} of the"
-            return f"{text} Every fold chose {share} {count:,} selected features."
-        return f"{text} No selected feature was chosen in every fold."
-    return text
+    if not (count := len(result.selected)):
+        return text
+    always = int((result.features["selection_frequency"][result.features["selected"]] == 1).sum())
+    if count == 1:
+        return f"{text} The selected feature was {'' if always else 'not '}chosen in every fold."
+    share = "all were" if always == count else {0: "none was", 1: "one was"}.get(always, f"{always:,} were")
+    return f"{text} Of the {count:,} selected features, {share} chosen in every fold."
 
 
 def verdict(result: Result) -> Verdict:
