@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from fspipe.core.cache import Cache
 from fspipe.core.metrics import Metric, get_metric
 from fspipe.core.models import Model, ModelSpec, resolve_model
 from fspipe.core.progress import Progress
@@ -15,17 +16,38 @@ from fspipe.core.table import Table
 
 T = TypeVar("T")
 R = TypeVar("R")
+MODEL, METRIC, CLOCK = "model", "metric", "clock"
 
 
 @dataclass(frozen=True)
 class Context:
-    model: ModelSpec = None
-    metric: str = "auto"
+    _model: ModelSpec = None
+    _metric: str = "auto"
     seed: int = 0
     n_jobs: int = 1  # the threads that this stage may use; 1 where folds already run in parallel
     progress: Progress = field(default_factory=Progress)
     final: bool = True  # False in folds and permutations, where only the subset is read
+    cache: Cache = field(default_factory=Cache)
+    used: set[str] = field(default_factory=set)  # which of MODEL, METRIC and CLOCK the work has depended on
     _models: list[tuple[ModelSpec, int, Model]] = field(default_factory=list)
+
+    @property
+    def model(self) -> ModelSpec:
+        self.used.add(MODEL)
+        return self._model
+
+    @property
+    def metric(self) -> str:
+        self.used.add(METRIC)
+        return self._metric
+
+    def unrepeatable(self) -> None:
+        """Say that the result depends on the clock, or on anything else that no setting names. It is not cached."""
+        self.used.add(CLOCK)
+
+    def __getstate__(self) -> dict[str, object]:
+        self.used.update((MODEL, METRIC))  # what another process reads cannot be seen from here
+        return self.__dict__
 
     def model_for(self, spec: ModelSpec, table: Table) -> Model:
         """A stage's own model, or the run's if it has none."""

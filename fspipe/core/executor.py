@@ -1,13 +1,21 @@
 """Running independent pieces of work, here or in worker processes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from time import perf_counter
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from time import perf_counter, sleep
 from typing import Any, TypeVar
 
 import joblib
+import psutil
 from threadpoolctl import threadpool_limits
 
+from fspipe.core.errors import RunError
 from fspipe.core.registry import LoadedPlugins
 
 S = TypeVar("S")
@@ -27,7 +35,9 @@ class Executor:
     def __init__(self, n_jobs: int = 1) -> None:
         self.n_jobs = joblib.effective_n_jobs(n_jobs)
 
-    def map(self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> Iterator[R]:
+    def map(
+        self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
+    ) -> Generator[R, None, None]:
         """``function(shared, item, threads)`` for each item, in order."""
         quickest = math.inf
         for done, item in enumerate(items, 1):
@@ -50,8 +60,34 @@ class Executor:
             joblib.delayed(run_batch)(LoadedPlugins(), function, shared, items[start : start + size])
             for start in range(0, len(items), size)
         )
-        for results in joblib.Parallel(self.n_jobs, "loky", return_as="generator", batch_size=1)(calls):
-            yield from results
+        batches = processes(self.n_jobs, return_as="generator", batch_size=1)(calls)
+        try:
+            for results in batches:
+                yield from results
+        except BrokenExecutor as error:
+            raise RunError(
+                "A worker process died, perhaps for lack of memory. Try a lower n_jobs."
+            ) from error
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the results left unread
+                batches.close()  # kills the workers if they are still at work
+
+
+def processes(n_jobs: int, **settings: Any) -> joblib.Parallel:
+    """Worker processes that do not outlive this one, however it ends."""
+    return joblib.Parallel(n_jobs, "loky", initializer=_follow, initargs=(os.getpid(),), **settings)
+
+
+def _follow(parent: int) -> None:
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent acts on it
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def run_batch(plugins: Any, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> list[R]:

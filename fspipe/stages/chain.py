@@ -95,10 +95,10 @@ class Chain(Stage):
         for label, stage in self.stages:
             started, family = perf_counter(), table.family
             if stage.uses_target:
-                selection, after = _pass(stage, table, run)
+                selection, after = _pass(label, stage, table, run)
                 family = family or table.n_features
             else:  # done once for all permutations of the target
-                selection, after = table.memo((stage, run.seed), partial(_pass, stage, table, run))
+                selection, after = table.memo((stage, run.seed), partial(_pass, label, stage, table, run))
             steps.append(Step(label, stage.title, entered, selection, perf_counter() - started))
             table, entered = after.changed(y=table.y, family=family), entered[selection.kept]
         return table, steps
@@ -132,6 +132,13 @@ class Chain(Stage):
         return super().set_params(**params)
 
 
-def _pass(stage: Stage, table: Table, run: Context) -> tuple[Selection, Table]:
-    selection = stage.apply(table, run)
+def _pass(label: str, stage: Stage, table: Table, run: Context) -> tuple[Selection, Table]:
+    apply, effort = partial(stage.apply, table), partial(stage.effort, table, run)
+    try:
+        selection = run.cache.reuse(stage, (table,), run, apply, effort)
+    except Exception as error:
+        error.add_note(
+            f"Raised by stages.{label} ({stage.title})."
+        )  # unlike a traceback, it outlives a worker
+        raise
     return selection, table.select(selection.kept)

@@ -114,7 +114,7 @@ class SearchStage(SubsetStage):
         count, size = self.planned(space, scorer.table, run)
         chunk = self.chunk(scorer.table, run, size)
         with run.progress.task(self.title, min(count, budget or 10**18)) as advance:
-            driver = Driver(archive, scorer.score, self.max_seconds, chunk, advance)
+            driver = Driver(archive, run.cache.journal(self, scorer), self.max_seconds, chunk, advance)
             if self.chooses_size or not space.high:
                 driver.run(only(()))
             if space.high:
@@ -123,6 +123,8 @@ class SearchStage(SubsetStage):
             if self._trims:
                 smaller = trim(space, lambda: self.choose(archive.path, space, scorer.metric).subset)
                 driver.run(smaller, budget)
+        if driver.stopped_by == "max_seconds":
+            run.unrepeatable()
         return driver
 
     def _require_candidates(self, driver: Driver) -> None:
