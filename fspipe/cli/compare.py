@@ -24,7 +24,7 @@ def main(args: Sequence[str]) -> None:
                 f"-o should name a .csv or .html file in a folder that exists, but it is '{path}'."
             )
     loaded = [result for run in options.runs or [latest(SWEEP)] for result in load_all(run, uri=options.uri)]
-    comparison = compare(list({result.run_id: result for result in loaded}.values()))
+    comparison = compare(list({result.run_id or result.folder: result for result in loaded}.values()))
     show_comparison(comparison)
     for path in options.output:
         write_comparison(comparison, path)

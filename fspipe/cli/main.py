@@ -1,12 +1,17 @@
 """The entry point. It imports little, so that help is instant."""
 
+import math
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from time import monotonic
 
 from fspipe.core.errors import RunError, UserError, printable
+from fspipe.tracking.credentials import scrub
 
 HELP = """\
 fspipe: feature selection with an honest score
@@ -31,6 +36,7 @@ Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
 """
 COMMANDS = ("init", "check", "methods", "compare", "apply", "rerun", "sync", "ui")
 USER_ERROR, INTERRUPTED = 2, 130
+_SECONDS_TO_TIDY = 2.0  # a second signal within them would cut short the marking of runs as KILLED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,9 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fspipe", import_module("importlib.metadata").version("fspipe"))
         return 0
     command, args = (args[0], args[1:]) if args[0] in COMMANDS else ("run", args)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return import_module(f"fspipe.cli.{command}").main(args) or 0
+        with _signals_as_interrupts():
+            return import_module(f"fspipe.cli.{command}").main(args) or 0
     except UserError as error:
         return _fail(error, USER_ERROR)
     except KeyboardInterrupt:
@@ -52,10 +58,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (RunError, OSError) as error:
+    except RunError as error:
         return _fail(error, 1)
+    except Exception as error:  # a bug, perhaps a plugin's, so whoever mends it needs to see where
+        is_plain = isinstance(error, OSError) and not hasattr(error, "__notes__")
+        return _fail(error, 1) if is_plain else _fail(scrub(traceback.format_exc().rstrip()), 1, "")
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """Ctrl-C, SIGTERM and a closed terminal all stop a run in the same way. Under nohup, the last does not."""
+    heard = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal heard
+        if monotonic() - heard > _SECONDS_TO_TIDY:
+            heard = monotonic()
+            raise KeyboardInterrupt
+
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {n: signal.signal(n, interrupt) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
+    try:
+        yield
+    except Exception:
+        if heard > -math.inf:  # as when an import that was cut short fails
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _fail(error: object, status: int, prefix: str = "Error: ") -> int:

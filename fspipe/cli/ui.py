@@ -9,7 +9,7 @@ from fspipe.cli.stored import stored_run_parser
 from fspipe.core.errors import UserError
 from fspipe.tracking.credentials import reveal_password
 from fspipe.tracking.folder import runs_folder
-from fspipe.tracking.store import DATABASE, Store
+from fspipe.tracking.store import Store
 
 
 def main(args: Sequence[str]) -> None:
@@ -17,12 +17,12 @@ def main(args: Sequence[str]) -> None:
     parser.add_argument("-p", "--port", type=int, default=5000)
     options = parser.parse_args(args)
     store = Store.at(options.uri, runs_folder())
-    if store.uri.startswith("http"):
+    if store.is_served:
         say(f"The tracking server has its own UI. Open {store.uri}")
         return
-    if store.is_default and not (store.runs / DATABASE).exists():
+    if store.is_absent:
         raise UserError(
-            f"There are no runs under {store.runs}. Run a study here first, such as: fspipe data=wine"
+            f"There are no runs in {store.file}. Run a study here first, such as: fspipe data=wine"
         )
     with store.client():
         say(f"Open http://127.0.0.1:{options.port}, and stop with Ctrl-C.")

@@ -1,7 +1,7 @@
 """The Hydra application: its launchers and sweepers, over fspipe's own rules of precedence."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from fspipe.config.documents import GROUPS, literal, merged, options
 from fspipe.config.overrides import parse
 from fspipe.config.source import Source
 from fspipe.core.errors import UserError
+from fspipe.tracking.credentials import hide_password
 
 _PRIMARY = "fspipe_study"
 # Microseconds keep runs that start together apart.
@@ -50,6 +51,7 @@ class _Loader(ConfigLoaderImpl):
     def __init__(self, source: Source) -> None:
         super().__init__(create_config_search_path(None))
         self.source = source
+        self.launched = False
 
     def load_configuration(
         self,
@@ -67,7 +69,8 @@ class _Loader(ConfigLoaderImpl):
         )
         config.hydra.overrides.task = [override.input_line for override in own]
         config.hydra.job.override_dirname = ",".join(sorted(str(override.input_line) for override in own))
-        with open_dict(config):
+        # Hydra would stop a whole sweep for one job's mistake. That job meets it again, and reports it.
+        with open_dict(config), suppress(*[UserError] * self.launched):
             config.merge_with(self.source.compose([o for o in own if not o.is_sweep_override()])[0])
         return config
 
@@ -99,7 +102,8 @@ class Application:
             ConfigStore.instance().store(
                 _PRIMARY, {"defaults": defaults, "hydra": merged(node, own.get("hydra", {}))}
             )
-            self._hydra = Hydra("fspipe", _Loader(source))
+            self._loader = _Loader(source)
+            self._hydra = Hydra("fspipe", self._loader)
             JobRuntime().set("name", "fspipe")
             self._config = self._compose()
         self.is_sweep = multirun or self._config.hydra.mode == RunMode.MULTIRUN
@@ -121,9 +125,8 @@ class Application:
         """What ``--cfg job``, ``hydra`` or ``all`` prints."""
         keys = [key for key in self._config if part == "all" or (key == "hydra") == (part == "hydra")]
         with _as_user_errors():
-            return OmegaConf.to_yaml(
-                OmegaConf.masked_copy(self._config, list(map(str, keys))), resolve=resolve
-            )
+            shown = OmegaConf.masked_copy(self._config, list(map(str, keys)))
+            return hide_password(OmegaConf.to_yaml(shown, resolve=resolve))
 
     def fixed_overrides(self) -> list[str]:
         """The overrides that every job shares."""
@@ -151,36 +154,49 @@ class Application:
             f"hydra.mode={'MULTIRUN' if self.is_sweep else 'RUN'}",
         ]
         start = self._hydra.multirun if self.is_sweep else self._hydra.run
-        jobs = self.planned_jobs()
+        cores, suited = (self._cores(), self._suited()) if self.is_sweep else (None, [])
+        self._loader.launched = True
         with _as_user_errors():
-            start(
-                _PRIMARY,
-                _HydraTask(task, len(jobs) if jobs else None),
-                [*self.source.overrides, *pinned],
-                False,
-            )
+            start(_PRIMARY, _HydraTask(task, cores), [*suited, *self.source.overrides, *pinned], False)
+
+    def _suited(self) -> list[str]:
+        """Overrides for those defaults of Hydra's plugins that do not suit, unless the user has chosen."""
+        launcher, sweeper = self._config.hydra.launcher, self._config.hydra.sweeper
+        suited: dict[str, Any] = {}
+        if "direction" in sweeper:  # Optuna would look for the worst score
+            suited["direction"] = "maximize"
+        if "max_batch_size" in sweeper and launcher._target_.endswith("LocalLauncher"):
+            # submitit would start every job at once.
+            suited["max_batch_size"] = max(1, joblib.cpu_count() // (launcher.cpus_per_task or 1))
+        written = self.source.hydra_settings().get("hydra", {}).get("sweeper") or {}
+        return [f"hydra.sweeper.{key}={value}" for key, value in suited.items() if key not in written]
+
+    def _cores(self) -> int | None:
+        """A job's share of the cores, if the launcher runs several at once."""
+        launcher, sweeper = self._config.hydra.launcher, self._config.hydra.sweeper
+        if launcher._target_.endswith("BasicLauncher"):
+            return None
+        if launcher.get("cpus_per_task") or launcher._target_.endswith("SlurmLauncher"):
+            return launcher.cpus_per_task or 1
+        machine, workers = joblib.cpu_count(), launcher.get("n_jobs", -1)
+        limits = (
+            workers if workers > 0 else max(1, machine + 1 + workers),
+            sweeper.get("max_batch_size") or sweeper.get("n_jobs"),
+            len(self.planned_jobs() or ()),
+        )
+        return max(1, machine // min(filter(None, limits)))
 
 
 @dataclass
 class _HydraTask:
     task: Task
-    n_jobs: int | None
+    cores: int | None
 
     def __call__(self, config: DictConfig) -> float | None:
         hydra: Any = HydraConfig.get()
-        sweeping = hydra.mode == RunMode.MULTIRUN
-        number, cores = (hydra.job.num, self._cores(hydra.launcher)) if sweeping else (None, None)
+        number = hydra.job.num if hydra.mode == RunMode.MULTIRUN else None
         overrides: Any = OmegaConf.to_container(hydra.overrides.task)
-        return self.task(Slot(overrides, Path(hydra.runtime.output_dir), number, cores))
-
-    def _cores(self, launcher: DictConfig) -> int | None:
-        if launcher._target_.endswith("BasicLauncher"):
-            return None
-        if "cpus_per_task" in launcher:
-            return launcher.cpus_per_task or 1
-        together = launcher.get("n_jobs", -1)
-        together = together if together > 0 else joblib.cpu_count() + 1 + together
-        return max(1, joblib.cpu_count() // max(1, min(together, self.n_jobs or together)))
+        return self.task(Slot(overrides, Path(hydra.runtime.output_dir), number, self.cores))
 
 
 def _quoted_path(path: Path) -> str:

@@ -13,7 +13,7 @@ from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.evaluation import tables
 from fspipe.evaluation.findings import findings
-from fspipe.evaluation.fold import FoldResult, assess, fit_chain, run_fold
+from fspipe.evaluation.fold import Fit, FoldResult, assess, fit_chain, run_fold
 from fspipe.evaluation.intervals import corrected_interval, score_bounds, stability
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import Result
@@ -23,18 +23,25 @@ from fspipe.stages.selection import Step
 _TRAIN_SCORE_ROWS = 200_000
 
 
-def run_plan(plan: Plan, executor: Executor, on_scored: Callable[[Result], None] | None = None) -> Result:
-    """Carry out a plan. ``on_scored`` gets the result as it stands before the permutation test."""
+def run_plan(
+    plan: Plan,
+    executor: Executor,
+    on_scored: Callable[[Result], None] | None = None,
+    on_fit: Callable[[Fit], None] | None = None,
+) -> Result:
+    """Carry out a plan. ``on_fit`` gets the final fit, and ``on_scored`` the result before the permutation test."""
     started = perf_counter()
     # BLAS sums in another order on more threads, which would let n_jobs change the last digits.
     with threadpool_limits(1):
-        result, folds = _select_and_score(plan, executor)
+        result, folds = _select_and_score(plan, executor, on_fit)
         if on_scored:
             on_scored(result)
         return replace(result, **significance(plan, folds, executor), seconds=perf_counter() - started)
 
 
-def _select_and_score(plan: Plan, executor: Executor) -> tuple[Result, list[FoldResult]]:
+def _select_and_score(
+    plan: Plan, executor: Executor, on_fit: Callable[[Fit], None] | None
+) -> tuple[Result, list[FoldResult]]:
     # A view of its own, so that the final fit's matrices are freed with it.
     table, run = (
         plan.development.take_rows(np.arange(plan.development.n_rows)),
@@ -43,6 +50,8 @@ def _select_and_score(plan: Plan, executor: Executor) -> tuple[Result, list[Fold
     with plan.run.progress.task("Selecting", None):
         fit = fit_chain(plan, table, run)
         holdout = assess(plan, fit, table, plan.holdout, run, 0) if plan.holdout else None
+    if on_fit:
+        on_fit(fit)
     seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
     task = table.task
     result = Result(

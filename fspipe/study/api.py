@@ -7,6 +7,7 @@ from pathlib import Path
 from fspipe.config.app import Application, Slot
 from fspipe.config.source import Source
 from fspipe.evaluation.result import Result
+from fspipe.study.faults import writing_to
 from fspipe.study.single import run_job
 from fspipe.study.sweep import run_sweep
 from fspipe.study.watcher import Watcher
@@ -31,28 +32,29 @@ def application(config: str | Path | None, arguments: Sequence[str]) -> Applicat
 
 
 def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
-    if app.is_sweep:
-        return run_sweep(app, runs_folder(), watcher)
+    with writing_to(app.folder):
+        app.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return (run_sweep if app.is_sweep else _run_one)(app, runs_folder(), watcher)
+    finally:
+        for folder in (app.folder, runs_folder()):  # a run that never began left them empty
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _run_one(app: Application, runs: Path, watcher: Watcher) -> Result:
     job = app.source.job(app.source.overrides)
     outcomes: list[Result | Exception] = []
 
     def task(slot: Slot) -> float | None:
         try:
-            outcomes.append(result := run_job(job, slot.folder, runs_folder(), watcher))
+            outcomes.append(result := run_job(job, slot.folder, runs, watcher))
         except Exception as error:  # raised below, since Hydra would print a message of its own
             outcomes.append(error)
             return None
         return result.score
 
-    try:
-        app.launch(task)
-    finally:
-        for folder in (
-            app.folder,
-            runs_folder(),
-        ):  # Hydra made them, and a run that never began left them empty
-            with suppress(OSError):
-                folder.rmdir()
+    app.launch(task)
     if isinstance(outcomes[0], Exception):
         raise outcomes[0]
     return outcomes[0]

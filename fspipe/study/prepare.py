@@ -16,6 +16,7 @@ from fspipe.core.progress import Progress
 from fspipe.evaluation.plan import Plan, Protocol, make_plan
 from fspipe.evaluation.result import Result
 from fspipe.io.dataset import load_dataset
+from fspipe.tracking.model import check_exportable
 
 _LIBRARIES = ("fspipe", "numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow-skinny")
 
@@ -35,6 +36,7 @@ class Study:
     command: str
     source_rows: Any  # each row's place in the user's file
     row_labels: dict[str, Any]  # the user's own group and id of each row
+    booleans: set[str]  # the columns of true and false, which the table holds as numbers
 
     def complete(self, result: Result) -> Result:
         """The result with the study's own facts, and its predictions labelled as in the user's file."""
@@ -72,12 +74,15 @@ def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
     threads = cores if cores and settings.n_jobs < 0 else joblib.effective_n_jobs(settings.n_jobs)
     run = Context(settings.model, settings.metric, settings.seed, threads, progress)
     plan = make_plan(settings.chain(), table, protocol, run)
+    if settings.tracking.model:
+        check_exportable(plan.model, plan.development)
+    booleans = {str(name) for name, dtype in data.X.dtypes.items() if dtype.kind == "b"}
     labels = {
         name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
     }
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
-        data.dropped, data.digest, job.command, data.source_rows, labels,
+        data.dropped, data.digest, job.command, data.source_rows, labels, booleans,
     )  # fmt: skip
 
 

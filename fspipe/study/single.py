@@ -1,21 +1,29 @@
 """One tracked run."""
 
-from dataclasses import replace
+import logging
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from fspipe.config.documents import to_yaml
 from fspipe.config.source import Job
 from fspipe.core.errors import UserError
 from fspipe.core.executor import Executor
+from fspipe.evaluation.fold import Fit
 from fspipe.evaluation.nested import run_plan
 from fspipe.evaluation.result import Result
+from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
-from fspipe.study.prepare import prepare
+from fspipe.study.faults import interruptible, writing_to
+from fspipe.study.prepare import Study, prepare
 from fspipe.study.watcher import Watcher
 from fspipe.tracking import records
 from fspipe.tracking.folder import SUMMARY, write_run
-from fspipe.tracking.log import PARENT_TAG, TrackedRun
+from fspipe.tracking.log import Ticket, TrackedRun
+from fspipe.tracking.model import save_model
 from fspipe.tracking.store import Store, TrackingError
+from fspipe.tracking.upload import upload_run
 
 
 def run_job(
@@ -27,39 +35,81 @@ def run_job(
     name: str | None = None,
     cores: int | None = None,
 ) -> Result:
-    """Check, compute, write the run folder and log it."""
+    """Check, compute, write the run folder and upload it.
+
+    A job of a sweep carries on without its store, since the sweep tries again at its end.
+    """
     if (folder / SUMMARY).exists():
         raise UserError(f"{folder} already holds a finished run. Choose another hydra.run.dir.")
+    with writing_to(folder):
+        TemporaryFile(dir=folder).close()
     study = prepare(job, watcher, cores)
     watcher.planned(study)
-    tracking, tags = job.settings.tracking, {"command": job.command}
-    store = Store.at(tracking.uri, runs)
-    if parent and parent.store == store:
-        tags[PARENT_TAG] = parent.run_id
+    store = Store.at(job.settings.tracking.uri, runs)
     # The UI nests a job under its sweep only within one experiment.
-    inherit = parent and PARENT_TAG in tags and not tracking.experiment
-    experiment = (
-        parent.experiment_id if parent and inherit else store.experiment_id(tracking.experiment or study.name)
-    )
-    tracked = TrackedRun.start(store, experiment, name or folder.name, tags)
-    with tracked.ending():
-        tracked.log(records.parameters(study.config))
-        executor = Executor(study.plan.run.n_jobs)
-        result = run_plan(study.plan, executor, lambda partial: watcher.scored(study.complete(partial)))
-        result = replace(study.complete(result), run_id=tracked.run_id, folder=folder)
-        _write(result, folder)
+    experiment = job.settings.tracking.experiment or (parent.ticket.experiment if parent else study.name)
+    ticket = Ticket.issue(store, name or folder.name, experiment, job.command)
+    tracked = _start(store, ticket, study, parent)
+    with tracked.ending() if tracked else nullcontext(), interruptible():
+        result = replace(
+            _compute(job, study, folder, watcher), run_id=tracked and tracked.run_id, folder=folder
+        )
+        _write(result, folder, ticket)
         watcher.finished(result)
-        try:
-            tracked.log_result(result, folder)
-        except TrackingError as error:
-            raise TrackingError(
-                f"{error}\nThe run is safe in {folder}. Upload it later with: fspipe sync"
-            ) from None
-    return result
+        return _upload(result, folder, tracked, parent) if tracked else result
 
 
-def _write(result: Result, folder: Path) -> None:
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
-    for name, image in figure_images(result).items():
-        (folder / "figures" / name).write_bytes(image)
-    write_run(result, folder, {"config.yaml": to_yaml(result.config), "report.html": render_report(result)})
+def _start(store: Store, ticket: Ticket, study: Study, parent: TrackedRun | None) -> TrackedRun | None:
+    try:
+        store.check()
+        tracked = TrackedRun.start(store, ticket, parent)
+        with tracked.ending():
+            tracked.log(records.parameters(study.config))
+    except TrackingError as error:
+        if parent is None:
+            raise not_started(error) from None
+        logging.getLogger("fspipe").warning("%s The job goes on without it.", error)
+        return None
+    return tracked
+
+
+def _compute(job: Job, study: Study, folder: Path, watcher: Watcher) -> Result:
+    def export(fit: Fit) -> None:
+        with writing_to(folder):
+            save_model(fit, folder, missing_markers(job.settings.data), study.booleans)
+
+    result = run_plan(
+        study.plan,
+        Executor(study.plan.run.n_jobs),
+        lambda partial: watcher.scored(study.complete(partial)),
+        export if job.settings.tracking.model else None,
+    )
+    return study.complete(result)
+
+
+def _write(result: Result, folder: Path, ticket: Ticket) -> None:
+    documents = {"config.yaml": to_yaml(result.config), "report.html": render_report(result)}
+    with writing_to(folder):
+        (folder / "figures").mkdir(parents=True, exist_ok=True)
+        for name, image in figure_images(result).items():
+            (folder / "figures" / name).write_bytes(image)
+        write_run(result, folder, documents, asdict(ticket))
+
+
+def _upload(result: Result, folder: Path, tracked: TrackedRun, parent: TrackedRun | None) -> Result:
+    try:
+        tracked.store.check()
+        return replace(result, run_id=upload_run(folder, tracked.store, parent).run_id)
+    except TrackingError as error:
+        if parent is None:
+            raise not_uploaded(error, folder) from None
+        logging.getLogger("fspipe").warning("%s The job's folder is complete.", error)
+        return result
+
+
+def not_started(error: TrackingError) -> TrackingError:
+    return TrackingError(f"{error} Nothing was computed. Check the store, or name another in tracking.uri.")
+
+
+def not_uploaded(error: TrackingError, folder: Path) -> TrackingError:
+    return TrackingError(f"{error}\nThe results are safe in {folder}. Upload them later with: fspipe sync")

@@ -1,30 +1,41 @@
 """A sweep: one parent run, its jobs as children, and their comparison."""
 
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
+
+import numba
+import pyarrow
+from threadpoolctl import threadpool_limits
 
 from fspipe.config.app import Application, Slot
 from fspipe.config.source import Job, Source
-from fspipe.core.errors import RunError, UserError
+from fspipe.core.errors import RunError, UserError, listing
+from fspipe.core.names import natural_key
 from fspipe.evaluation.comparison import Comparison, compare
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import render_comparison
+from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import prepare
-from fspipe.study.single import run_job
+from fspipe.study.single import not_started, not_uploaded, run_job
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
 from fspipe.tracking.folder import SWEEP, read_run, write_json
-from fspipe.tracking.log import TrackedRun
+from fspipe.tracking.log import Ticket, TrackedRun, status_after
 from fspipe.tracking.lookup import finished_jobs
+from fspipe.tracking.records import shared_parameters
 from fspipe.tracking.sheets import write_sheet
-from fspipe.tracking.store import Store
+from fspipe.tracking.store import Store, TrackingError
+from fspipe.tracking.upload import upload
 
 ERROR = "error.txt"
 
 
 class SweepError(RunError):
-    """Some jobs of a sweep failed. ``results`` has the others."""
+    """Some jobs of a sweep failed, or were not uploaded. ``results`` has those that finished."""
 
     def __init__(self, message: str, results: list[Result]) -> None:
         super().__init__(message)
@@ -44,41 +55,106 @@ class _SweepTask:
         label = " ".join(text for text in slot.overrides if text not in self.source.overrides) or "base"
         watcher = self.watcher.for_job(slot.number or 0, label, slot.cores is None)
         try:
-            job = self.source.job(slot.overrides)
-            return run_job(job, slot.folder, self.runs, watcher, self.parent, label, slot.cores).score
+            with interruptible(), _threads(slot.cores):
+                (slot.folder / ERROR).unlink(missing_ok=True)
+                job = self.source.job(slot.overrides)
+                return run_job(job, slot.folder, self.runs, watcher, self.parent, label, slot.cores).score
         except Exception as error:
-            text = str(error) if isinstance(error, UserError) else traceback.format_exc()
-            (slot.folder / ERROR).write_text(scrub(text) + "\n", encoding="utf-8")
+            text = str(error) if isinstance(error, UserError | RunError) else traceback.format_exc()
+            with suppress(OSError):  # a full disk may be why it failed
+                (slot.folder / ERROR).write_text(scrub(text).rstrip() + "\n", encoding="utf-8")
             watcher.failed(error)
             return None
 
 
+@contextmanager
+def _threads(cores: int | None) -> Iterator[None]:
+    """Hold BLAS, OpenMP, Numba and Arrow to a job's share of the cores."""
+    if cores is None:
+        yield
+        return
+
+    def allow(numbas: int, arrows: int) -> None:
+        numba.set_num_threads(numbas)
+        pyarrow.set_cpu_count(arrows)
+
+    before = numba.get_num_threads(), pyarrow.cpu_count()
+    allow(*(min(cores, count) for count in before))
+    try:
+        with threadpool_limits(cores):
+            yield
+    finally:
+        allow(*before)
+
+
 def run_sweep(app: Application, runs: Path, watcher: Watcher) -> list[Result]:
+    folder, parent = app.folder, _start(app, runs, watcher)
+    try:
+        _record(folder, parent, None)
+        stopped = _launch(app, _SweepTask(app.source, runs, parent, watcher))
+        results = [read_run(job) for job in finished_jobs(folder)]
+        failure = _failure(folder, stopped)
+        comparison = _compare(results, folder, watcher) if results else None
+        _record(folder, parent, "FAILED" if failure else "FINISHED", comparison)
+    except BaseException as error:
+        with suppress(RunError):
+            _record(folder, parent, status_after(error))
+        parent.abandon(status_after(error))
+        raise
+    try:
+        parent.store.check()
+        late = dict(upload(folder, runs))
+        results = [read_run(job) for job in finished_jobs(folder)] if len(late) > 1 else results
+    except TrackingError as error:
+        failure = f"{failure}\n{not_uploaded(error, folder)}".strip()
+    if failure:
+        raise SweepError(failure, results)
+    return results
+
+
+def _start(app: Application, runs: Path, watcher: Watcher) -> TrackedRun:
+    if finished_jobs(app.folder):
+        raise UserError(f"{app.folder} already holds finished jobs. Choose another hydra.sweep.dir.")
     planned = app.planned_jobs()
     jobs, invalid = _validated(app.source, planned or [app.fixed_overrides()])
     name, tracking = _experiment_name(jobs), jobs[0].settings.tracking
     watcher.sweeping(len(planned) if planned else None, invalid)
-    store, folder = Store.at(tracking.uri, runs), app.folder
-    experiment = store.experiment_id(tracking.experiment or name)
-    command = app.source.command(["-m", *app.source.overrides])
-    parent = TrackedRun.start(store, experiment, f"sweep {folder.name}", {"command": command})
-    with parent.ending():
-        folder.mkdir(parents=True, exist_ok=True)
-        write_json({"run_id": parent.run_id, "command": command}, folder / SWEEP)
-        app.launch(_SweepTask(app.source, runs, parent, watcher))
-        results = [read_run(job) for job in finished_jobs(folder)]
-        failures = sorted(folder.glob(f"*/{ERROR}"))
-        if results:
-            comparison = compare(results)
-            watcher.compared(comparison, folder)
-            _log_comparison(comparison, folder, parent, {"n_jobs": len(results), "n_failed": len(failures)})
-        if failures:
-            numbers = ", ".join(path.parent.name for path in failures)
-            raise SweepError(
-                f"Failed jobs: {numbers}. Each has its message in {folder / '<job>' / ERROR}.", results
-            )
-        parent.end("FINISHED")
-    return results
+    store, command = Store.at(tracking.uri, runs), app.source.command(["-m", *app.source.overrides])
+    try:
+        store.check()
+        return TrackedRun.start(
+            store, Ticket.issue(store, f"sweep {app.folder.name}", tracking.experiment or name, command)
+        )
+    except TrackingError as error:
+        raise not_started(error) from None
+
+
+def _launch(app: Application, task: _SweepTask) -> Exception | None:
+    """Run the jobs. If the launcher itself gives up, as when a worker dies, what did finish still counts."""
+    try:
+        with interruptible():
+            app.launch(task)
+    except Exception as error:
+        if isinstance(error, UserError) and not finished_jobs(app.folder):
+            raise
+        task.parent.abandon("FAILED", itself=False)
+        return error
+    return None
+
+
+def _failure(folder: Path, stopped: Exception | None) -> str:
+    lines = []
+    if failed := _unfinished_jobs(folder):
+        lines.append(f"Failed jobs: {listing(failed)}. Each has its message in {folder / '<job>' / ERROR}.")
+    if stopped:
+        lines.append(f"The sweep stopped early: {type(stopped).__name__}: {scrub(str(stopped)).strip()}")
+    return "\n".join(lines)
+
+
+def _unfinished_jobs(folder: Path) -> list[str]:
+    # A job that met a full disk could not even write its message.
+    begun = [job for job in folder.iterdir() if job.name.isdecimal() or (job / ERROR).exists()]
+    return sorted({job.name for job in begun} - {job.name for job in finished_jobs(folder)}, key=natural_key)
 
 
 def _validated(source: Source, planned: list[list[str]]) -> tuple[list[Job], dict[int, str]]:
@@ -107,13 +183,36 @@ def _experiment_name(jobs: list[Job]) -> str:
     raise errors[0]
 
 
-def _log_comparison(comparison: Comparison, folder: Path, parent: TrackedRun, counts: dict[str, int]) -> None:
-    files = [folder / "comparison.csv", folder / "comparison.html"]
-    for path in files:
-        write_comparison(comparison, path)
-    figures = counts | {"corrected_best_score": comparison.corrected_best_score}
-    parent.log({}, [(key, value, 0) for key, value in figures.items() if value is not None])
-    parent.log_files(files)
+def _compare(results: list[Result], folder: Path, watcher: Watcher) -> Comparison:
+    comparison = compare(results)
+    with writing_to(folder):
+        for name in ("comparison.csv", "comparison.html"):
+            write_comparison(comparison, folder / name)
+    watcher.compared(comparison, folder)
+    return comparison
+
+
+def _record(
+    folder: Path, parent: TrackedRun, status: str | None, comparison: Comparison | None = None
+) -> None:
+    """Write sweep.json, which has all that the parent run logs. Its status is null until the sweep is over."""
+    results = comparison.results if comparison else {}
+    metrics: dict[str, Any] = {"n_finished": len(results), "n_failed": len(_unfinished_jobs(folder))}
+    tags = {}
+    if comparison and comparison.best and comparison.recommended:
+        best = results[comparison.best]
+        metrics |= {"best_score": best.score, "corrected_best_score": comparison.corrected_best_score}
+        tags = {"best": comparison.best, "recommended": comparison.recommended}
+    record = {
+        "run_id": parent.run_id,
+        "status": status,
+        "params": shared_parameters(list(results.values())) if results else {},
+        "metrics": {key: value for key, value in metrics.items() if value is not None and comparison},
+        "tags": tags,
+        "tracking": asdict(parent.ticket),
+    }
+    with writing_to(folder):
+        write_json(record, folder / SWEEP)
 
 
 def write_comparison(comparison: Comparison, path: Path) -> None:

@@ -17,15 +17,19 @@ from fspipe.tracking.sheets import read_sheet, write_sheet
 SUMMARY = "summary.json"  # written last: it marks a finished run
 SWEEP = "sweep.json"
 PREDICTIONS = "predictions.parquet"
+MODEL = "model"
 _SHEETS = ("features", "folds", "null_scores", "coefficients")
+# What is uploaded. The folder may be one of the user's own, with other files in it.
+RUN_FILES = (*(f"{name}.csv" for name in _SHEETS), "stages", "figures", "config.yaml", "report.html", SUMMARY)
+SWEEP_FILES = ("comparison.csv", "comparison.html", "optimization_results.yaml")
 
 
 def runs_folder() -> Path:
     return Path.cwd() / "runs"
 
 
-def write_run(result: Result, folder: Path, documents: dict[str, str]) -> None:
-    """Write a result, and ``documents`` (file name -> text) beside it."""
+def write_run(result: Result, folder: Path, documents: dict[str, str], tracking: dict[str, Any]) -> None:
+    """Write a result, and ``documents`` (file name -> text) beside it. ``tracking`` goes in the summary."""
     (folder / "stages").mkdir(parents=True, exist_ok=True)
     for name in _SHEETS:
         if (frame := getattr(result, name)) is not None:
@@ -36,7 +40,7 @@ def write_run(result: Result, folder: Path, documents: dict[str, str]) -> None:
         result.predictions.to_parquet(folder / PREDICTIONS, index=False)
     for name, text in documents.items():
         (folder / name).write_text(text, encoding="utf-8")
-    write_json(result.summary(), folder / SUMMARY)
+    write_json(result.summary() | {"tracking": tracking}, folder / SUMMARY)
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:

@@ -10,7 +10,7 @@ from fspipe.core.errors import UserError, listing
 from fspipe.evaluation.result import Result
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json, read_run, runs_folder
 from fspipe.tracking.log import PARENT_TAG
-from fspipe.tracking.store import DATABASE, Store
+from fspipe.tracking.store import Store, experiment_ids
 
 
 def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
@@ -27,12 +27,17 @@ def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
 
 def load_all(run: str | Path, *, uri: str | None = None) -> list[Result]:
     """As ``load``, but a sweep gives all its finished jobs."""
-    folder = (
-        latest(SUMMARY) if run == "last" else Path(run) if Path(run).is_dir() else _folder_with_id(str(run))
-    )
+    folder = local_folder(run)
     if folder is None:
         return _download(str(run), Store.at(uri, runs_folder()))
     return [read_run(job) for job in finished_jobs(folder) or [folder]]
+
+
+def local_folder(run: str | Path) -> Path | None:
+    """The folder of a run or sweep, or None for an id that no folder under ./runs has."""
+    if run == "last":
+        return latest(SUMMARY)
+    return Path(run) if Path(run).is_dir() else _folder_with_id(str(run))
 
 
 def finished_jobs(sweep: Path) -> list[Path]:
@@ -61,7 +66,7 @@ def latest(marker: str) -> Path:
 def _folder_with_id(prefix: str) -> Path | None:
     if not re.fullmatch("[0-9a-f]{1,32}", prefix):
         raise UserError(f"There is no run '{prefix}'. Give last, a run folder, or an MLflow run id.")
-    ids = {str(read_json(path).get("run_id")): path.parent for path in marked(SUMMARY) + marked(SWEEP)}
+    ids = {read_json(path).get("run_id") or "": path.parent for path in marked(SUMMARY) + marked(SWEEP)}
     matches = [run_id for run_id in ids if run_id.startswith(prefix)]
     return ids[_only(prefix, matches)] if matches else None
 
@@ -76,10 +81,11 @@ def _download(prefix: str, store: Store) -> list[Result]:
     missing = UserError(
         f"No run id starts with '{prefix}', here or in {store.uri}. For a server, give its URI."
     )
-    if store.is_default and not (store.runs / DATABASE).exists():
+    if store.is_absent:
         raise missing
+    store.check()
     with store.client() as client:
-        experiments = [found.experiment_id for found in client.search_experiments(max_results=50_000)]
+        experiments = experiment_ids(client)
         runs = client.search_runs(experiments, f"attributes.run_id LIKE '{prefix}%'", max_results=5)
         if not runs:
             raise missing
@@ -95,6 +101,7 @@ def _download(prefix: str, store: Store) -> list[Result]:
 
 def _fetch(client: Any, run_id: str) -> Result:
     with TemporaryDirectory() as scratch:
-        return replace(
-            read_run(Path(client.download_artifacts(run_id, "", scratch))), folder=None, run_id=run_id
-        )
+        folder = Path(client.download_artifacts(run_id, "", scratch))
+        if not (folder / SUMMARY).exists():
+            raise UserError(f"The run {run_id} has no {SUMMARY}: it is not fspipe's, or its files are gone.")
+        return replace(read_run(folder), folder=None, run_id=run_id)

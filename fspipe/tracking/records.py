@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fspipe.evaluation.result import Result
@@ -27,6 +27,12 @@ def parameters(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
             text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
             flat[path[:_LONGEST_KEY]] = text[:_LONGEST_VALUE]
     return flat
+
+
+def shared_parameters(results: Sequence[Result]) -> dict[str, str]:
+    """The settings on which all the runs agree."""
+    first, *others = (parameters(result.config) for result in results)
+    return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
 
 def metrics(result: Result) -> list[tuple[str, float, int]]:

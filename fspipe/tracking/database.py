@@ -1,0 +1,60 @@
+"""The SQLite file of a local store: creating it safely, and following it when its folder moves."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import FileLock
+
+# MLflow holds absolute locations.
+_LOCATIONS = {
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "experiments": "artifact_location",
+    "model_versions": "storage_location",
+}
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
+
+
+def exists(path: Path) -> bool:
+    """Connecting to a database that is not there leaves an empty file, which does not count."""
+    return path.is_file() and path.stat().st_size > 0
+
+
+def create(path: Path, artifacts: Path) -> None:
+    """Built under another name and moved into place, so that no one ever opens half a database."""
+    if exists(path):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(".mlflow.lock")):
+        if exists(path):
+            return
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        # SQLite would replay the journal of a deleted database into the new one.
+        for leftover in [*path.parent.glob(".mlflow-*.db*"), Path(f"{path}-journal")]:
+            leftover.unlink(missing_ok=True)
+        partial = path.with_name(f".mlflow-{os.urandom(4).hex()}.db")
+        SqlAlchemyStore(sqlite_uri(partial), artifacts.as_uri()).engine.dispose()
+        partial.replace(path)
+
+
+def relocate(path: Path, artifacts: Path) -> None:
+    """Point every run at ``artifacts``, if the database was made in another place."""
+    with closing(sqlite3.connect(path, timeout=20)) as database, database:
+        first = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0")
+        old, new = str((first.fetchall() or [[""]])[0][0]).removesuffix("/0"), artifacts.as_uri()
+        ours = old.startswith("file:") and old.endswith(f"/{artifacts.name}")
+        if old == new or not ours or not os.access(path, os.W_OK):
+            return
+        for table, column in _LOCATIONS.items():
+            database.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1) "
+                f"WHERE substr({column} || '/', 1, :length + 1) = :old || '/'",
+                {"new": new, "old": old, "length": len(old)},
+            )

@@ -1,0 +1,182 @@
+"""The final fit as a scikit-learn Pipeline that needs nothing of fspipe.
+
+Its steps are scikit-learn's own, and FunctionTransformers of pandas' methods. They learn nothing here: each is
+given the means, scales and levels that fspipe learnt.
+"""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL
+from fspipe.core.schema import Kind
+from fspipe.core.table import Table
+from fspipe.evaluation.fold import Fit
+from fspipe.scorers.fitted import fit_estimator
+
+Steps = list[tuple[str, Any]]
+_GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
+_WHOLE = re.compile(r"^(-?\d+)\.0$")  # a gap makes pandas read the label 7 as 7.0
+
+
+def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
+    """From unprocessed rows to amounts or the user's own class labels. ``gaps`` has the texts for a gap."""
+    train, model = fit.train, fit.model
+    X = model.inputs(train, train)
+    estimator = _estimator(fit, X)
+    if estimator is None:
+        dummy = DummyClassifier() if train.task.n_classes else DummyRegressor()
+        return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
+    steps = _as_frame(train, X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
+    return Pipeline([*steps, ("model", estimator)])
+
+
+def labels(table: Table) -> np.ndarray:
+    """The target as the user gave it."""
+    return np.array(table.task.classes)[table.y] if table.task.n_classes else table.y
+
+
+def example_row(table: Table) -> pd.DataFrame:
+    """A row of the right types that holds none of the user's values."""
+    values = {Kind.NUMERIC: 0.0, Kind.DATE: pd.Timestamp(0)}
+    return pd.DataFrame([[values.get(kind, _GAP) for kind in table.schema.kinds]], columns=list(table.names))
+
+
+def _estimator(fit: Fit, X: Any) -> Any:
+    """Fitted to the user's labels, or None where fspipe's model is the dummy."""
+    train, model, coded = fit.train, fit.model, fit.predictor.estimator
+    if coded is None:  # one of fspipe's engines did the fitting
+        coded = fit_estimator(model, X, train.y, train.weights, train.task).estimator
+    if coded is None or not train.task.n_classes:
+        return coded
+    present = [train.task.classes[code] for code in np.unique(train.y)]
+    if all(type(label) is int and label == code for code, label in enumerate(present)):
+        return coded
+    by_label = {
+        name: {present[code]: factor for code, factor in value.items()}
+        for name, value in coded.get_params().items()
+        if name.endswith("class_weight") and isinstance(value, Mapping)
+    }
+    weights = {} if train.weights is None else {str(model.weight_argument): train.weights}
+    return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
+
+
+def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
+    train, encoding = fit.train, fit.train.encoding
+
+    def block(kind: Kind, features: list[int]) -> Steps:
+        if kind != Kind.CATEGORICAL:
+            return _days(gaps) if kind == Kind.DATE else _numbers(gaps)
+        known = [_indicated(train, feature) for feature in features]
+        coder = OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=False)
+        return [*_text(train, features, gaps), ("encode", coder)]
+
+    steps: Steps = [("select", _selection(train, block, "default"))]
+    means = encoding.mean[None]
+    if fit.model.form != "gaps":
+        steps.append(("impute", SimpleImputer().fit(means)))
+    if fit.model.form == "standard":
+        scaler = StandardScaler(with_mean=not fit.model.takes_sparse(train)).fit(means)
+        scaler.var_, scaler.scale_ = encoding.scale**2, encoding.scale
+        steps.append(("scale", scaler))
+    return steps
+
+
+def _indicated(train: Table, feature: int) -> list[str]:
+    """The label that each of a feature's indicators stands for."""
+    encoding, special = train.encoding, {GAP_LEVEL: _GAP, NO_LEVEL: _NOTHING}
+    codes = encoding.level[encoding.starts[feature] : encoding.starts[feature + 1]]
+    return [special[code] if code < 0 else train.schema.levels[feature][int(code)] for code in codes]
+
+
+def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
+    """For an estimator that was fitted on the DataFrame ``X``, whose categories are labels or their codes."""
+
+    def block(kind: Kind, features: list[int]) -> Steps:
+        if kind != Kind.CATEGORICAL:
+            as_dates = X.dtypes.iloc[features[0]].kind == "M"
+            return _dates(gaps) if as_dates else _days(gaps) if kind == Kind.DATE else _numbers(gaps)
+        dtypes = {train.names[j]: X.dtypes.iloc[j] for j in features}
+        known = [
+            list(train.schema.levels[j][found] if found.dtype.kind == "i" else found) or [_NOTHING]
+            for j, found in zip(features, (dtype.categories for dtype in dtypes.values()), strict=True)
+        ]
+        coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan)
+        back = {name: dict(enumerate(dtype.categories)) for name, dtype in dtypes.items()}
+        return [
+            *_text(train, features, gaps),
+            ("drop_unseen", coder),
+            (
+                "restore",
+                _method("replace", to_replace={name: found for name, found in back.items() if found}),
+            ),
+            ("categories", _method("astype", dtype=dtypes)),
+        ]
+
+    rename = _method("set_axis", labels=list(X.columns), axis=1)
+    rename.feature_names_out = None
+    return [("select", _selection(train, block, "pandas")), ("rename", rename)]
+
+
+def _selection(train: Table, block: Callable[[Kind, list[int]], Steps], output: str) -> ColumnTransformer:
+    """Picks the features by name. Neighbours of one kind share their steps, so the order stays fspipe's."""
+    kinds = np.minimum(train.schema.kinds, Kind.CATEGORICAL)
+    parts = []
+    for number, (code, members) in enumerate(groupby(range(train.n_features), kinds.__getitem__)):
+        kind, features = Kind(code), list(members)
+        steps = Pipeline(block(kind, features))
+        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[features].tolist()))
+    selection = ColumnTransformer(parts, sparse_threshold=0, verbose_feature_names_out=False)
+    return selection.set_output(transform=output).fit(example_row(train))
+
+
+def _method(name: str, **arguments: Any) -> FunctionTransformer:
+    return FunctionTransformer(getattr(pd.DataFrame, name), kw_args=arguments, feature_names_out="one-to-one")
+
+
+def _blanks(gaps: Collection[str], value: Any = np.nan) -> tuple[str, Any]:
+    pattern = rf"^\s*(?:{'|'.join(map(re.escape, sorted(gaps)))})\s*$"
+    return "gaps", _method("replace", to_replace=pattern, value=value, regex=True)
+
+
+def _numbers(gaps: Collection[str]) -> Steps:
+    # By way of Float64, since float refuses pandas' NA.
+    numbers = [_method("astype", dtype=dtype) for dtype in ("Float64", "float64")]
+    return [_blanks(gaps), ("numbers", numbers[0]), ("doubles", numbers[1])]
+
+
+def _elapsed(gaps: Collection[str]) -> Steps:
+    dates = _method("apply", func=pd.to_datetime, utc=True, format="ISO8601")
+    return [_blanks(gaps), ("dates", dates), ("since_1970", _method("sub", other=pd.Timestamp(0, tz="UTC")))]
+
+
+def _dates(gaps: Collection[str]) -> Steps:
+    return [*_elapsed(gaps), ("without_zone", _method("add", other=pd.Timestamp(0)))]
+
+
+def _days(gaps: Collection[str]) -> Steps:
+    return [*_elapsed(gaps), ("days", _method("div", other=pd.Timedelta(days=1)))]
+
+
+def _text(train: Table, features: list[int], gaps: Collection[str]) -> Steps:
+    levels = {train.names[j]: train.schema.levels[j] for j in features}
+    whole = {
+        name: {_WHOLE.pattern: r"\1"} for name, found in levels.items() if not any(map(_WHOLE.match, found))
+    }
+    return [
+        ("text", _method("astype", dtype="string")),
+        ("strip", _method("replace", to_replace=r"^\s+|\s+$", value="", regex=True)),
+        *([("whole", _method("replace", to_replace=whole, regex=True))] if whole else []),
+        _blanks(gaps, _GAP),
+        ("fill", _method("fillna", value=_GAP)),
+    ]

@@ -1,0 +1,106 @@
+"""Giving a store the finished folders that it lacks, each once. A run's own upload takes this path too."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fspipe.evaluation.result import Result
+from fspipe.tracking import records
+from fspipe.tracking.folder import (
+    MODEL,
+    PREDICTIONS,
+    RUN_FILES,
+    SUMMARY,
+    SWEEP,
+    SWEEP_FILES,
+    read_json,
+    read_run,
+    write_json,
+)
+from fspipe.tracking.log import PARENT_TAG, Ticket, TrackedRun
+from fspipe.tracking.lookup import finished_jobs
+from fspipe.tracking.model import log_model
+from fspipe.tracking.store import Store
+
+
+def store_of(folder: Path, runs: Path, uri: str | None = None) -> Store:
+    """Where a run or sweep goes: ``uri``, or else the store that it was meant for."""
+    marker = folder / (SWEEP if (folder / SWEEP).exists() else SUMMARY)
+    return Store.at(uri or read_json(marker)["tracking"]["uri"], runs)
+
+
+def upload(folder: Path, runs: Path, uri: str | None = None) -> Iterator[tuple[Path, str]]:
+    """Upload a run, or a sweep and its jobs, and give each folder that the store lacked with its run id."""
+    sweep = next((place for place in (folder, folder.parent) if (place / SWEEP).exists()), None)
+    parent = None
+    if sweep:
+        parent, is_new = _open(sweep / SWEEP, store_of(sweep, runs, uri))
+        if _upload_sweep(sweep, parent, is_new):
+            yield sweep, parent.run_id
+    for job in finished_jobs(folder) if folder == sweep else [folder]:
+        run = upload_run(job, store_of(job, runs, uri), parent)
+        if not run.uploaded:
+            yield job, run.run_id
+
+
+def upload_run(folder: Path, store: Store, parent: TrackedRun | None = None) -> TrackedRun:
+    run, _ = _open(folder / SUMMARY, store, parent)
+    if run.uploaded:
+        return run
+    result = read_run(folder)
+    tags = {"selected": json.dumps(result.selected, ensure_ascii=False)}
+    if parent and parent.store == store:
+        tags[PARENT_TAG] = parent.run_id
+    run.log(records.parameters(result.config), records.metrics(result), tags)
+    run.log_files(folder, [*RUN_FILES, *[PREDICTIONS] * result.config["tracking"]["predictions"]])
+    with store.client() as client:
+        client.log_inputs(run.run_id, [_dataset_input(result)])
+    if result.config["tracking"]["model"] and (folder / MODEL).is_dir():
+        log_model(run, folder / MODEL)
+    run.close("FINISHED", (folder / SUMMARY).stat().st_mtime)
+    return run
+
+
+def _upload_sweep(folder: Path, run: TrackedRun, is_new: bool) -> bool:
+    record = read_json(folder / SWEEP)
+    if run.uploaded:
+        return False
+    if record["status"] is None:  # still running, or killed outright; in the first case it will end itself
+        if is_new:
+            run.abandon("KILLED")
+        return is_new
+    run.log(record["params"], [(key, value, 0) for key, value in record["metrics"].items()], record["tags"])
+    run.log_files(folder, SWEEP_FILES)
+    run.close(record["status"], (folder / SWEEP).stat().st_mtime)
+    return True
+
+
+def _open(marker: Path, store: Store, parent: TrackedRun | None = None) -> tuple[TrackedRun, bool]:
+    """The folder's run in this store, and whether it had to be started. The folder takes its id."""
+    record = read_json(marker)
+    ticket = Ticket(**record["tracking"])
+    found = TrackedRun.find(store, ticket, record["run_id"])
+    run = found or TrackedRun.start(store, ticket, parent)
+    if not run.uploaded and record["run_id"] != run.run_id:
+        with suppress(OSError):  # a read-only folder can still be uploaded
+            before = marker.stat()  # its time says which run was the last
+            write_json(record | {"run_id": run.run_id}, marker)
+            os.utime(marker, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return run, found is None
+
+
+def _dataset_input(result: Result) -> Any:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    path = result.config["data"]["path"]
+    dataset = Dataset(
+        name=str(result.name)[:500],
+        digest=str(result.data_digest)[:36],
+        source_type="local" if path else "code",
+        source=json.dumps({"uri": path} if path else {"tags": {}}),
+        profile=json.dumps({"num_rows": result.n_rows, "num_features": result.n_features}),
+    )
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", "selection")])
