@@ -1,4 +1,5 @@
+# For huge tables: each stage sees a sample of the rows, and the final model sees them all.
 stages:
-  clean: {method: quality, max_rows: 200000}
-  screen: {method: anova, k: 100, max_rows: 200000}
-  embed: {method: lasso, max_rows: 20000}
+  clean: {method: quality, max_rows: 100000}
+  screen: {method: anova, k: 200, max_rows: 100000}
+  embed: {method: lasso, max_k: 50, max_rows: 20000}

@@ -8,6 +8,8 @@ from hydra.core.override_parser.types import Override
 from fspipe.config.documents import GROUPS, Document, defaults, merged, preset, shipped
 from fspipe.core.errors import UserError
 
+# A pipeline's default_model applies only if the user names no model.
+_NO_PIPELINE: Document = {"stages": {}, "order": None, "default_model": None}
 _RIVALS = {"data.path": "name", "data.name": "path", "model.name": "_target_", "model._target_": "name"}
 
 
@@ -19,11 +21,17 @@ def layer(document: Document, overrides: Sequence[Override]) -> tuple[Document, 
     inherited = _overlay(merged(defaults(), preset("pipeline", shipped("config")["pipeline"])), document)
     choices = {o.key_or_group: o.value() for o in overrides if o.key_or_group in GROUPS and not o.is_delete()}
     inherited = _overlay(inherited, choices)
+    if (model := inherited.pop("default_model", None)) and _leaves_model_open(inherited["model"]):
+        inherited["model"] = {"name": model} | inherited["model"]
     settings = merged(inherited, {})
     for override in overrides:
         if override.key_or_group not in choices:
             _apply(settings, override)
     return settings, inherited
+
+
+def _leaves_model_open(model: Any) -> bool:
+    return isinstance(model, dict) and not model.keys() & {"name", "_target_"}
 
 
 def _overlay(base: Document, document: Document) -> Document:
@@ -35,9 +43,9 @@ def _overlay(base: Document, document: Document) -> Document:
         )
     base = dict(base)
     if "pipeline" in document:  # stages given beside it adjust it
-        base |= {"order": None} | preset("pipeline", document.pop("pipeline"))
+        base |= _NO_PIPELINE | preset("pipeline", document.pop("pipeline"))
     elif "stages" in document:
-        base |= {"order": None, "stages": {}}
+        base |= _NO_PIPELINE
     for group in {"data", "model"} & document.keys():
         node = document.pop(group)
         base[group] = preset(group, node) if isinstance(node, str) else node or {}

@@ -74,7 +74,7 @@ def _model_accepts(spec: Document, where: str) -> Accepts:
     if spec.get("_target_"):
         classes = [import_target(spec["_target_"], where)]
     else:
-        names = [spec["name"]] if spec.get("name") else ["logistic", "ridge"]
+        names = ["logistic", "ridge"] if spec.get("name") in (None, "auto") else [spec["name"]]
         entries = [MODELS.find(name, where) for name in names]
         classes = [
             entry.estimator_class(task) for entry in entries for task in ("classification", "regression")

@@ -81,9 +81,11 @@ class Metric:
 
 @cache
 def get_metric(name: str, task: Task) -> Metric:
-    """The named metric, or the task's default for ``auto``. One that does not suit the task is refused."""
+    """A scorer by name; the task's default for ``auto``; its log loss or squared error for ``neg_loss``."""
     if name == "auto":
         return Metric(usual_metrics(task)[0], task)
+    if name == "neg_loss":
+        return Metric("neg_log_loss" if task.n_classes else "neg_mean_squared_error", task)
     known = [known for known in get_scorer_names() if not known.endswith("_samples")]
     if name not in known:
         raise UserError(f"metric: there is no scikit-learn scorer '{name}'. {suggest(name, known)}")

@@ -164,7 +164,9 @@ def _from_settings(settings: dict[str, Any], task: Task, where: str) -> Model:
     if settings.get("_target_"):
         name, cls = settings["_target_"], import_target(settings["_target_"], where)
     else:
-        name = settings.get("name") or ("logistic" if task.n_classes else "ridge")
+        name = settings.get("name")
+        if name in (None, "auto"):
+            name = "logistic" if task.n_classes else "ridge"
         entry = MODELS.find(name, where)
         cls, preprocess, params = (
             entry.estimator_class(task.name),

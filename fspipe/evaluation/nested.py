@@ -18,6 +18,7 @@ from fspipe.evaluation.intervals import corrected_interval, score_bounds, stabil
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance import significance
+from fspipe.evaluation.wrong_tool import nonlinear_finding
 from fspipe.stages.selection import Step
 
 _TRAIN_SCORE_ROWS = 200_000
@@ -84,7 +85,11 @@ def _select_and_score(
     del table, fit, seen
     folds = [holdout] if holdout and plan.holdout_only else _run_folds(plan, executor)
     result.features = tables.feature_table(plan, fates, folds)
-    return (replace(result, **_held_out(plan, folds, holdout)) if folds else result), folds
+    if folds:
+        result = replace(result, **_held_out(plan, folds, holdout))
+    if plan.model.name in ("logistic", "ridge", "linear"):
+        result.findings += nonlinear_finding(plan, result.metrics)
+    return result, folds
 
 
 def _run_folds(plan: Plan, executor: Executor) -> list[FoldResult]:

@@ -28,3 +28,9 @@ def choose(path: Sequence[Entry], tolerance: float = 0.0, rounding: float = 0.0)
         if behind <= tolerance and behind <= standard_error(best.folds - entry.folds):
             return entry
     return best
+
+
+def retaining(path: Sequence[Entry], start: float, share: float) -> Entry:
+    """The first entry with ``share`` of the best one's gain over the score ``start``."""
+    top = max(entry.score for entry in path)
+    return next(entry for entry in path if not beats(min(top, start + share * (top - start)), entry.score))

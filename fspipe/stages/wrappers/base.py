@@ -36,9 +36,9 @@ class ModelStage(Stage):
     Parameters
     ----------
     model
-        A model's name, its settings or an estimator. By default the run's.
+        A model's name, its settings or an estimator; auto is logistic or ridge. By default the run's.
     metric
-        A scikit-learn scorer name. By default the run's.
+        A scikit-learn scorer name, or neg_loss for log loss or squared error by task. By default the run's.
     folds
         Inner folds: a count (seeded, shuffled, respecting groups and time); {n: 5, shuffle: false}; a
         splitter; or 0 for the training score, which also serves, with a note, if the rows cannot be split.

@@ -9,12 +9,12 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.metrics import Metric
-from fspipe.core.params import Count, Natural, NonNegative
+from fspipe.core.params import Count, Fraction, Natural, NonNegative
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
 from fspipe.search.archive import Archive, Entry
-from fspipe.search.choice import choose, standard_error
+from fspipe.search.choice import choose, retaining, standard_error
 from fspipe.search.space import Space, Subset
 from fspipe.stages.base import Stage
 from fspipe.stages.filters.summaries import profile
@@ -101,10 +101,14 @@ class SubsetStage(LimitedStage, ModelStage):
     tolerance
         The most score that k: auto may give up, in the metric's units. By default 2% of the way from the score
         with no features to a perfect one: about 0.02 of R2, 0.01 of AUC, or 2% of the target's variance.
+    retain
+        Makes k: auto take the smallest subset that has this share of the best subset's gain over no features,
+        in place of the rule above. It needs no spread between folds, so it suits folds: 0.
     """
 
     k: Count | Literal["auto", "best"] = "auto"
     tolerance: NonNegative | None = None
+    retain: Fraction | None = None
 
     @property
     def chooses_size(self) -> bool:
@@ -130,6 +134,8 @@ class SubsetStage(LimitedStage, ModelStage):
         allowed = [entry for entry in fitting if len(entry.subset) >= space.low]
         if not allowed or not self.chooses_size:
             return fitting[-1]
+        if self.k == "auto" and self.retain:
+            return retaining(allowed, path[0].score, self.retain)
         span = abs((0.0 if metric.name.startswith("neg_") else 1.0) - path[0].score)
         tolerance = _TOLERATED * span if self.tolerance is None else self.tolerance
         return choose(allowed, tolerance if self.k == "auto" else 0.0, TIE * span)

@@ -1,0 +1,108 @@
+"""The experiments and pipelines that ship in conf/."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fspipe
+from fspipe.config.source import Source
+from fspipe.core.executor import Executor
+from fspipe.core.progress import Progress
+from fspipe.evaluation.nested import run_plan
+from fspipe.study.prepare import prepare
+
+FIVE = ["alcohol", "flavanoids", "color_intensity", "hue", "proline"]
+NO_TEST = "significance.test=none"
+
+
+def study(*overrides):
+    source = Source.read(None, overrides)
+    return run_plan(prepare(source.job(source.overrides), Progress()).plan, Executor())
+
+
+def test_wine_forward():
+    result = study("experiment=wine_forward")
+    assert result.selected == FIVE
+    scores = result.stage_tables["search.path"]["inner_score"][-4:]
+    np.testing.assert_allclose(scores, [0.914778, 0.950246, 0.978571, 0.992857], atol=5e-7)
+    assert (result.score, result.baselines["all_features"]) == pytest.approx((0.9722, 0.9444), abs=5e-5)
+
+
+def test_wine_exhaustive():
+    result = study("experiment=wine_exhaustive")
+    assert result.selected == FIVE
+    assert result.stages[0]["inner_score"] == pytest.approx(0.992857, abs=5e-7)
+
+
+def test_wine_rfe_lasso_and_forest():
+    assert study("experiment=wine_rfe", NO_TEST).selected == FIVE
+    dropped = study("experiment=wine_lasso", NO_TEST).features.query("not selected")["feature"]
+    assert dropped.tolist() == ["total_phenols", "nonflavanoid_phenols", "proanthocyanins"]
+    top = ["alcohol", "flavanoids", "color_intensity", "od280/od315_of_diluted_wines", "proline"]
+    assert study("experiment=wine_forest", NO_TEST).selected == top
+
+
+def test_wine_permutation():
+    leading = study("experiment=wine_permutation", NO_TEST).features.nlargest(3, "importance")
+    assert set(leading["feature"]) == {"color_intensity", "proline", "flavanoids"}
+
+
+def test_iris():
+    assert study("experiment=iris_permutation").p_value == 1 / 101
+    assert study("experiment=iris_holdout", NO_TEST).score == pytest.approx(0.9667, abs=5e-5)
+    scores = study("experiment=iris_anova", NO_TEST).stage_tables["screen"]["stage_score"]
+    np.testing.assert_allclose(scores, [119.26, 49.16, 1180.16, 960.01], atol=5e-3)
+
+
+def test_four_steps():
+    result = study("experiment=four_steps", NO_TEST)
+    assert result.n_features == 20
+    assert set(result.features["dropped_by"].dropna()) == {"collinear", "embed"}
+    assert result.score > 0.98
+
+
+def test_an_example_sweep(folder):
+    results = fspipe.run(overrides=["experiment=sweep_size", "stages.search.k=1,3", NO_TEST])
+    assert [len(result.selected) for result in results] == [1, 3]
+
+
+@pytest.mark.parametrize("pipeline", ["default", "fast", "wide", "nonlinear", "all_relevant"])
+@pytest.mark.parametrize("design", ["data.group_by=g data.weights=w", "data.time=t keep=[noise]"])
+def test_pipelines_serve_every_design(pipeline, design, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(240, 3)), columns=["signal", "noise", "gappy"])
+    frame = frame.assign(kind=rng.choice(list("abc"), 240), g=np.arange(240) // 4, w=rng.uniform(1, 2, 240))
+    frame["y"], frame["t"] = frame["signal"] + rng.normal(size=240) / 2 > 0, np.arange(240)
+    frame.mask(frame[["gappy"]].reindex_like(frame).astype(float) > 1).to_csv(tmp_path / "t.csv", index=False)
+    grouped = "feature_groups.pair=[gappy,kind]"
+    overrides = [f"data.path={tmp_path / 't.csv'}", "data.target=y", "evaluation.folds=2", grouped, NO_TEST]
+    result = study(*overrides, f"pipeline={pipeline}", *design.split())
+    assert "signal" in result.selected
+    assert result.score > 0.8
+
+
+def test_the_nonlinear_pipeline_finds_what_the_default_says_it_missed(data_dir):
+    gametes = (
+        f"data.path={data_dir / 'gametes_2way.csv'}",
+        "data.target=class",
+        "evaluation.folds=2",
+        NO_TEST,
+    )
+    assert "pipeline=nonlinear" in study(*gametes).findings[-1]["message"]
+    result = study(*gametes, "pipeline=nonlinear")
+    assert (result.selected, result.model) == (["P1", "P2"], "random_forest")
+    assert study(*gametes, "pipeline=nonlinear", "model=tree", "evaluation.folds=0").model == "tree"
+    assert not study("data=diabetes", NO_TEST).findings
+
+
+def test_all_relevant_keeps_redundant_features():
+    selected = study("data=synthetic", "pipeline=all_relevant", "evaluation.folds=0").selected
+    assert sum(name.startswith("redundant") for name in selected) == 3
+    assert sum(name.startswith("noise") for name in selected) <= 1
+
+
+def test_titanics_identifiers_go_with_reasons(data_dir):
+    features = study(f"data.path={data_dir / 'titanic.csv'}", "data.target=Survived", NO_TEST).features
+    gone = features.set_index("feature").loc[["PassengerId", "Name", "Ticket"]]
+    assert (gone["dropped_by"] == "clean").all()
+    assert gone["reason"].str.len().min() > 20
