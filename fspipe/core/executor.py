@@ -39,11 +39,12 @@ class Executor:
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
     ) -> Generator[R, None, None]:
         """``function(shared, item, threads)`` for each item, in order."""
-        quickest = math.inf
+        latest = math.inf
         for done, item in enumerate(items, 1):
             started = perf_counter()
             result = function(shared, item, self.n_jobs)
-            quickest = min(quickest, perf_counter() - started)
+            before, latest = latest, perf_counter() - started
+            quickest = min(before, latest)  # not of all, since the cache may have served the first ones
             yield result
             rest = items[done:]
             # The first item may have paid for loading code, so it is believed only if it was really slow.
@@ -75,7 +76,8 @@ class Executor:
 
 def processes(n_jobs: int, **settings: Any) -> joblib.Parallel:
     """Worker processes that do not outlive this one, however it ends."""
-    return joblib.Parallel(n_jobs, "loky", initializer=_follow, initargs=(os.getpid(),), **settings)
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        return joblib.Parallel(n_jobs, initializer=_follow, initargs=(os.getpid(),), **settings)
 
 
 def _follow(parent: int) -> None:

@@ -7,9 +7,10 @@ from concurrent.futures import BrokenExecutor
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 from sklearn import config_context
 
+from fspipe.core.executor import processes
 from fspipe.core.metrics import Metric
 from fspipe.core.models import Model
 from fspipe.core.splits import Split
@@ -63,8 +64,7 @@ class RefitScorer(Scorer):
         if not self._portable:
             return Parallel(self.run.n_jobs, backend="threading")(jobs)
         try:
-            with parallel_config("loky", inner_max_num_threads=1):
-                return Parallel(self.run.n_jobs, max_nbytes=None)(jobs)
+            return processes(self.run.n_jobs, max_nbytes=None)(jobs)
         except (pickle.PicklingError, BrokenExecutor):
             self._portable = False
             return self._in_parallel(subsets, first)

@@ -9,12 +9,12 @@ from tempfile import TemporaryFile
 from fspipe.config.documents import to_yaml
 from fspipe.config.source import Job
 from fspipe.core.errors import UserError
-from fspipe.core.executor import Executor
 from fspipe.evaluation.fold import Fit
 from fspipe.evaluation.nested import run_plan
 from fspipe.evaluation.result import Result
 from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
+from fspipe.study.execution import executor_for
 from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import Study, prepare
 from fspipe.study.watcher import Watcher
@@ -52,7 +52,7 @@ def run_job(
     tracked = _start(store, ticket, study, parent)
     with tracked.ending() if tracked else nullcontext(), interruptible():
         result = replace(
-            _compute(job, study, folder, watcher), run_id=tracked and tracked.run_id, folder=folder
+            _compute(job, study, folder, runs, watcher), run_id=tracked and tracked.run_id, folder=folder
         )
         _write(result, folder, ticket)
         watcher.finished(result)
@@ -73,17 +73,18 @@ def _start(store: Store, ticket: Ticket, study: Study, parent: TrackedRun | None
     return tracked
 
 
-def _compute(job: Job, study: Study, folder: Path, watcher: Watcher) -> Result:
+def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher) -> Result:
     def export(fit: Fit) -> None:
         with writing_to(folder):
             save_model(fit, folder, missing_markers(job.settings.data), study.booleans)
 
-    result = run_plan(
-        study.plan,
-        Executor(study.plan.run.n_jobs),
-        lambda partial: watcher.scored(study.complete(partial)),
-        export if job.settings.tracking.model else None,
-    )
+    with executor_for(study.plan, job.settings, runs) as executor:
+        result = run_plan(
+            study.plan,
+            executor,
+            lambda partial: watcher.scored(study.complete(partial)),
+            export if job.settings.tracking.model else None,
+        )
     return study.complete(result)
 
 

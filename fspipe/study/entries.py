@@ -1,0 +1,95 @@
+"""The cache's folder: one file an entry, shared by any number of processes without locks."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fspipe.study.codec import decode, encode
+
+_BLOCK = 4096  # the least that a file takes on disk
+_SPARE_BYTES = 200e6  # left free for run folders
+_KINDS = "kinds"
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Any failure to read is a miss, and any failure to write is ignored. A key of None is never found."""
+
+    folder: Path
+    limit: float  # bytes
+
+    def get(self, key: str | None) -> Any:
+        """The stored value, or None."""
+        if key is None:
+            return None
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        if content[:32] != _checksum(key, content[32:]):
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))  # recently used, so evicted last
+        with suppress(ValueError, TypeError, KeyError):
+            return decode(content[32:])
+        return None
+
+    def put(self, kind: str, key: str | None, value: Any) -> None:
+        """Store a value, and the fact that work of this ``kind`` has been costly."""
+        if key is None:
+            return
+        with suppress(OSError, TypeError):
+            content = encode(value)
+            size = len(content) + _BLOCK
+            if size > self.limit / 10 or shutil.disk_usage(self.folder.parent).free < size + _SPARE_BYTES:
+                return
+            # Not the parents: a worker on a machine without the runs folder keeps nothing.
+            for folder in (self.folder, self.folder / _KINDS, self._path(key).parent):
+                folder.mkdir(exist_ok=True)
+            self._marker(kind).touch()
+            _write(self._path(key), _checksum(key, content) + content)
+            # A key is as good as a random number, so all writers together look once for each 1% written.
+            if int(key[-8:], 16) / 2**32 < 100 * size / self.limit:
+                self._evict()
+
+    def has_kind(self, kind: str) -> bool:
+        """Whether there may be entries of this kind, which is far cheaper to ask than making a key."""
+        return os.path.exists(self._marker(kind))
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / key[2:]
+
+    def _marker(self, kind: str) -> Path:
+        return self.folder / _KINDS / hashlib.sha256(ascii(kind).encode()).hexdigest()[:16]
+
+    def _evict(self) -> None:
+        """Keep the most recently used, up to 90% of the limit."""
+        files = []
+        for path in self.folder.glob("[0-9a-f][0-9a-f]/*"):
+            with suppress(OSError):
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size + _BLOCK, path))
+        room = 0.9 * self.limit
+        for _, size, path in sorted(files, reverse=True):
+            room -= size
+            if room < 0:
+                with suppress(OSError):
+                    path.unlink()
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + content).digest()
+
+
+def _write(path: Path, content: bytes) -> None:
+    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,85 @@
+"""Skipping the folds and permutations that an earlier run finished."""
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from time import perf_counter
+from typing import Any, TypeVar
+
+from fspipe.core.context import CLOCK
+from fspipe.core.executor import Executor
+from fspipe.evaluation.plan import Plan
+from fspipe.study.cache import DiskCache
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH = 0.25  # seconds an item
+_WORTH_IN_ALL = 20.0  # seconds for all the items, each of which may be quick
+_LEAST = 0.005
+
+
+class Resuming(Executor):
+    """Keeps what another executor returns. That happens here, so workers need not see the cache's folder."""
+
+    def __init__(self, inner: Executor, plan: Plan, cache: DiskCache) -> None:
+        self.inner, self.plan, self.cache, self.n_jobs = inner, plan, cache, inner.n_jobs
+
+    def map(
+        self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
+    ) -> Generator[R, None, None]:
+        cache, entries = self.cache, self.cache.entries
+        worth = max(_LEAST, min(_WORTH, _WORTH_IN_ALL / max(1, len(items))))
+        work = _Work(function, shared, self.plan, cache, worth)
+        methods = [stage.title for _, stage in self.plan.chain.stages]
+        kind = cache.kind((type(shared).__name__, methods, self.plan.model.name))
+        found = (
+            [entries.get(work.key(item)) for item in items] if entries.has_kind(kind) else [None] * len(items)
+        )
+        missing = [item for item, result in zip(items, found, strict=True) if result is None]
+        with closing(self.inner.map(_Work.do, work, missing)) as computed:
+            for item, result in zip(items, found, strict=True):
+                if result is None:
+                    result, code = next(computed)
+                    if code and code == work.code:
+                        entries.put(kind, work.key(item), result)
+                yield result
+            next(computed, None)  # closing it before its end would stop the workers
+
+
+@dataclass
+class _Work:
+    function: Callable[[Any, Any, int], Any]
+    shared: Any  # the plan, or something that holds nothing else
+    plan: Plan
+    cache: DiskCache
+    worth: float
+
+    def do(self, item: Any, threads: int) -> tuple[Any, str | None]:
+        """The result and, if it should be kept, a digest of the code that this process made it with."""
+        started = perf_counter()
+        result = self.function(self.shared, item, threads)
+        failed = isinstance(result, float) and math.isnan(result)  # perhaps only for lack of memory or time
+        keep = perf_counter() - started > self.worth and not failed and CLOCK not in self.plan.run.used
+        return result, self.code if keep else None
+
+    @cached_property
+    def code(self) -> str | None:
+        return self.cache.keys.of([stage for _, stage in self.plan.chain.stages], self.plan.model)
+
+    def key(self, item: Any) -> str | None:
+        return self.cache.key(self._inputs, item)
+
+    @cached_property
+    def _inputs(self) -> str | None:
+        plan = self.plan
+        # The number of permutations changes none of them, so a longer test builds on a shorter one.
+        protocol = replace(plan.protocol, test="none", permutations=0)
+        study = plan.table, plan.splits, protocol, plan.metric.name, plan.run.seed
+        return self.code and self.cache.keys.of(self.code, self.function, type(self.shared), study)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Work, (self.function, self.shared, self.plan, self.cache, self.worth)
