@@ -9,11 +9,11 @@ import numpy as np
 from numba import njit
 
 from fspipe.kernels.alignment import aligned
+from fspipe.kernels.elementary import LARGEST, exp
 
 _FAST = {"reassoc", "contract", "nnan", "nsz"}
 _CONVERGED = 1e-16  # the Newton decrement, for each unit of weight
 _MOST_STEPS = 200
-_LARGEST = 600.0  # logits are clipped here, short of overflow
 _BLOCK = 512  # rows a pass of the Hessian, to stay in cache
 
 
@@ -155,7 +155,7 @@ def _state(z: np.ndarray, hits: np.ndarray, w: np.ndarray, p: np.ndarray) -> int
     clipped = wrong = 0
     for c in range(len(z)):
         for i in range(len(w)):
-            clipped += (w[i] > 0) & (z[c, i] > _LARGEST)
+            clipped += (w[i] > 0) & (z[c, i] > LARGEST)
             wrong += (w[i] > 0) & (abs(p[c, i] - hits[c, i]) > 0.01)
     return 2 if clipped and len(z) > 1 else 0 if wrong else 1
 
@@ -216,16 +216,6 @@ def _combine(X: np.ndarray, own: np.ndarray, theta: np.ndarray, w: np.ndarray, o
     return np.int64(largest).view(np.float64)
 
 
-@njit(inline="always")
-def _exp(x: float) -> float:
-    """The exponential as a power of two times a series. Unlike the library's, it vectorises."""
-    k = np.floor(x * 1.4426950408889634 + 0.5)
-    r = x - k * 0.6931471805599453
-    tail = 1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * tail))))))
-    return series * np.int64((np.int32(k) + 1023) << 52).view(np.float64)
-
-
 @njit(fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
 def _advance(
     z: np.ndarray,
@@ -243,7 +233,7 @@ def _advance(
     for c in range(len(z)):
         for i in range(len(w)):
             z[c, i] = logit = z[c, i] + t * move[c, i]
-            p[c, i] = odds = _exp(min(max(logit, -_LARGEST), _LARGEST))
+            p[c, i] = odds = exp(min(max(logit, -LARGEST), LARGEST))
             total[i] += odds
     for c in range(len(z)):
         for i in range(len(w)):

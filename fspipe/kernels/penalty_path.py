@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from fspipe.kernels.alignment import aligned
+from fspipe.kernels.elementary import LARGEST, exp, log
 from fspipe.kernels.penalised_quadratic import add_scaled, dot, four_dots, minimise, part
 
 LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
-# Places in State.counts: the members, those with a row of the Hessian, and the steps taken with that Hessian.
+# Places in State.counts: the members, those with a row of the Hessian, and the repeated steps taken with it.
 SIZE, COVERED, AGE = 0, 1, 2
 _MOST_STEPS = 300
-_ROW_BLOCK = 256
+_ROW_BLOCK = 512
 
 
 class Data(NamedTuple):
@@ -51,11 +53,12 @@ class State(NamedTuple):
 
 def new_state(data: Data, room: int) -> State:
     size, per_row = len(data.factor), np.zeros((5, *data.targets.shape))
+    curved = aligned(4 * len(data.targets), _ROW_BLOCK).reshape(4, -1, _ROW_BLOCK)
     return State(
         np.zeros(size), np.zeros(size), np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64),
         np.empty((room, room)), per_row[0], per_row[1], per_row[2], per_row[3],
         np.array([0, 0, -1], dtype=np.int64), np.zeros(2),
-        np.empty((5, room)), per_row[4], np.zeros((4, len(data.targets), _ROW_BLOCK)), np.empty((room + 1, room)),
+        np.empty((5, room)), per_row[4], curved, np.empty((room + 1, room)),
     )  # fmt: skip
 
 
@@ -110,9 +113,8 @@ def _start(data: Data, state: State) -> None:
 def _converge(data: Data, state: State, penalty: float, tolerance: float) -> bool:
     """Step until no optimality condition is off by more than ``tolerance``. False if room runs out."""
     l1, l2 = penalty * data.l1_ratio, penalty * (1.0 - data.l1_ratio)
-    likely = 0.8 * l1  # a strong rule: pulls grow no faster than the penalty falls
-    _dismiss(data, state, likely)
-    _admit(data, state, likely, tolerance)
+    _dismiss(data, state, 0.8 * l1)
+    _admit(data, state, l1, tolerance)
     before = np.inf
     for _ in range(_MOST_STEPS):
         worst = _violation(data, state, l1, l2)
@@ -127,6 +129,7 @@ def _converge(data: Data, state: State, penalty: float, tolerance: float) -> boo
         worn = state.counts[AGE] > state.counts[SIZE] // 16 or worst > 0.6 * before
         if worn and data.family != LINEAR:
             state.counts[COVERED] = state.counts[AGE] = 0
+        state.counts[AGE] += before < np.inf  # a new Hessian would not have spared a first step
         _cover(data, state)
         _step(
             data, state, l1, l2, max(0.2 * tolerance, 0.0 if data.family == LINEAR else 1e-3 * min(worst, l1))
@@ -179,7 +182,7 @@ def _dismiss(data: Data, state: State, level: float) -> None:
         return
     for a in range(size - 1, len(data.targets) - 1, -1):  # the intercepts come first, and stay
         c = state.members[a]
-        if state.coef[c] == 0.0 and abs(state.pull[c]) < 0.9 * level * data.factor[c]:
+        if state.coef[c] == 0.0 and abs(state.pull[c]) < level * data.factor[c]:
             size -= 1
             state.inside[c], state.members[a] = False, state.members[size]
             for b in range(size):
@@ -283,7 +286,6 @@ def _step(data: Data, state: State, l1: float, l2: float, tolerance: float) -> N
         l1s[a], l2s[a] = l1 * data.factor[c], l2 * data.factor[c]
         before += l1s[a] * abs(old[a]) + l2s[a] * old[a] * old[a] / 2
     minimise(state.hessian, pull, goal, l1s, l2s, tolerance, state.square)
-    state.counts[AGE] += 1
     for _ in range(60):
         cost = 0.0
         for a in range(size):
@@ -308,7 +310,7 @@ def _evaluate(data: Data, state: State) -> None:
     for i in range(n):
         losses[i] = 0.0
     if data.family == SOFTMAX:
-        _softmax(margin, mean, losses)
+        _softmax(margin, mean, losses, state.per_row[1])
     for k in range(outputs):
         z, mu, y, residual = margin[k], mean[k], targets[k], state.residual[k]
         if data.family == LINEAR:
@@ -316,9 +318,9 @@ def _evaluate(data: Data, state: State) -> None:
                 mu[i], losses[i] = z[i], (y[i] - z[i]) * (y[i] - z[i]) / 2
         elif data.family == LOGISTIC:
             for i in range(n):
-                small = np.exp(-abs(z[i]))
+                small = exp(-min(abs(z[i]), LARGEST))
                 mu[i] = (1.0 if z[i] > 0 else small) / (1.0 + small)
-                losses[i] += np.log(1.0 + small) + max(z[i], 0.0)
+                losses[i] += log(1.0 + small) + max(z[i], 0.0)
         for i in range(n):
             residual[i] = data.weights[i] * (y[i] - mu[i])
             losses[i] -= 0.0 if data.family == LINEAR else y[i] * z[i]
@@ -326,14 +328,19 @@ def _evaluate(data: Data, state: State) -> None:
 
 
 @part
-def _softmax(margin: np.ndarray, mean: np.ndarray, log_total: np.ndarray) -> None:
-    for i in range(len(log_total)):
-        top, total = -np.inf, 0.0
-        for k in range(len(margin)):
-            top = max(top, margin[k, i])
-        for k in range(len(margin)):
-            mean[k, i] = np.exp(margin[k, i] - top)
-            total += mean[k, i]
-        for k in range(len(margin)):
-            mean[k, i] /= total
-        log_total[i] = top + np.log(total)
+def _softmax(margin: np.ndarray, mean: np.ndarray, log_total: np.ndarray, total: np.ndarray) -> None:
+    rows = range(len(total))
+    for i in rows:
+        log_total[i], total[i] = -np.inf, 0.0
+    for k in range(len(margin)):
+        for i in rows:
+            log_total[i] = max(log_total[i], margin[k, i])
+    for k in range(len(margin)):
+        for i in rows:
+            mean[k, i] = odds = exp(max(margin[k, i] - log_total[i], -LARGEST))
+            total[i] += odds
+    for k in range(len(margin)):
+        for i in rows:
+            mean[k, i] /= total[i]
+    for i in rows:
+        log_total[i] += log(total[i])
