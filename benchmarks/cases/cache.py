@@ -15,16 +15,20 @@ SWEEP = [
     "pipeline=none",
     "stages.clean.method=quality",
     "stages.screen={method:mutual_info,k:100}",
-    "stages.embed={method:random_forest,k:20}",
+    "stages.relevant.method=boruta",
     "stages.search.method=forward",
-    "significance={test:refit,permutations:9}",
+    "significance={test:refit,permutations:2}",
     "n_jobs=1",
     "-m",
     "stages.search.k=range(1,13)",
 ]
 
 
-@case("Sweep of 12 jobs over the last of four stages, 2,000 x 300, 5 folds, 9 permutations", must=3, goal=6)
+@case(
+    "Sweep of 12 jobs over forward selection after Boruta, 2,000 x 300, 5 folds, 2 permutations",
+    must=3,
+    goal=6,
+)
 def cached_sweep() -> Contest:
     X, y = make_classification(2000, 300, n_informative=12, random_state=0)
     table = pd.DataFrame(X).add_prefix("x").assign(y=y)
