@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.core.memory import require_memory
-from fspipe.core.schema import Kind
+from fspipe.core.schema import Kind, Schema
 
 if TYPE_CHECKING:
     from fspipe.core.table import Table
@@ -109,6 +109,12 @@ class Encoding:
             out -= self.mean[at]
             out /= self.scale[at]
         return out
+
+
+def expected_width(schema: Schema) -> int:
+    """About how many columns the features are encoded into, without a look at their values."""
+    counts = map(len, schema.levels[schema.kinds == Kind.CATEGORICAL.value])
+    return len(schema.kinds) + sum(min(count, MAX_LEVELS) - 1 for count in counts if count > 2)
 
 
 def moments(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fspipe.core.encoding import Encoding, Form
+from fspipe.core.encoding import Encoding, Form, expected_width
 from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind, Schema, Units
 from fspipe.core.target import Task
@@ -175,6 +175,11 @@ class Table:
     def encoding(self) -> Encoding:
         """Imputation, coding and scaling learnt from these rows."""
         return self.memo("encoding", self._fit_encoding)
+
+    @property
+    def width(self) -> int:
+        """About how many columns ``matrix`` has, for estimates of effort."""
+        return self.memo("width", lambda: expected_width(self.schema))
 
     def matrix(self, form: Form = "standard") -> np.ndarray:
         """The encoded features, dense and column-major. ``encoding`` says which columns are whose."""

@@ -2,7 +2,7 @@
 
 Class 0 is the reference, so K classes have K - 1 outputs. Parameters lie column after column, with the outputs
 of a column adjacent. The method is Newton's, with BFGS updates of the inverse Hessian between the rare exact
-ones; dropping a column downdates the parent's inverse and needs none.
+ones; dropping a column downdates the parent's inverse, and adding one needs only that column's rows.
 """
 
 import numpy as np
@@ -61,15 +61,15 @@ def _inherit(
     theta: np.ndarray,
     A: np.ndarray,
 ) -> bool:
-    """Fill ``theta`` from the parent. If no column is new, fill ``A`` too, and say so."""
-    M, nested = len(theta) // len(own), len(inverse) > 0
+    """Fill ``theta`` from the parent. If few columns are new, fill ``A`` too, with 0 for those, and say so."""
+    M, new = len(theta) // len(own), 0
     source, stays = np.empty(len(theta), dtype=np.int64), np.zeros(len(start), dtype=np.bool_)
     for a in range(len(theta)):
         source[a] = place[own[a // M]] * M + a % M
-        nested = nested and source[a] >= 0
+        new += source[a] < 0
         if source[a] >= 0:
             theta[a], stays[source[a]] = start[source[a]], True
-    if not nested:
+    if not len(inverse) or 3 * new > len(theta):
         return False
     B, moved = inverse.copy(), start.copy()
     for gone in range(len(B)):
@@ -83,9 +83,9 @@ def _inherit(
                 moved[a] -= ratio * moved[gone]
                 _subtract(B[a], ratio, B[gone])
     for a in range(len(theta)):
-        theta[a] = moved[source[a]]
+        theta[a] = moved[source[a]] if source[a] >= 0 else 0.0
         for b in range(len(theta)):
-            A[a, b] = B[source[a], source[b]]
+            A[a, b] = B[source[a], source[b]] if min(source[a], source[b]) >= 0 else 0.0
     return True
 
 
@@ -108,12 +108,12 @@ def _minimise(
     for i in range(len(w)):
         tolerance += _CONVERGED * w[i]
     # An exact Hessian costs as much as this many steps.
-    patience = (d * d / 2 + d**3 / len(w)) / (2 * d + 25 * M)
+    patience = min((d * d / 2 + d**3 / len(w)) / (2 * d + 25 * M), _MOST_STEPS / 4)
     reach = _combine(X, own, theta, w, z)
-    _combine(X, own, step, w, move)
-    _advance(z, move, 0.0, hits, w, p, residual)
+    _advance(z, hits, 0.0, hits, w, p, residual)
     _gradient(X, own, residual, penalties, theta, gradient)
-    age, stale, last = 0, not inherited, np.inf
+    stale = not (inherited and _border(X, own, w, p, penalties, A, move[0]))
+    age, last = 0, np.inf
     for _ in range(_MOST_STEPS):
         if stale:
             _inverse_hessian(X, own, w, p, penalties, A, move[0])
@@ -146,7 +146,7 @@ def _minimise(
             step[a], change[a] = taken * step[a], gradient[a] - change[a]
         _update_inverse(A, step, change)
         age, reach = age + 1, max(reach, taken * longest)
-        stale, last = age >= patience and decrement > 1e-3 * last, decrement
+        stale, last = age >= patience and decrement > 0.03 * last, decrement
     return 2
 
 
@@ -299,6 +299,40 @@ def _inverse_hessian(
         for b in range(a):
             A[b, a] = A[a, b]
     _invert(A)
+
+
+@njit(fastmath=_FAST, error_model="numpy")
+def _border(
+    X: np.ndarray,
+    own: np.ndarray,
+    w: np.ndarray,
+    p: np.ndarray,
+    penalties: np.ndarray,
+    A: np.ndarray,
+    scratch: np.ndarray,
+) -> bool:
+    """Extend the inverse to each parameter that has 0 in it. False if one all but depends on the others."""
+    M, d = len(p), len(A)
+    products, row, u = np.empty(len(own) + 3), np.empty(d), np.empty(d)
+    for a in range(d):
+        if A[a, a] != 0:
+            continue
+        j, c = own[a // M], a % M
+        for e in range(M):
+            for i in range(len(w)):
+                scratch[i] = w[i] * p[c, i] * ((c == e) - p[e, i]) * X[j, i]
+            _products(X, own, len(own), scratch, np.int64(0), products)  # type: ignore[arg-type]
+            products[a // M] += penalties[j] * ((c == e) - _coupling(M))
+            for other in range(len(own)):
+                row[other * M + e] = products[other]
+        for b in range(d):
+            u[b] = _dot(A[b], row)
+        pivot, u[a] = row[a] - _dot(u, row), -1.0
+        if pivot <= 1e-6 * row[a] + 1e-100:
+            return False
+        for b in range(d):
+            _subtract(A[b], -u[b] / pivot, u)
+    return True
 
 
 @njit(inline="always")

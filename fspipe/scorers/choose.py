@@ -14,6 +14,7 @@ from fspipe.scorers.base import Scorer
 from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fast import FastScorer
+from fspipe.scorers.fitted import model_width
 from fspipe.scorers.piecewise import PiecewiseScorer
 from fspipe.scorers.refit import RefitScorer
 
@@ -51,9 +52,9 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
 def subset_effort(model: Model, table: Table, size: int, engine: str = "auto") -> float:
     """Rough seconds to score one subset of ``size`` features in one fold."""
     fast = find_engine(model, engine)[0]
-    width = size + int(table.schema.keep.sum())
+    width = model_width(model, table, size + int(table.schema.keep.sum()))
     refit = estimator_effort(model, table.n_rows, width)
     if fast is None:
         return refit
-    outputs = max(1, table.task.n_classes - 1) if fast.name != "knn" else 1
+    outputs = 1 if fast.name in ("knn", "logistic") else max(1, table.task.n_classes - 1)
     return min(outputs * fast.effort(table.n_rows, width), refit)

@@ -12,7 +12,15 @@ from fspipe.scorers.linear import LinearFitter, LinearScorer
 from fspipe.scorers.logistic import LogisticFitter, LogisticScorer
 from fspipe.scorers.predictor import Predictor, fit_dummy, fit_estimator
 
-__all__ = ["Predictor", "fit_dummy", "fit_effort", "fit_estimator", "fit_model", "linear_fitter"]
+__all__ = [
+    "Predictor",
+    "fit_dummy",
+    "fit_effort",
+    "fit_estimator",
+    "fit_model",
+    "linear_fitter",
+    "model_width",
+]
 
 _FITTERS: dict[type | None, type[Fitter]] = {LinearScorer: LinearFitter, LogisticScorer: LogisticFitter}
 
@@ -37,7 +45,14 @@ def linear_fitter(
     return None if fitter is None else fitter(model, X, y, weights, task)
 
 
+def model_width(model: Model, table: Table, size: int | None = None) -> int:
+    """About how many coefficients ``size`` features, by default all, bring into one of the model's equations."""
+    width = table.width if size is None else size * table.width // max(table.n_features, 1)
+    joint = table.task.n_classes > 2 and find_engine(model)[0] is LogisticScorer
+    return width * (table.task.n_classes - 1 if joint else 1)
+
+
 def fit_effort(model: Model, n_rows: int, n_columns: int, engine: str = "auto") -> float:
-    """Rough seconds for one ``fit_model`` and its predictions."""
+    """Rough seconds for one ``fit_model`` and its predictions. ``model_width`` gives the columns."""
     fast = find_engine(model, engine)[0]
     return (fast.fit_effort if fast else estimator_effort)(model, n_rows, n_columns)

@@ -51,6 +51,8 @@ class Likelihood:
         rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
         self.w, self.hits = rows[0], rows[1:]
         self.strength = 0.0 if model.params.get("penalty", "l2") is None else 1 / model.params["C"]
+        # Without a penalty, separated classes have no optimum, and other rows' predictions are arbitrary.
+        self.may_separate = bool(self.strength)
         # From the logits against the first class to those of a Predictor, which sum to zero.
         self.spread, self.absent = np.ones((1, 1)), np.zeros(1)
         if task.n_classes > 2:
@@ -67,7 +69,7 @@ class Likelihood:
         if self.strength:
             penalties[-1] = 0.0
         theta, inverse, states = fit_subsets(design, self.hits, self.w, penalties, lines, starts, *parent)
-        return Solution(lines, theta, inverse), states > bool(self.strength)
+        return Solution(lines, theta, inverse), states > self.may_separate
 
     def fit_one(
         self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING
@@ -77,6 +79,11 @@ class Likelihood:
         lines = np.concatenate([columns, [len(design) - 1]])
         solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent)
         return None if failed[0] else solution
+
+    def fit_parent(self, design: np.ndarray, columns: np.ndarray) -> Solution:
+        """A solution whose inverse Hessian is exact, by a second fit that starts at the optimum without one."""
+        first = self.fit_one(design, columns)
+        return (first and self.fit_one(design, columns, first._replace(inverse=_NOTHING.inverse))) or _NOTHING
 
     def coefficients(self, solution: Solution) -> np.ndarray:
         """(1 or classes) x lines."""
@@ -101,6 +108,8 @@ class LogisticScorer(FastScorer):
     def prepare(self) -> None:
         self.design = _with_ones(self.X)
         self.folds = [Likelihood(self.model, self.table.y, w, self.table.task) for w in self.W]
+        for fold, (train, test) in zip(self.folds, self.splits, strict=True):
+            fold.may_separate |= np.array_equal(train, test)
         self.around: Subset | None = None
         self.parents = [_NOTHING] * len(self.folds)
 
@@ -117,7 +126,7 @@ class LogisticScorer(FastScorer):
             self.around, self.parents = base, [_NOTHING] * len(self.folds)
             if base is not None:
                 columns = self.layout.columns(base)
-                self.parents = [fold.fit_one(self.design, columns) or _NOTHING for fold in self.folds]
+                self.parents = [fold.fit_parent(self.design, columns) for fold in self.folds]
 
     def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
         starts = batch.starts + np.arange(len(batch.starts))

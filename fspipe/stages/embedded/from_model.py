@@ -3,7 +3,7 @@
 from fspipe.core.context import Context
 from fspipe.core.models import Model, ModelSpec
 from fspipe.core.table import Table
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_model
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_model, model_width
 from fspipe.scorers.model_importance import (
     check_importance,
     coefficients,
@@ -51,7 +51,8 @@ class FromModel(RankingStage):
         check_importance(model, table)
 
     def effort(self, table: Table, run: Context) -> float:
-        return fit_effort(run.model_for(self.model, table), table.n_rows, table.n_features)
+        model = run.model_for(self.model, table)
+        return super().effort(table, run) + fit_effort(model, table.n_rows, model_width(model, table))
 
     def rank(self, table: Table, run: Context) -> Ranking:
         model = run.model_for(self.model, table)

@@ -67,7 +67,7 @@ class Knockoffs(Stage):
         self._construction(table)
 
     def effort(self, table: Table, run: Context) -> float:
-        n, p = table.n_rows, table.n_features
+        n, p = table.n_rows, table.width
         return 1e-3 + 1e-9 * n * p * min(n, p) + 2 * path_effort(n, 2 * p, table.task.n_classes)
 
     def select(self, table: Table, run: Context) -> Selection:

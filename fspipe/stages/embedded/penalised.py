@@ -74,7 +74,7 @@ class PenalisedStage(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         paths = 1 if self.alpha or self.C or self.count_to_reach(table) else 6
-        return 3e-4 + paths * path_effort(table.n_rows, table.n_features, table.task.n_classes)
+        return 3e-4 + paths * path_effort(table.n_rows, table.width, table.task.n_classes)
 
     def rank(self, table: Table, run: Context) -> Ranking:
         problem, restore = self.pose(table)
@@ -273,7 +273,7 @@ class Ridge(PenalisedStage):
     rule: Rule = "best"  # a stronger penalty would buy no sparsity here
 
     def effort(self, table: Table, run: Context) -> float:
-        n, p = table.n_rows, table.n_features
+        n, p = table.n_rows, table.width
         paths = 1 if self.alpha or self.C else 6
         return (
             3e-4 + 2e-10 * n * p * min(n, p) + paths * path_effort(n, p, table.task.n_classes, sparse=False)

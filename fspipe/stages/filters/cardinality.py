@@ -9,9 +9,8 @@ from fspipe.core.context import Context
 from fspipe.core.params import Count
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.faults import Faults, without
+from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.filters.summaries import profile
 from fspipe.stages.selection import Selection
 
@@ -26,7 +25,7 @@ _ENOUGH_ROWS = 20
 
 
 @register("cardinality")
-class Cardinality(Stage):
+class Cardinality(FaultStage):
     """Drops features that name rows and do not describe them, and categoricals with too many levels.
 
     Text goes if it has over 20 levels and over half as many as values, or if none of its values repeats.
@@ -52,7 +51,6 @@ class Cardinality(Stage):
     ['age']
     """
 
-    uses_target = False
     suits = "Removing identifiers, row numbers and free text, which a model can only memorise."
     complexity = "rows x features"
 

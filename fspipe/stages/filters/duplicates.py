@@ -7,15 +7,14 @@ from scipy import sparse
 from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.kernels.columns import Strip, fingerprints
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.faults import Faults, precedence, without
+from fspipe.stages.filters.faults import Faults, FaultStage, precedence, without
 from fspipe.stages.filters.summaries import strips
 from fspipe.stages.selection import Selection
 
 
 @register("duplicates")
-class Duplicates(Stage):
+class Duplicates(FaultStage):
     """Keeps one of each set of identical features: one in ``keep``, or else the first by name.
 
     Numbers are identical if their values and their gaps are. Categoricals are identical if they divide the
@@ -27,7 +26,6 @@ class Duplicates(Stage):
     {'x2': "identical to 'x0' in all 3 rows"}
     """
 
-    uses_target = False
     suits = "Removing columns that were exported twice."
     complexity = "rows x features"
 

@@ -6,15 +6,14 @@ from fspipe.core.context import Context
 from fspipe.core.params import Share
 from fspipe.core.table import Table
 from fspipe.core.ties import at_least
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.faults import Faults, without
+from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.filters.summaries import profile, row_weights
 from fspipe.stages.selection import Selection
 
 
 @register("missing")
-class Missing(Stage):
+class Missing(FaultStage):
     """Drops features that lack a value in too many rows, counted by weight.
 
     Parameters
@@ -28,7 +27,6 @@ class Missing(Stage):
     {'x1': '75.0% of its values are missing, above 50.0%'}
     """
 
-    uses_target = False
     suits = "Removing columns that were rarely filled in."
     complexity = "rows x features"
 

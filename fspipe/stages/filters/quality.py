@@ -5,18 +5,17 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.params import Count, Share
 from fspipe.core.table import Table
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.cardinality import identifiers
 from fspipe.stages.filters.duplicates import copies
-from fspipe.stages.filters.faults import Faults, without
+from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.filters.missing import gappy
-from fspipe.stages.filters.summaries import profile, stored_cells
+from fspipe.stages.filters.summaries import profile
 from fspipe.stages.selection import Selection
 
 
 @register("quality")
-class Quality(Stage):
+class Quality(FaultStage):
     """Drops what no model can use: nearly empty columns, constants, identifiers and exact copies.
 
     It applies ``missing``, a check for constants, ``cardinality`` and ``duplicates``, with defaults that spare
@@ -41,7 +40,6 @@ class Quality(Stage):
     {'x1': 'constant: its only value is 7', 'x2': "identical to 'x0' in all 3 rows"}
     """
 
-    uses_target = False
     suits = "The first stage of any pipeline."
     complexity = "rows x features"
 
@@ -51,9 +49,6 @@ class Quality(Stage):
     def select(self, table: Table, run: Context) -> Selection:
         faults = identifiers(table, self.max_levels) | gappy(table, self.max_missing) | _constants(table)
         return without(faults | copies(table, faults), table)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return 2e-4 + 5e-9 * stored_cells(table) + 5e-5 * table.schema.categorical.sum()
 
 
 def _constants(table: Table) -> Faults:

@@ -11,7 +11,7 @@ from fspipe.core.params import Count
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_model
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_model, model_width
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
@@ -84,7 +84,8 @@ class Permutation(ModelStage, RankingStage):
         return Shuffler(trial.model, predictor, train, test), test
 
     def effort(self, table: Table, run: Context) -> float:
-        fit = fit_effort(run.model_for(self.model, table), table.n_rows, table.n_features, self.engine)
+        model = run.model_for(self.model, table)
+        fit = fit_effort(model, table.n_rows, model_width(model, table), self.engine)
         shuffles = table.units.count * (1e-4 + 3e-7 * self.repeats * table.n_rows / self.n_folds)
         return self.n_folds * (super().effort(table, run) + fit + shuffles)
 

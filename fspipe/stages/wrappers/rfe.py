@@ -15,7 +15,7 @@ from fspipe.core.params import Count
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, linear_fitter
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, linear_fitter, model_width
 from fspipe.scorers.model_importance import check_importance, model_importance
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset
@@ -132,7 +132,9 @@ class RFE(SubsetStage):
 
     def effort(self, table: Table, run: Context) -> float:
         sizes, model = self._schedule(self.space(table)), run.model_for(self.model, table)
-        one = fit_effort(model, table.n_rows, sum(sizes) // len(sizes) + 1, self.engine)
+        one = fit_effort(
+            model, table.n_rows, model_width(model, table, sum(sizes) // len(sizes) + 1), self.engine
+        )
         return len(sizes) * (one + 1e-4) * (1 + self.n_folds * self.chooses_size)
 
     def select(self, table: Table, run: Context) -> Selection:
