@@ -54,3 +54,15 @@ def command(folder, capsys):
         return SimpleNamespace(status=status, **capsys.readouterr()._asdict())
 
     return call
+
+
+@pytest.fixture
+def tracked():
+    """Gives every active run of a store, oldest first. By default it is the store under ./runs."""
+    from fspipe.tracking.store import Store, experiment_ids
+
+    def runs(uri=None):
+        with Store.at(uri, Path.cwd() / "runs").client() as client:
+            return client.search_runs(experiment_ids(client), order_by=["start_time"])
+
+    return runs

@@ -37,6 +37,7 @@ class Slot:
     """Where and how Hydra runs one job."""
 
     overrides: list[str]
+    varied: list[str]  # those of the overrides that differ between jobs
     folder: Path
     number: int | None  # in a sweep
     cores: int | None  # this job's share, if the launcher runs several at once
@@ -110,9 +111,8 @@ class Application:
         for text in source.overrides:
             if not self.is_sweep and parse(text).is_sweep_override():
                 key, _, value = text.partition("=")
-                raise UserError(
-                    f"'{text}' has several values. Add -m to sweep them, or for a list write {key}=[{value}]."
-                )
+                as_list = "" if key in GROUPS else f" For a list, write {key}=[{value}]."
+                raise UserError(f"'{text}' has several values. Add -m to sweep them.{as_list}")
 
     def _compose(self) -> DictConfig:
         return self._hydra.config_loader.load_configuration(_PRIMARY, self.source.overrides, RunMode.MULTIRUN)
@@ -131,6 +131,14 @@ class Application:
     def fixed_overrides(self) -> list[str]:
         """The overrides that every job shares."""
         return [text for text in self.source.overrides if not parse(text).is_sweep_override()]
+
+    def swept_keys(self) -> list[str]:
+        """The settings that differ between jobs."""
+        written = [
+            f"{key}={value}" for key, value in (self._config.hydra.sweeper.get("params") or {}).items()
+        ]
+        last = {override.key_or_group: override for override in map(parse, written + self.source.overrides)}
+        return [key for key, override in last.items() if override.is_sweep_override()]
 
     def planned_jobs(self) -> list[list[str]] | None:
         """Each job's overrides, unless the sweeper makes them up as it goes."""
@@ -157,7 +165,12 @@ class Application:
         cores, suited = (self._cores(), self._suited()) if self.is_sweep else (None, [])
         self._loader.launched = True
         with _as_user_errors():
-            start(_PRIMARY, _HydraTask(task, cores), [*suited, *self.source.overrides, *pinned], False)
+            start(
+                _PRIMARY,
+                _HydraTask(task, cores, self.swept_keys()),
+                [*suited, *self.source.overrides, *pinned],
+                False,
+            )
 
     def _suited(self) -> list[str]:
         """Overrides for those defaults of Hydra's plugins that do not suit, unless the user has chosen."""
@@ -191,12 +204,14 @@ class Application:
 class _HydraTask:
     task: Task
     cores: int | None
+    swept: list[str]
 
     def __call__(self, config: DictConfig) -> float | None:
         hydra: Any = HydraConfig.get()
         number = hydra.job.num if hydra.mode == RunMode.MULTIRUN else None
         overrides: Any = OmegaConf.to_container(hydra.overrides.task)
-        return self.task(Slot(overrides, Path(hydra.runtime.output_dir), number, self.cores))
+        varied = [text for text in overrides if parse(text).key_or_group in self.swept]
+        return self.task(Slot(overrides, varied, Path(hydra.runtime.output_dir), number, self.cores))
 
 
 def _quoted_path(path: Path) -> str:

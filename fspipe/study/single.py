@@ -52,7 +52,9 @@ def run_job(
     tracked = _start(store, ticket, study, parent)
     with tracked.ending() if tracked else nullcontext(), interruptible():
         result = replace(
-            _compute(job, study, folder, runs, watcher), run_id=tracked and tracked.run_id, folder=folder
+            _compute(job, study, folder, runs, watcher),
+            run_id=tracked.run_id if tracked else None,
+            folder=folder,
         )
         _write(result, folder, ticket)
         watcher.finished(result)

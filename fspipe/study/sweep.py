@@ -52,13 +52,14 @@ class _SweepTask:
     watcher: Watcher
 
     def __call__(self, slot: Slot) -> float | None:
-        label = " ".join(text for text in slot.overrides if text not in self.source.overrides) or "base"
+        label = " ".join(slot.varied) or "base"
+        name = f"#{slot.number} {label}"  # as the comparison numbers it
         watcher = self.watcher.for_job(slot.number or 0, label, slot.cores is None)
         try:
             with interruptible(), _threads(slot.cores):
                 (slot.folder / ERROR).unlink(missing_ok=True)
                 job = self.source.job(slot.overrides)
-                return run_job(job, slot.folder, self.runs, watcher, self.parent, label, slot.cores).score
+                return run_job(job, slot.folder, self.runs, watcher, self.parent, name, slot.cores).score
         except Exception as error:
             text = str(error) if isinstance(error, UserError | RunError) else traceback.format_exc()
             with suppress(OSError):  # a full disk may be why it failed
@@ -120,11 +121,10 @@ def _start(app: Application, runs: Path, watcher: Watcher) -> TrackedRun:
     name, tracking = _experiment_name(jobs), jobs[0].settings.tracking
     watcher.sweeping(len(planned) if planned else None, invalid)
     store, command = Store.at(tracking.uri, runs), app.source.command(["-m", *app.source.overrides])
+    title = f"sweep {', '.join(app.swept_keys()) or app.folder.name}"
     try:
         store.check()
-        return TrackedRun.start(
-            store, Ticket.issue(store, f"sweep {app.folder.name}", tracking.experiment or name, command)
-        )
+        return TrackedRun.start(store, Ticket.issue(store, title, tracking.experiment or name, command))
     except TrackingError as error:
         raise not_started(error) from None
 
@@ -202,7 +202,8 @@ def _record(
     if comparison and comparison.best and comparison.recommended:
         best = results[comparison.best]
         metrics |= {"best_score": best.score, "corrected_best_score": comparison.corrected_best_score}
-        tags = {"best": comparison.best, "recommended": comparison.recommended}
+        picked = {"best": best, "recommended": results[comparison.recommended]}
+        tags = {key: Ticket.of(job.folder).name for key, job in picked.items() if job.folder}
     record = {
         "run_id": parent.run_id,
         "status": status,

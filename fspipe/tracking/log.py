@@ -1,5 +1,6 @@
 """One MLflow run, from its start to its end."""
 
+import getpass
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from fspipe.tracking.folder import SUMMARY, SWEEP, read_json
 from fspipe.tracking.store import Store, TrackingError, experiment_ids
 
 PARENT_TAG = "mlflow.parentRunId"
@@ -30,6 +32,11 @@ class Ticket:
     def issue(cls, store: Store, name: str, experiment: str, command: str) -> "Ticket":
         return cls(name[:250], experiment, command, None if store.is_default else store.uri)
 
+    @classmethod
+    def of(cls, folder: Path) -> "Ticket":
+        """That of a finished run, or of a sweep."""
+        return cls(**read_json(folder / (SWEEP if (folder / SWEEP).exists() else SUMMARY))["tracking"])
+
 
 @dataclass(frozen=True)
 class TrackedRun:
@@ -44,6 +51,8 @@ class TrackedRun:
         experiment = store.experiment_id(ticket.experiment)
         tags = {"command": ticket.command[:_LONGEST_TAG], "mlflow.source.name": "fspipe"}
         tags[_KEY_TAG] = ticket.key
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            tags["mlflow.user"] = getpass.getuser()
         if parent and parent.store == store:
             tags[PARENT_TAG] = parent.run_id
         with store.client() as client:

@@ -17,6 +17,7 @@ from sklearn.base import clone
 
 from fspipe.core.errors import UserError, listing
 from fspipe.core.models import Model
+from fspipe.core.registry import loaded_plugins
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.evaluation.fold import Fit
@@ -24,9 +25,7 @@ from fspipe.tracking.folder import MODEL
 from fspipe.tracking.log import TrackedRun
 from fspipe.tracking.pipeline import labels, stock_pipeline
 
-_ALWAYS = {name: name for name in ("numpy", "scipy", "pandas", "pyarrow", "cloudpickle")}
-_ALWAYS["sklearn"] = "scikit-learn"
-_PLUGIN_FILE = "fspipe_plugin_"  # how the module of a plugin file is named
+_ALWAYS = {"sklearn": "scikit-learn"} | {n: n for n in ("numpy", "scipy", "pandas", "pyarrow", "cloudpickle")}
 _TRIAL_ROWS = 20  # of each class
 
 
@@ -109,7 +108,7 @@ def _signature(train: Table, booleans: Collection[str]) -> Any:
     from mlflow.types import ColSpec, Schema
 
     types = {Kind.NUMERIC: "double", Kind.DATE: "datetime"}
-    inputs = [
+    inputs: list[Any] = [
         ColSpec("boolean" if name in booleans else types.get(train.schema.kinds[j], "string"), name)
         for j in np.argsort(train.schema.position)
         for name in [train.names[j]]
@@ -137,9 +136,7 @@ def _packages(thing: Any) -> set[str]:
 def _plugin_files_by_value() -> Iterator[None]:
     """An estimator defined in a plugin file travels inside the pickle, since nothing could import it."""
     already = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        m for name, m in list(sys.modules.items()) if name.startswith(_PLUGIN_FILE) and name not in already
-    ]
+    modules = [sys.modules[name] for name, file in loaded_plugins().items() if file and name not in already]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from fspipe.core.errors import listing
 from fspipe.evaluation.result import Result
 
 _UNSAFE = re.compile(r"[^\w\-. ]")
@@ -33,6 +34,18 @@ def shared_parameters(results: Sequence[Result]) -> dict[str, str]:
     """The settings on which all the runs agree."""
     first, *others = (parameters(result.config) for result in results)
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+
+
+def tags(result: Result) -> dict[str, str]:
+    """The subset, and the answer in brief as the run's description."""
+    score = "" if result.score is None else f", with a held-out `{result.metric}` of **{result.score:.4g}**"
+    # Indented, so that no name is read as Markdown.
+    names = " ".join(listing(result.selected, 30).split())
+    description = (
+        f"Keep **{len(result.selected):,} of {result.n_features:,}** features{score}. "
+        f"The report is `report.html`, under Artifacts.\n\n    {names}"
+    )
+    return {"selected": json.dumps(result.selected, ensure_ascii=False), "mlflow.note.content": description}
 
 
 def metrics(result: Result) -> list[tuple[str, float, int]]:

@@ -28,8 +28,7 @@ from fspipe.tracking.store import Store
 
 def store_of(folder: Path, runs: Path, uri: str | None = None) -> Store:
     """Where a run or sweep goes: ``uri``, or else the store that it was meant for."""
-    marker = folder / (SWEEP if (folder / SWEEP).exists() else SUMMARY)
-    return Store.at(uri or read_json(marker)["tracking"]["uri"], runs)
+    return Store.at(uri or Ticket.of(folder).uri, runs)
 
 
 def upload(folder: Path, runs: Path, uri: str | None = None) -> Iterator[tuple[Path, str]]:
@@ -51,7 +50,7 @@ def upload_run(folder: Path, store: Store, parent: TrackedRun | None = None) -> 
     if run.uploaded:
         return run
     result = read_run(folder)
-    tags = {"selected": json.dumps(result.selected, ensure_ascii=False)}
+    tags = records.tags(result)
     if parent and parent.store == store:
         tags[PARENT_TAG] = parent.run_id
     run.log(records.parameters(result.config), records.metrics(result), tags)

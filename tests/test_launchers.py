@@ -1,0 +1,119 @@
+"""Sweeps through Hydra's launchers and its Optuna sweeper."""
+
+import json
+
+import joblib
+import pytest
+import yaml
+
+import fspipe
+from fspipe.study.api import application
+
+STUDY = ("data=wine", "pipeline=none", "significance.permutations=0", "evaluation.folds=3")
+SCREEN = (*STUDY, "stages.screen.method=anova")
+PLUGIN = '''
+import json, os, pathlib
+import numba, numpy as np, pyarrow, threadpoolctl
+import fspipe
+
+@fspipe.register("thread_counter")
+class Counter(fspipe.RankingStage):
+    """Writes down how many threads it could use."""
+
+    def rank(self, table, run):
+        pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+        counts = [run.n_jobs, numba.get_num_threads(), pyarrow.cpu_count(), *pools]
+        pathlib.Path(f"threads-{os.getpid()}.json").write_text(json.dumps(counts))
+        return np.arange(table.n_features)
+'''
+
+
+def needs(plugin):
+    pytest.importorskip(f"hydra_plugins.hydra_{plugin}", reason=f"needs hydra-{plugin.replace('_', '-')}")
+
+
+def test_the_parent_run_has_the_shared_settings_and_the_best_score(folder, tracked):
+    results = fspipe.run(overrides=[*SCREEN, "-m", "stages.screen.k=1,6"])
+    parent = tracked()[0].data
+    assert (parent.params["stages.screen.method"], parent.params["evaluation.folds"]) == ("anova", "3")
+    assert "stages.screen.k" not in parent.params
+    assert parent.metrics["best_score"] == results[1].score > results[0].score
+    assert (parent.metrics["n_finished"], parent.metrics["n_failed"]) == (2, 0)
+    assert parent.tags["best"] == tracked()[2].info.run_name == "#1 stages.screen.k=6"
+
+
+def test_submitit_jobs_get_the_plugin_and_only_their_share_of_threads(folder, tracked, monkeypatch):
+    needs("submitit_launcher")
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    (folder / "counter.py").write_text(PLUGIN)
+    counting = [*STUDY, "plugins=[counter.py]", "stages.s.method=thread_counter", "-m", "stages.s.k=2,4"]
+    results = fspipe.run(overrides=[*counting, "hydra/launcher=submitit_local"])
+    assert [len(result.selected) for result in results] == [2, 4]
+    parent, *jobs = tracked()
+    assert [(job.info.status, job.data.tags["mlflow.parentRunId"]) for job in jobs] == [
+        ("FINISHED", parent.info.run_id)
+    ] * 2
+    counts = [max(json.loads(path.read_text())) for path in folder.glob("threads-*.json")]
+    assert len(counts) == 2
+    assert max(counts) <= max(1, joblib.cpu_count() // 2)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cores", "at_once"),
+    [
+        ("seed=range(20)", None, None),
+        ("seed=range(20) hydra/launcher=joblib", 1, None),
+        ("seed=range(2) hydra/launcher=joblib", 4, None),
+        ("seed=range(20) hydra/launcher=joblib hydra.launcher.n_jobs=3", 2, None),
+        ("seed=range(20) hydra/launcher=submitit_local", 1, 8),
+        ("seed=range(2) hydra/launcher=submitit_local", 4, 8),
+        ("seed=range(20) hydra/launcher=submitit_local hydra.launcher.cpus_per_task=4", 4, 2),
+        ("seed=range(20) hydra/launcher=submitit_local hydra.sweeper.max_batch_size=2", 4, 2),
+        ("seed=range(2) hydra/launcher=submitit_slurm", 1, None),
+        ("seed=range(20) hydra/launcher=joblib hydra/sweeper=optuna hydra.sweeper.n_jobs=2", 4, None),
+    ],
+)
+def test_eight_cores_are_shared_out(tmp_path, monkeypatch, overrides, cores, at_once):
+    for word, plugin in (("submitit", "submitit_launcher"), ("optuna", "optuna_sweeper")):
+        if word in overrides:
+            needs(plugin)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    app, seen = application(None, ["data=iris", "-m", *overrides.split()]), {}
+
+    def multirun(name, task, typed, _):
+        seen.update(dict(text.split("=") for text in typed), cores=task.cores)
+
+    monkeypatch.setattr(app._hydra, "multirun", multirun)
+    app.launch(print)
+    assert (seen["cores"], seen.get("hydra.sweeper.max_batch_size")) == (cores, at_once and str(at_once))
+
+
+OPTUNA = """
+defaults: [{override hydra/sweeper: optuna}, {override hydra/sweeper/sampler: grid}]
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params: {stages.screen.k: "choice(1, -5, 6)"}
+"""
+
+
+def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(command, folder, tracked):
+    needs("optuna_sweeper")
+    (folder / "study.yaml").write_text(OPTUNA)
+    done = command("study.yaml", *SCREEN)
+    assert done.status == 1
+    assert "Failed jobs" in done.err
+    found = yaml.safe_load(next(folder.glob("runs/*/optimization_results.yaml")).read_text())
+    parent, *jobs = tracked()
+    assert found["best_params"] == {"stages.screen.k": 6}
+    assert found["best_value"] == parent.data.metrics["best_score"]
+    assert [job.info.status for job in jobs] == ["FINISHED"] * 2
+
+
+def test_optuna_from_the_command_line(folder):
+    needs("optuna_sweeper")
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "model.C=tag(log,interval(0.01,10))"]
+    results = fspipe.run(overrides=[*SCREEN, "stages.screen.k=3", "-m", *search])
+    assert len({result.config["model"]["C"] for result in results}) == 3
