@@ -15,7 +15,8 @@ from fspipe.core.ingest import make_table
 from fspipe.evaluation.fold import run_fold
 from fspipe.evaluation.importance import importance_columns
 from fspipe.evaluation.intervals import corrected_interval
-from fspipe.evaluation.plan import Plan, Protocol, make_plan
+from fspipe.evaluation.plan import Plan, make_plan
+from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.significance import significance
 
 LEVEL, LIMIT = 0.05, 0.065

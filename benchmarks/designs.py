@@ -148,3 +148,23 @@ def kept(rng: np.random.Generator, signal: float) -> Study:
     X = rng.normal(size=(150, FEATURES))
     X[:, 2:5] = 0.7 * X[:, 1:2] + 0.7 * X[:, 2:5]
     return Study(X, classes(X, signal, X[:, 1] + rng.normal(size=150)), keep=[1], stand_ins=[1, 2, 3, 4])
+
+
+@design("Weights that depend on the target")
+def precision_weighted(rng: np.random.Generator, signal: float) -> Study:
+    X, spread = rng.normal(size=(150, FEATURES)), rng.lognormal(0, 0.7, 150)
+    return Study(X, amounts(X, signal, spread * rng.normal(size=150)), {"sample_weight": spread**-2})
+
+
+@design("Weights that depend on a feature")
+def feature_weighted(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    return Study(X, classes(X, signal, rng.normal(size=150)), {"sample_weight": np.exp(0.8 * X[:, 1])})
+
+
+@design("Groups with traits, target varies within")
+def group_traits(rng: np.random.Generator, signal: float) -> Study:
+    groups = np.repeat(np.arange(50), rng.choice([2, 3, 4, 6], 50))
+    X = rng.normal(size=(50, FEATURES))[groups]
+    noise = (rng.normal(size=50)[groups] + rng.normal(size=len(groups))) / 2**0.5
+    return Study(X, amounts(X, signal, noise), {"groups": groups})

@@ -101,7 +101,10 @@ def test_interpolation_and_included_files(job, tmp_path, monkeypatch):
         ),
         ("stages.screen.kk=3", "stages.screen: there is no parameter 'kk'. Did you mean 'k'"),
         ("stages.screen.k=0", "stages.screen.k: should be greater than or equal to 1, but it is 0"),
-        ("stages.sreen.k=3", "stages.sreen has no method"),
+        ("stages.sreen.k=3", "stages.sreen: there is no such stage. Did you mean 'screen'"),
+        ("stages.serch=null", "Did you mean 'search'"),
+        ("significance=none", "significance.test"),
+        ("plugins=5", "plugins: should be a valid list"),
         ("stages.search.folds=1", "stages.search.folds should be a count of 2 or more"),
         ("pipeline=fats", "Did you mean 'fast'"),
         ("order=[serch]", "Did you mean 'search'"),
@@ -124,3 +127,18 @@ def test_a_label_cannot_leave_the_run_folder(job):
 )
 def test_every_preset_is_valid(job, choice):
     assert job(choice, text="data: wine").settings.data.name
+
+
+def test_an_appended_stage_joins_the_files_order(job):
+    assert labels(job("stages.extra.method=rfe", text=STUDY + "order: [search]")) == ["search", "extra"]
+
+
+def test_an_empty_stages_heading_changes_nothing(job):
+    assert labels(job(text="data: wine\nstages:\n")) == labels(job(text="data: wine"))
+
+
+def test_changing_a_model_drops_the_stale_part_of_its_grid(job):
+    text = "data: wine\nmodel: {name: logistic, tune: {C: [1, 2]}}"
+    assert job("model.name=tree", "model.tune={max_depth:[1,2]}", text=text).settings.model["tune"] == {
+        "max_depth": [1, 2]
+    }

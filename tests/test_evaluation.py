@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import LeaveOneOut, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -118,6 +118,7 @@ def test_a_trending_target_gets_no_p_value():
     result = evaluate(NOTHING, rng.normal(size=(200, 2)), time / 40 + rng.normal(size=200), time=time)
     assert result.p_value is None
     assert "trends" in result.test_note
+    assert result.features["p_adjusted"].isna().all()
 
 
 def test_held_out_importances_single_out_the_planted_features():
@@ -271,3 +272,102 @@ def test_no_split_trains_on_the_future():
     assert len(splits) > 50
     for train, test in splits:
         assert ((time > time[train].max()) & (time < time[test].min())).sum() >= 5
+
+
+def test_weights_that_depend_on_the_target_do_not_make_noise_significant():
+    significant = 0
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        spread = rng.lognormal(0, 0.7, 120)
+        X, y = rng.normal(size=(120, 5)), spread * rng.normal(size=120)
+        settings = {"metric": "neg_root_mean_squared_error", "sample_weight": spread**-2, "permutations": 19}
+        significant += evaluate(make_stage("anova", k=2), X, y, **settings).p_value <= 0.05
+    assert significant <= 2
+
+
+@pytest.mark.parametrize("weights", [np.arange(200) % 3 + 2, np.random.default_rng(0).uniform(0.5, 2, 200)])
+def test_a_penalised_model_feels_only_the_ratios_of_weights(weights):
+    whole, shares = (
+        evaluate(NOTHING, *planted(), metric="neg_log_loss", sample_weight=w, permutations=0)
+        for w in (weights, weights / weights.sum())
+    )
+    assert shares.score == pytest.approx(whole.score, rel=1e-9)
+    np.testing.assert_allclose(shares.features["p_value"], whole.features["p_value"], rtol=1e-6)
+
+
+def test_a_label_for_each_subject_is_tested_in_panel_data():
+    subject, time = np.divmod(np.arange(24 * 12), 12)
+    X = np.random.default_rng(0).normal(size=(len(time), 3)) + 3 * (subject % 2)[:, None]
+    assert evaluate(NOTHING, X, subject % 2, groups=subject, time=time, permutations=19).p_value == 0.05
+
+
+def test_traits_of_groups_are_tested_by_exchanging_groups():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 4)
+    X = np.column_stack([rng.normal(size=160), rng.normal(size=(40, 3))[groups]])
+    y = 2 * X[:, 0] + 1.5 * X[:, 1] + rng.normal(size=160)
+    result = evaluate(make_stage("anova", k=1), X, y, groups=groups, keep="x0", permutations=19)
+    assert (result.p_value, result.gain_p_value, result.hypothesis) == (0.05, 0.05, "chance")
+    assert evaluate(NOTHING, X[:, :1], y, groups=groups, permutations=1).hypothesis == "within_groups"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"folds": StratifiedKFold(3), "groups": np.arange(200) % 20}, "a group is on both sides"),
+        ({"folds": StratifiedKFold(3), "time": np.arange(200)}, "not before its test rows"),
+        ({"folds": LeaveOneOut()}, "roc_auc is undefined"),
+        ({"folds": [(np.arange(150), np.arange(100, 200))]}, "rows that it trains on"),
+        ({"folds": [(np.arange(100), np.arange(100, 200))], "holdout": 0.2}, "cannot follow a holdout"),
+        ({"task": "clasification"}, "Did you mean 'classification'"),
+        ({"time": np.arange(200), "gap": -3}, "evaluation.gap"),
+        ({"model": {"name": "lda", "shrinkage": "auto"}}, "refused its settings"),
+        ({"model": {"_target_": "sklearn.cluster.KMeans"}}, "is not for classification"),
+        ({"seed": None}, "seed"),
+    ],
+)
+def test_unsound_settings_are_refused(settings, message):
+    with pytest.raises(UserError, match=message):
+        evaluate(NOTHING, *planted(), permutations=0, **settings)
+
+
+def test_a_training_score_is_never_the_score():
+    assert evaluate(NOTHING, *planted(), folds={"n": 0}).score is None
+
+
+def test_a_target_that_is_constant_in_a_fold_is_not_scored_as_zero():
+    y = np.zeros(120)
+    y[7] = 0.5
+    with pytest.raises(UserError, match="one value in all but 1"):
+        evaluate(NOTHING, planted(120)[0], y)
+
+
+def test_testing_starts_after_a_late_class_has_appeared():
+    X, y = planted(300)
+    y[:170] = 0
+    assert evaluate(NOTHING, X, y, time=np.arange(300), permutations=0).score > 0.8
+
+
+def test_findings_name_a_tiny_table_and_a_holdout_that_repeats_training_rows():
+    X, y = planted(20)
+    assert "too_small" in [found["kind"] for found in evaluate(NOTHING, X, y, permutations=0).findings]
+    X, y = planted(100)
+    twice = evaluate(NOTHING, pd.concat([X, X]), pd.concat([y, y]), holdout=np.arange(200) >= 100, folds=0)
+    assert twice.findings[-1]["message"].startswith("100% of the holdout")
+
+
+def test_boosting_survives_an_empty_column():
+    X, y = planted()
+    assert evaluate(NOTHING, X.assign(empty=np.nan), y, model="boosting", folds=2, permutations=0).score > 0.8
+
+
+def test_elimination_under_a_budget_first_drops_what_it_could_never_afford():
+    costs = {"dear": {"columns": ["x0"], "cost": 10}, "cheap": {"columns": ["x1"], "cost": 1}}
+    assert "x1" in evaluate(make_stage("rfe", max_cost=2), *planted(), costs=costs, folds=0).selected
+
+
+def test_retain_takes_the_smallest_subset_with_that_share_of_the_gain():
+    X, y = load_diabetes(return_X_y=True)
+    stage = make_stage("forward", retain=0.9, folds=0, model="linear").fit(X, y)
+    fits = {row["size"]: row["inner_score"] for row in stage.tables_["path"]}
+    size = stage.get_support().sum()
+    assert fits[size - 1] < 0.9 * LinearRegression().fit(X, y).score(X, y) <= fits[size]

@@ -69,7 +69,9 @@ def test_a_training_score_is_not_passed_off_as_held_out():
     ],
 )
 def test_stability(stability, shares, word, ending):
-    features = pd.DataFrame({"selected": [True, True, False], "selection_frequency": [*shares, 1]})
+    features = pd.DataFrame(
+        {"selected": [True, True, False], "selection_frequency": [*shares, 1], "reason": None}
+    )
     text = stability_sentence(result(stability=stability, features=features))
     assert word in text
     assert text.endswith(ending)
@@ -82,10 +84,10 @@ def test_the_least_p_value_is_called_that():
     assert chance_sentence(result(p_value=0.02, **TESTED)) == "The score beats chance (p = 0.02)."
 
 
-def test_no_better_than_chance_is_said_plainly_and_first():
+def test_a_failed_test_is_said_plainly_and_first():
     found = result(p_value=0.4, **TESTED)
-    assert chance_sentence(found) == "The score is no better than chance (p = 0.4)."
-    assert headline(found) == "Selected 2 of 10 features, but the score is no better than chance"
+    assert chance_sentence(found) == "There is no sign that the score beats chance (p = 0.4)."
+    assert headline(found) == "Selected 2 of 10 features, but with no sign that it beats chance"
     assert headline(result(p_value=0.01, **TESTED)) == "Keep 2 of 10 features"
     assert headline(result(selected=[])) == "Nothing was selected from 10 features"
 

@@ -10,14 +10,16 @@ from fspipe.cli.terminal import show_data, show_findings
 from fspipe.core.errors import counted, listing
 from fspipe.core.progress import Progress
 from fspipe.core.schema import Kind
+from fspipe.core.splits import subsample
 from fspipe.evaluation.findings import findings
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.significance import choose_test
 from fspipe.evaluation.tables import names_of
 from fspipe.report.wording import duration
-from fspipe.scorers.fitted import fit_effort
+from fspipe.scorers.fitted import fit_effort, fit_model
 from fspipe.study.prepare import Study, prepare
 
+_TRIAL_SIZE = 1000  # rows, and features
 _KINDS = {
     Kind.NUMERIC: "numeric",
     Kind.CATEGORICAL: "categorical",
@@ -31,6 +33,7 @@ def main(args: Sequence[str]) -> None:
     planned = app.planned_jobs() or [app.fixed_overrides()]
     jobs = [app.source.job(overrides) for overrides in planned]
     study = prepare(jobs[0], Progress())
+    _try_model(study.plan)
     show_data(study)
     _show_columns(study)
     show_findings(findings(study.plan.development))
@@ -39,7 +42,15 @@ def main(args: Sequence[str]) -> None:
     fits, seconds = map(sum, zip(*costs, strict=True))
     sweep = f" in {counted(len(jobs), 'job')} (the plan shown is the first)" if app.is_sweep else ""
     heading(f"Cost: {counted(int(fits), 'fit')} of the chain{sweep}, roughly {duration(max(seconds, 1))}")
-    say("The study is valid. Nothing was fitted or written.")
+    say("The study is valid. Nothing was selected or written.")
+
+
+def _try_model(plan: Plan) -> None:
+    """Some of a model's settings are refused only by a fit, so make one, on a corner of the table."""
+    train = plan.table.take_rows(plan.splits[0][1][0]) if plan.splits else plan.development
+    train = train.take_rows(subsample(train, _TRIAL_SIZE, plan.run.rng("check")))
+    train = train.select(np.arange(train.n_features) < _TRIAL_SIZE)
+    fit_model(plan.model, train, "refit").predict(plan.model.inputs(train, train))
 
 
 def _show_columns(study: Study) -> None:

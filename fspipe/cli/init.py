@@ -41,6 +41,10 @@ def main(args: Sequence[str]) -> None:
     options = parser.parse_intermixed_args(args)
     if options.output.exists():
         raise UserError(f"{options.output} exists already. Name another file with -o.")
+    if not options.output.parent.is_dir():
+        raise UserError(
+            f"There is no folder {options.output.parent}. Create it, or name another file with -o."
+        )
     if other := [text for text in options.overrides if not text.startswith("data.")]:
         raise UserError(f"init takes only data.* settings, not '{other[0]}'. Edit the file for the rest.")
     target = int(options.target) if options.target.removeprefix("-").isdecimal() else options.target

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from fspipe.cli.screen import heading, say, show_table
+from fspipe.core.models import parameter_names
 from fspipe.core.named_models import MODELS
 from fspipe.core.registry import load_plugin
 from fspipe.stages.catalog import STAGES
@@ -20,6 +21,8 @@ def main(args: Sequence[str]) -> None:
         load_plugin(plugin)
     if options.markdown:
         print(markdown(), end="")
+    elif options.name in MODELS and options.name not in STAGES:
+        _show_model(options.name)
     elif options.name:
         _show_one(options.name)
     else:
@@ -39,3 +42,9 @@ def _show_one(name: str) -> None:
     )
     heading("Parameters")
     show_table(("name", "default", "meaning"), [*own_parameters(cls), *shared_parameters()])
+
+
+def _show_model(name: str) -> None:
+    for task in ("classification", "regression"):
+        if cls := MODELS[name].estimator_class(task):
+            say(f"{name}: a model. For {task} it is {cls.__name__}, with: {', '.join(parameter_names(cls))}")

@@ -93,7 +93,7 @@ def show_data(study: Study) -> None:
     table, task = plan.table, plan.table.task
     rows = plan.development.n_rows + (plan.holdout.n_rows if plan.holdout else 0)
     say(
-        f"{study.name}: {counted(rows, 'row')}, {counted(table.n_features, 'feature')}, target {study.target}",
+        f"{study.name}: {counted(rows, 'row')}, {counted(table.n_features, 'feature')}, predicting '{study.target}'",
         "bold",
     )
     what = task.name + (f" of {listing(task.classes, 6)}" if task.n_classes else "")
@@ -150,11 +150,17 @@ def _show_subset(result: Result) -> None:
     if result.score is None:
         show_table(None, [(name,) for name in chosen["feature"][:_MOST_FEATURES]])
     else:
+        in_folds = result.score_ci is not None
         rows = [
-            (row.feature, number(row.importance), f"{row.selection_frequency:.0%}", f"{row.p_adjusted:.2g}")
+            (
+                row.feature,
+                number(row.importance),
+                f"{row.selection_frequency:.0%}" * in_folds,
+                wording.probability(row.p_adjusted),
+            )
             for row in chosen[:_MOST_FEATURES].itertuples()
         ]
-        show_table(("feature", "importance", "of folds", "adjusted p"), rows, right=(1, 2, 3))
+        show_table(("feature", "importance", "of folds" * in_folds, "adjusted p"), rows, right=(1, 2, 3))
     if len(chosen) > _MOST_FEATURES:
         say(f"  and {len(chosen) - _MOST_FEATURES:,} more, listed in features.csv")
 
@@ -179,7 +185,7 @@ def _show_scores(result: Result) -> None:
 
 
 def _signed(value: float) -> str:
-    return "+" * (value >= 0) + number(value)
+    return "+" * (value > 0) + number(value)
 
 
 def _interval(ends: list[float] | None, sign: str) -> str:

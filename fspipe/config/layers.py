@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from fspipe.config.documents import GROUPS, Document, defaults, merged, preset, shipped
-from fspipe.core.errors import UserError
+from fspipe.core.errors import UserError, suggest
 
 # A pipeline's default_model applies only if the user names no model.
 _NO_PIPELINE: Document = {"stages": {}, "order": None, "default_model": None}
@@ -26,7 +26,12 @@ def layer(document: Document, overrides: Sequence[Override]) -> tuple[Document, 
     settings = merged(inherited, {})
     for override in overrides:
         if override.key_or_group not in choices:
+            _check_label(settings, override, overrides)
             _apply(settings, override)
+    if isinstance(settings.get("order"), list) and "order" not in [o.key_or_group for o in overrides]:
+        settings["order"] = settings["order"] + [
+            s for s in settings.get("stages", ()) if s not in inherited["stages"]
+        ]
     return settings, inherited
 
 
@@ -44,7 +49,7 @@ def _overlay(base: Document, document: Document) -> Document:
     base = dict(base)
     if "pipeline" in document:  # stages given beside it adjust it
         base |= _NO_PIPELINE | preset("pipeline", document.pop("pipeline"))
-    elif "stages" in document:
+    elif document.get("stages") is not None:
         base |= _NO_PIPELINE
     for group in {"data", "model"} & document.keys():
         node = document.pop(group)
@@ -54,6 +59,19 @@ def _overlay(base: Document, document: Document) -> Document:
         key: v for key, v in document.items() if v is not None or not isinstance(base.get(key), dict | list)
     }
     return merged(base, given)
+
+
+def _check_label(settings: Document, override: Override, overrides: Sequence[Override]) -> None:
+    """A label that the pipeline lacks must come with a method, or it is a misspelling."""
+    section, label, *_ = *override.key_or_group.split("."), None
+    stages = settings.get("stages")
+    if section != "stages" or label is None or not isinstance(stages, dict) or label in stages:
+        return
+    given = [o for o in overrides if o.key_or_group in (f"stages.{label}", f"stages.{label}.method")]
+    if not any(o.value() is not None and not o.is_delete() for o in given):
+        raise UserError(
+            f"stages.{label}: there is no such stage. {suggest(label, stages)} To add one, set stages.{label}.method."
+        )
 
 
 def _apply(settings: Document, override: Override) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from fspipe.config.documents import GROUPS, Document, defaults, merged
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.params import Count, Natural, Seed
-from fspipe.evaluation.plan import Baseline, Test
+from fspipe.evaluation.protocol import Baseline, Test
 from fspipe.io.settings import DataSettings, Names
 from fspipe.stages.catalog import build_stage
 from fspipe.stages.chain import Chain
@@ -124,6 +124,8 @@ def explain(error: ValidationError, root: type[BaseModel], prefix: str = "") -> 
         known = [*section.model_fields, *(GROUPS if section is Settings else ())]
         homes = [f"{home}.{path[-1]}" for home in root.model_fields if path[-1] in _fields_at(root, [home])]
         return f"{where}: there is no such setting. {suggest(*((homes[0], homes) if homes else (path[-1], known)))}"
+    if first["type"] == "model_type" and (keys := _fields_at(root, path)):
+        return f"{where} is a section. Set one of its keys, such as {where}.{keys[0]}."
     if first["type"] == "missing":
         return f"{where} is required."
     if path[:1] == ["stages"] and first["type"] == "dict_type":

@@ -70,7 +70,7 @@ class Source:
         own = {key: value for key, value in self.document.items() if key not in ("hydra", "defaults")}
         values, inherited = layer(own, overrides)
         self._anchor_paths(values)
-        for plugin in values.get("plugins") or []:
+        for plugin in values["plugins"] if isinstance(values.get("plugins"), list) else ():
             load_plugin(str(plugin))
         return values, drop_stale(values, inherited, {override.key_or_group for override in overrides})
 

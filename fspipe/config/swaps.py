@@ -67,23 +67,20 @@ def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[
     if names[0] == names[1]:
         return []
     had, has = (_model_accepts(as_settings(spec), where) for spec in (old, new))
-    return _swap(new, old, where, typed, str(names[1]), had, has)
+    grids = new.get("tune"), old.get("tune")
+    notes = _swap(*grids, f"{where}.tune", typed, str(names[1]), had, has) if _mappings(*grids) else []
+    return notes + _swap(new, old, where, typed, str(names[1]), had, has)
 
 
 def _model_accepts(spec: Document, where: str) -> Accepts:
     if spec.get("_target_"):
         classes = [import_target(spec["_target_"], where)]
     else:
-        names = ["logistic", "ridge"] if spec.get("name") in (None, "auto") else [spec["name"]]
+        names = [spec["name"]] if spec.get("name") else ["logistic", "ridge"]
         entries = [MODELS.find(name, where) for name in names]
         classes = [
             entry.estimator_class(task) for entry in entries for task in ("classification", "regression")
         ]
     known = {name for cls in classes if cls for name in parameter_names(cls)}
 
-    def accepts(key: str, value: Any) -> bool:
-        if key == "tune" and isinstance(value, dict):
-            return value.keys() <= known
-        return key in OWN_KEYS or key in known
-
-    return accepts
+    return lambda key, value: key in OWN_KEYS or key in known

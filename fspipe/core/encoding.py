@@ -34,22 +34,26 @@ class Encoding:
     level: np.ndarray  # the code that an indicator stands for; NaN for a number
     mean: np.ndarray
     scale: np.ndarray
+    empty: np.ndarray  # no training row had a value
 
     @classmethod
     def fit(cls, table: Table) -> Encoding:
         mean, scale = np.zeros(table.n_features), np.ones(table.n_features)
+        empty = np.zeros(table.n_features, dtype=bool)
         for part, values in table.blocks():
             mean[part], variance = moments(values, table.weights)
             scale[part] = np.sqrt(np.where(variance > 0, variance, 1.0))
+            if np.isnan(values[0]).any():
+                empty[part] = np.isnan(values).all(axis=0)
         coded = np.flatnonzero(table.schema.categorical)
         if not len(coded):
-            return cls(np.arange(len(mean)), np.full(len(mean), np.nan), mean, scale)
+            return cls(np.arange(len(mean)), np.full(len(mean), np.nan), mean, scale, empty)
         mean[coded], scale[coded] = 0.0, 1.0
         levels = [np.array([np.nan])] * len(mean)
         for j in coded:
             levels[j] = _indicator_levels(table, j)
         feature = np.repeat(np.arange(len(mean)), [len(block) for block in levels])
-        return cls(feature, np.concatenate(levels), mean[feature], scale[feature])
+        return cls(feature, np.concatenate(levels), mean[feature], scale[feature], empty[feature])
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -66,7 +70,11 @@ class Encoding:
         """The encoding of the features with these ascending indices."""
         at = self.columns(features)
         return Encoding(
-            np.searchsorted(features, self.feature[at]), self.level[at], self.mean[at], self.scale[at]
+            np.searchsorted(features, self.feature[at]),
+            self.level[at],
+            self.mean[at],
+            self.scale[at],
+            self.empty[at],
         )
 
     def per_feature(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
@@ -103,8 +111,8 @@ class Encoding:
             level = self.level[at][column]
             out[:, column] = gaps[:, column] if level == GAP_LEVEL else out[:, column] == level
             gaps[:, column] = False
-        if form != "gaps":
-            np.copyto(out, self.mean[at], where=gaps)
+        # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
+        np.copyto(out, self.mean[at], where=gaps if form != "gaps" else gaps & self.empty[at])
         if form == "standard":
             out -= self.mean[at]
             out /= self.scale[at]
@@ -122,12 +130,14 @@ def moments(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
     low = np.nan_to_num(np.fmin.reduce(values, axis=0))
     shifted = values - low
     gaps = np.isnan(shifted)
-    shifted[gaps] = 0.0
     w = np.ones(len(values)) if weights is None else weights
-    seen = np.einsum("i,ij->j", w, ~gaps) if gaps.any() else w.sum()
+    seen = w.sum()
+    if gappy := gaps.any():
+        shifted[gaps], seen = 0.0, np.einsum("i,ij->j", w, ~gaps)
     mean = np.einsum("i,ij->j", w, shifted) / np.where(seen > 0, seen, 1.0)
     shifted -= mean
-    shifted[gaps] = 0.0
+    if gappy:
+        shifted[gaps] = 0.0
     return low + mean, np.einsum("i,ij,ij->j", w, shifted, shifted) / w.sum()
 
 

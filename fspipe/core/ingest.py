@@ -1,6 +1,8 @@
 """The edge: DataFrames, arrays and sparse matrices become a validated Table."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,8 @@ def as_instants(time: pd.Series) -> np.ndarray:
     """Numbers as they are, and dates as seconds since 1970."""
     if types.is_numeric_dtype(time):
         return time.to_numpy(float)
+    if isinstance(time.dtype, pd.PeriodDtype):
+        time = time.dt.start_time
     if time.dtype == object and types.infer_dtype(time) not in ("date", "datetime"):
         time = time.astype(str)
     try:
@@ -96,9 +100,9 @@ def _gap(gap: int | str, time: pd.Series | None) -> Gap:
         return Gap()
     if time is None:
         raise UserError("evaluation.gap needs an order of rows. Set data.time, or remove the gap.")
-    if not isinstance(gap, str):
-        return Gap(rows=gap)
-    if types.is_numeric_dtype(time):
+    if isinstance(gap, int | np.integer) and gap > 0:
+        return Gap(rows=int(gap))
+    if types.is_numeric_dtype(time) and not isinstance(gap, int | float):
         raise UserError(
             f"evaluation.gap is the duration '{gap}', but data.time holds numbers. Give rows instead."
         )
@@ -119,8 +123,13 @@ def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
         if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(v, str) for v in X.flat):
             return _from_frame(pd.DataFrame(X).add_prefix("x"))
     store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
-    order = np.arange(store.shape[1])
-    return _assemble(store, [f"x{j}" for j in range(len(order))], order, np.zeros(len(order)), {})
+    p = store.shape[1]
+    return _assemble(store, _numbered(p), np.arange(p), np.zeros(p), {})
+
+
+@lru_cache(maxsize=1)  # on a wide table, naming the columns takes as long as an F test
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
 
 
 def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
@@ -148,7 +157,7 @@ def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
 
 
 def _code_column(column: pd.Series) -> tuple[np.ndarray, Kind, np.ndarray | None]:
-    content = types.infer_dtype(column)
+    content = "categorical" if isinstance(column.dtype, pd.CategoricalDtype) else types.infer_dtype(column)
     if content in ("datetime64", "datetime", "date"):
         return as_instants(column) / _SECONDS_A_DAY, Kind.DATE, None
     if content in ("timedelta64", "timedelta"):
@@ -158,12 +167,23 @@ def _code_column(column: pd.Series) -> tuple[np.ndarray, Kind, np.ndarray | None
     if content not in ("string", "categorical"):
         _refuse_stray_words(column)
         column = column.map(str, na_action="ignore")
-    codes, found = pd.factorize(column)
-    labels = np.asarray(found, dtype=object)
+    codes, labels = factorise(column)
     order = np.argsort(labels.astype(np.dtypes.StringDType()), kind="stable")
     values = np.append(np.argsort(order), np.nan)[codes]
     free = len(labels) > max(_FEW_LEVELS, np.count_nonzero(codes >= 0) / 2)
     return values, Kind.TEXT if free else Kind.CATEGORICAL, labels[order]
+
+
+def factorise(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """As ``pd.factorize``, but without building an Index, which takes most of a short column's time."""
+    values = column.array
+    if not isinstance(values, pd.Categorical):
+        codes, found = values.factorize()
+        return codes, np.asarray(found, dtype=object)
+    present = pd.unique(values.codes[values.codes >= 0])
+    renumbered = np.full(len(values.categories) + 1, -1)
+    renumbered[present] = np.arange(len(present))
+    return renumbered[values.codes], np.asarray(values.categories.array, dtype=object)[present]
 
 
 def _refuse_stray_words(column: pd.Series) -> None:
@@ -176,7 +196,7 @@ def _refuse_stray_words(column: pd.Series) -> None:
 
 
 def _assemble(
-    store: Any, names: list[str], order: np.ndarray, kinds: np.ndarray, levels: dict[int, Any]
+    store: Any, names: Sequence[str], order: np.ndarray, kinds: np.ndarray, levels: dict[int, Any]
 ) -> tuple[Any, np.ndarray, Schema]:
     _refuse_infinity(store, names)
     p = len(names)
@@ -191,7 +211,7 @@ def _assemble(
     return store, order, schema.take(order)
 
 
-def _refuse_infinity(store: Any, names: list[str]) -> None:
+def _refuse_infinity(store: Any, names: Sequence[str]) -> None:
     values = store.data if sparse.issparse(store) else store
     if np.isinf(values).any():
         row, column = (index[0] for index in (abs(store) == np.inf).nonzero())

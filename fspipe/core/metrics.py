@@ -97,6 +97,8 @@ def get_metric(name: str, task: Task) -> Metric:
         raise UserError(
             f"metric: '{name}' needs two classes, but there are {task.n_classes}. Use {_TWO_CLASSES_ONLY[name]}."
         )
+    if task.n_classes == 2 and name == "top_k_accuracy":
+        raise UserError("metric: 'top_k_accuracy' is always 1 for two classes. Use accuracy.")
     return Metric(name, task)
 
 

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -125,10 +126,11 @@ def resolve_model(spec: ModelSpec, task: Task, seed: int, where: str = "model") 
     if isinstance(spec, Model):
         return spec
     if hasattr(spec, "fit") and not isinstance(spec, type):
-        model = Model(type(spec).__name__, clone(spec), "minimal")
+        model = Model(type(spec).__name__, clone(spec), _preprocess_for(spec))
     else:
         model = _from_settings(as_settings(spec, where), task, where)
-    if task_of(model.estimator) not in (task.name, "auto"):
+    kind = get_tags(model.estimator).estimator_type
+    if kind not in (None, "classifier" if task.n_classes else "regressor"):
         raise UserError(
             f"{where}: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
         )
@@ -142,6 +144,12 @@ def resolve_model(spec: ModelSpec, task: Task, seed: int, where: str = "model") 
         model.estimator.set_params(verbose=model.estimator.get_params().get("verbose", -1))
     _check_values(model, where)
     return model
+
+
+def _preprocess_for(estimator: Any) -> Preprocess:
+    """A pipeline that starts by picking columns needs the DataFrame as it is."""
+    first = estimator.steps[0][1] if isinstance(estimator, Pipeline) else None
+    return "none" if isinstance(first, ColumnTransformer) else "minimal"
 
 
 def as_settings(spec: ModelSpec, where: str = "model") -> dict[str, Any]:
@@ -161,17 +169,17 @@ def parameter_names(cls: type) -> list[str]:
 def _from_settings(settings: dict[str, Any], task: Task, where: str) -> Model:
     params = {key: _instantiate(value, where) for key, value in settings.items() if key not in OWN_KEYS}
     preprocess: Any = "minimal"
+    if settings.get("_target_") and settings.get("name"):
+        raise UserError(f"{where} has both a name and a _target_. Remove one of them.")
     if settings.get("_target_"):
         name, cls = settings["_target_"], import_target(settings["_target_"], where)
     else:
-        name = settings.get("name")
-        if name in (None, "auto"):
-            name = "logistic" if task.n_classes else "ridge"
+        name = settings.get("name") or ("logistic" if task.n_classes else "ridge")
         entry = MODELS.find(name, where)
         cls, preprocess, params = (
             entry.estimator_class(task.name),
             entry.preprocess,
-            {**entry.defaults, **params},
+            {**entry.defaults.get(task.name, {}), **params},
         )
         if cls is None:
             others = ", ".join(other for other in MODELS if getattr(MODELS[other], task.name))

@@ -20,7 +20,7 @@ class NamedModel:
     classification: type | str | None = None
     regression: type | str | None = None
     preprocess: Preprocess = "standard"
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by task
 
     def estimator_class(self, task: str) -> type | None:
         found = getattr(self, task)
@@ -54,7 +54,12 @@ def _stock(name: str, module: str, classifier: str | None, regressor: str | None
 _stock("linear", "linear_model", None, "LinearRegression")
 _stock("ridge", "linear_model", "RidgeClassifier", "Ridge")
 # The fast scorer finds the optimum, so refitting has to converge too for the two to agree.
-_stock("logistic", "linear_model", "LogisticRegression", None, defaults={"tol": 1e-8, "max_iter": 5000})
+_CONVERGED = {"tol": 1e-8, "max_iter": 5000}
+_stock("logistic", "linear_model", "LogisticRegression", None, defaults={"classification": _CONVERGED})
+_stock(
+    "penalised_linear", "linear_model", "LogisticRegression", "Ridge",
+    defaults={"classification": _CONVERGED | {"C": 0.25}, "regression": {"alpha": 4.0}},
+)  # fmt: skip
 _stock("knn", "neighbors", "KNeighborsClassifier", "KNeighborsRegressor")
 _stock("naive_bayes", "naive_bayes", "GaussianNB", None)
 _stock("lda", "discriminant_analysis", "LinearDiscriminantAnalysis", None)

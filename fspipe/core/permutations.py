@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
+from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 
 _NEARLY_ONE_LABEL = 0.8  # the share of the target's variance that lies between groups
@@ -26,23 +27,46 @@ class Scheme:
     arrangements: float = np.inf  # how many different targets there are, the observed one included
     score_weights: np.ndarray | None = None  # row weights that the test statistic must use
     invalid: str | None = None  # why no p-value may be reported, if so
+    hypothesis: str = "chance"
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         return self.draws(rng, 1)[0]
 
 
-def permutation_scheme(table: Table, strata: np.ndarray | None = None) -> Scheme:
-    """The design's rule. Independent rows are shuffled within ``strata``, if given."""
+def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: bool = False) -> Scheme:
+    """The design's rule. Independent rows are shuffled within ``strata``, if given.
+
+    ``between`` asks for whole groups to be exchanged, if enough are of similar size, whatever the target.
+    """
+    if table.groups is not None:
+        group = np.unique(table.groups, return_inverse=True)[1]
+        # Under time too, where a shift would only hand each group its own label back.
+        repeated = table.time is None or 1 < group.max() + 1 < table.n_rows
+        if repeated and _between_share(target_columns(table), group) >= _NEARLY_ONE_LABEL:
+            return _exchanges(table, group)
     if table.time is not None:
         return _shifts(table, table.time)
     if table.groups is None:
         within = np.zeros(table.n_rows, dtype=np.intp) if strata is None else strata
         return Scheme("shuffled among rows", shuffler(within), _arrangements(table.y, within))
-    group = np.unique(table.groups, return_inverse=True)[1]
-    if _between_share(target_columns(table), group) < _NEARLY_ONE_LABEL:
-        rule = "shuffled within each group, which tests whether features tell rows of one group apart"
-        return Scheme(rule, shuffler(group), _arrangements(table.y, group))
-    return _exchanges(table, group)
+    whole = _exchanges(table, group) if between else None
+    if whole and whole.score_weights is None and whole.arrangements >= _ENOUGH_ARRANGEMENTS:
+        return whole
+    rule = "shuffled within each group, which tests whether features tell rows of one group apart"
+    return Scheme(rule, shuffler(group), _arrangements(table.y, group), hypothesis="within_groups")
+
+
+def has_group_traits(table: Table) -> bool:
+    """Whether some feature varies only between groups, so that shuffling within them could never test it."""
+    if table.groups is None:
+        return False
+    _, first, group = np.unique(table.groups, return_index=True, return_inverse=True)
+    for part, values in table.blocks():
+        steady = ((values == values[first[group]]) | np.isnan(values)).all(axis=0)
+        varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+        if (steady & varies & (table.schema.kinds[part] != Kind.TEXT)).any():
+            return True
+    return False
 
 
 def shuffler(strata: np.ndarray) -> Draws:
@@ -74,11 +98,11 @@ def _arrangements(labels: np.ndarray, strata: np.ndarray) -> float:
 
 def _exchanges(table: Table, group: np.ndarray) -> Scheme:
     sizes = np.bincount(group)
-    rows = np.argsort(group, kind="stable")
+    rows = np.argsort(group, kind="stable") if table.time is None else np.lexsort((table.time, group))
     starts = np.cumsum(sizes) - sizes
     place = np.empty_like(rows)
     place[rows] = np.arange(len(rows)) - starts[group[rows]]
-    labels = table.y[rows[starts]]
+    labels = np.bincount(group, table.y) / sizes
     band, weights = _size_bands(sizes), None
     rule = "exchanged between groups of similar size"
     if band.any() and _arrangements(labels, band) < _ENOUGH_ARRANGEMENTS:

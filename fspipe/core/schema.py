@@ -80,7 +80,7 @@ class Schema:
 
     def find(self, columns: Sequence[Any], setting: str) -> np.ndarray:
         """Mask of the features given by name, glob or, failing those, position."""
-        names = self.names.tolist()
+        names, columns = self.names.tolist(), [columns] if isinstance(columns, str) else columns
         by_position = dict(zip(self.position.tolist(), names, strict=True))
         wanted = [c if isinstance(c, bool) or str(c) in names else by_position.get(c, c) for c in columns]
         found = set(match_columns(wanted, names, setting))

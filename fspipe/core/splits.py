@@ -17,16 +17,39 @@ Split = tuple[np.ndarray, np.ndarray]  # training and test rows, as positions in
 Folds = Any
 
 
+def fold_count(folds: Folds) -> int | None:
+    """The number of folds asked for; None for a splitter or a list of splits."""
+    if isinstance(folds, list | tuple) or (hasattr(folds, "split") and not isinstance(folds, str)):
+        return None
+    return folds.get("n", 5) if isinstance(folds, Mapping) else folds
+
+
 def check_folds(folds: Folds, where: str = "folds") -> None:
     """Refuse a ``folds`` setting of the wrong form."""
-    if isinstance(folds, list | tuple) or (hasattr(folds, "split") and not isinstance(folds, str)):
+    if folds is not None and (n := fold_count(folds)) is None:
         return
-    spec = folds if isinstance(folds, Mapping) else {"n": folds}
-    n = spec.get("n", 5)
-    if set(spec) - {"n", "shuffle"} or not isinstance(n, int | np.integer) or n < 0 or n == 1:
+    stray = isinstance(folds, Mapping) and set(folds) - {"n", "shuffle"}
+    if folds is None or stray or not isinstance(n, int | np.integer) or n < 0 or n == 1:
         raise UserError(
             f"{where} should be a count of 2 or more, {{n: 5, shuffle: false}}, or 0, but it is {folds!r}."
         )
+
+
+def check_given_splits(table: Table, folds: Folds) -> list[Split]:
+    """The splits of a splitter or a list, refused if they ignore the design. Nothing for a count."""
+    if fold_count(folds) is not None:
+        return []
+    if isinstance(folds, list | tuple) and table.n_rows < table.store.shape[0]:
+        raise UserError("folds: a list of splits cannot follow a holdout or weights of 0. Give a splitter.")
+    splits = make_splits(table, folds, 0)
+    for train, test in splits:
+        if table.groups is not None and np.intersect1d(table.groups[train], table.groups[test]).size:
+            raise UserError(
+                "folds: a group is on both sides of a split. Give a count, or a splitter of groups."
+            )
+        if table.time is not None and table.time[train].max() >= table.time[test].min():
+            raise UserError("folds: a split trains on times that are not before its test rows. Give a count.")
+    return splits
 
 
 def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
@@ -34,11 +57,8 @@ def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
 
     Without groups or time these are scikit-learn's ``KFold`` or ``StratifiedKFold`` for the seed.
     """
-    if hasattr(folds, "split"):
-        grouped = {"groups": table.groups} if table.groups is not None else {}
-        return list(folds.split(np.zeros((table.n_rows, 1)), table.y, **grouped))
-    if isinstance(folds, list | tuple):
-        return [(np.asarray(train), np.asarray(test)) for train, test in folds]
+    if fold_count(folds) is None:
+        return _given(table, folds)
     spec = folds if isinstance(folds, Mapping) else {"n": folds}
     if spec.get("n", 5) == 0:
         return [(np.arange(table.n_rows),) * 2]
@@ -49,13 +69,21 @@ def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
     raise UserError(f"Too little data to cross-validate: {describe_size(table)}")
 
 
+def _given(table: Table, folds: Folds) -> list[Split]:
+    rows, grouped = np.arange(table.n_rows), {} if table.groups is None else {"groups": table.groups}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that groups are ignored, which is checked apart
+            splits = folds.split(rows[:, None], table.y, **grouped) if hasattr(folds, "split") else folds
+            return [(rows[train], rows[test]) for train, test in splits]
+    except (ValueError, IndexError, TypeError) as error:
+        raise UserError(f"folds: cannot split {counted(table.n_rows, 'row')} that way ({error}).") from None
+
+
 def usable(table: Table, split: Split) -> bool:
     """Whether a model can be fitted on one side and every usual metric computed on the other."""
     train, test = table.y[split[0]], table.y[split[1]]
     if len(train) < 2 or len(test) < 2:
         return False
-    if not table.task.n_classes:
-        return True
     return train.min() < train.max() and (table.task.n_classes > 2 or test.min() < test.max())
 
 
@@ -69,8 +97,14 @@ def describe_size(table: Table) -> str:
     if table.task.n_classes:
         counts = np.bincount(table.y, minlength=table.task.n_classes)
         text += f", and the class '{table.task.classes[counts.argmin()]}' has {counts.min():,}"
-    fix = "a smaller evaluation.gap" if table.gap.rows or table.gap.span else "more data"
-    return f"{text}. Each side of a split needs two rows, and two classes if there are classes. Use {fix}."
+    elif (others := table.n_rows - np.unique(table.y, return_counts=True)[1].max()) < table.n_rows / 2:
+        text += f", and the target has one value in all but {others:,}"
+    more = "more data" if table.groups is None else "more groups"
+    fix = "a smaller evaluation.gap" if table.gap.rows or table.gap.span else more
+    fix += ", in which the classes are spread over time" * bool(
+        table.time is not None and table.task.n_classes
+    )
+    return f"{text}. Each side of a split needs two values of the target. Use {fix}."
 
 
 def _most_folds(table: Table) -> int:
@@ -83,7 +117,14 @@ def _most_folds(table: Table) -> int:
 
 def _partition(table: Table, n: int, seed: int | None) -> list[Split]:
     if table.time is not None:
-        edges = np.sort(table.time)[np.arange(1, n + 1) * table.n_rows // (n + 1)]
+        order = np.argsort(table.time, kind="stable")
+        places = np.arange(1, n + 1) * table.n_rows // (n + 1)
+        # If the target has one value at first, testing starts once there has been something to learn from.
+        changes = np.flatnonzero(table.y[order] != table.y[order[0]])
+        if len(changes) and changes[0] >= places[0]:
+            start = changes[len(changes) // (n + 1)] + 1
+            places = np.minimum(start + np.arange(n) * (table.n_rows - start) // n, table.n_rows - 1)
+        edges = table.time[order[places]]
         ends = [*edges[1:], np.inf]
         return [time_split(table, start, end, seed or 0) for start, end in zip(edges, ends, strict=True)]
     fold = _assign(table, n, seed)
@@ -154,15 +195,20 @@ def holdout_split(table: Table, fraction: float, seed: int) -> Split:
     if table.time is not None:
         return time_split(table, np.sort(table.time)[int(table.n_rows * (1 - fraction))], seed=seed)
     rows = np.arange(table.n_rows)
-    if table.groups is not None:
+    lone = table.task.n_classes and (np.bincount(table.y) == 1).any()  # scikit-learn cannot stratify that
+    if table.groups is not None or lone:
         test = subsample(table, round(table.n_rows * fraction), np.random.default_rng(seed))
+        if lone:
+            test = test[np.bincount(table.y)[table.y[test]] > 1]
         return np.setdiff1d(rows, test), test
     try:
         train, test = train_test_split(
             rows, test_size=fraction, random_state=seed, stratify=table.y if table.task.n_classes else None
         )
     except ValueError:
-        raise UserError(f"Cannot hold out {fraction:g} of the rows: {describe_size(table)}") from None
+        raise UserError(
+            f"Cannot hold out {fraction:g} of the rows; try another share. Note that {describe_size(table)}"
+        ) from None
     return train, test
 
 
@@ -174,6 +220,7 @@ def subsample(table: Table, size: int, rng: np.random.Generator, stratify: bool 
     stratum = np.zeros(len(sizes), dtype=np.intp)
     if stratify and table.task.n_classes:
         stratum[unit] = table.y
+        stratum *= (stratum[unit] == table.y).all()  # a group of several classes belongs to none
     order = rng.permutation(len(sizes))
     chosen = np.zeros(len(sizes), dtype=bool)
     for label in np.unique(stratum):

@@ -1,7 +1,7 @@
 """The target: deciding its task once, and coding it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ class Task:
 
 def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.ndarray, Task]:
     """The target as floats or class codes, and its task."""
+    if task not in ("auto", *get_args(TaskName)):
+        raise UserError(f"task: there is no '{task}'. {suggest(task, ('auto', *get_args(TaskName)))}")
     values = _as_series(y)
     numeric = pd.api.types.is_numeric_dtype(values)
     if numeric and not np.isfinite(values.to_numpy(float)).all():

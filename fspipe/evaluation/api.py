@@ -1,22 +1,25 @@
 """``fspipe.evaluate``."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.executor import Executor
-from fspipe.core.ingest import make_table
+from fspipe.core.ingest import as_instants, make_table
 from fspipe.core.models import ModelSpec, task_of
 from fspipe.core.params import Columns
 from fspipe.core.splits import Folds
 from fspipe.evaluation.nested import run_plan
-from fspipe.evaluation.plan import Baseline, Protocol, Test, make_plan
+from fspipe.evaluation.plan import make_plan
+from fspipe.evaluation.protocol import Baseline, Protocol, Test
 from fspipe.evaluation.result import Result
-from fspipe.stages.base import Design, Stage
+from fspipe.stages.base import Design, Stage, check_design
 from fspipe.stages.chain import Chain
 
 
@@ -45,11 +48,14 @@ def evaluate(
     """Select with a chain or a single stage, and find out honestly how good the selection is.
 
     The whole chain is refitted inside each outer fold, and again for each permutation of the target. Nothing
-    is written or tracked. Arguments mean what the config keys of those names do. ``holdout`` is a share or a
-    boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row.
+    is written or tracked. Arguments mean what the config keys of those names do. ``holdout`` is a share, a date
+    or a boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row.
     """
     if not isinstance(chain, Stage):
         raise UserError(f"evaluate takes a stage or a Chain, but got {type(chain).__name__}. See make_stage.")
+    if y is None:
+        raise UserError("evaluate needs a target, but y is None.")
+    check_design(design)
     whole = clone(chain) if isinstance(chain, Chain) else Chain([(chain.title, clone(chain))])
     tasks = [task, task_of(model), whole.implied_task()]
     table = make_table(
@@ -58,11 +64,28 @@ def evaluate(
     table = table.changed(schema=table.schema.constrained(keep, feature_groups, costs))
     if not isinstance(chain, Chain):  # a lone stage's keep is the study's
         table = chain.constrain(table)
-    if np.ndim(holdout):
-        holdout = np.asarray(holdout)
-        if holdout.dtype != bool or holdout.shape != (len(y),):
-            raise UserError("holdout should be a share of the rows, or one boolean for each row.")
+    holdout = _holdout(holdout, design.get("time"), len(y))
     executor = Executor(n_jobs)
     run = Context(model, metric, seed if whole.seed is None else whole.seed, executor.n_jobs)
-    protocol = Protocol(folds, repeats, holdout, seed, baselines, test, permutations)
+    protocol = Protocol(
+        folds,
+        repeats,
+        holdout,
+        seed,
+        [baselines] if isinstance(baselines, str) else baselines,
+        test,
+        permutations,
+    )
     return run_plan(make_plan(whole, table, protocol, run), executor)
+
+
+def _holdout(holdout: Any, time: Any, n_rows: int) -> Any:
+    if isinstance(holdout, str | date | np.datetime64) and time is not None:
+        return as_instants(pd.Series(time)) >= as_instants(pd.Series([holdout]))[0]
+    if holdout is None or isinstance(holdout, float):
+        return holdout
+    if np.asarray(holdout).dtype != bool or np.shape(holdout) != (n_rows,):
+        raise UserError(
+            "holdout should be a share of the rows, one boolean for each row, or with time a date."
+        )
+    return np.asarray(holdout)

@@ -26,6 +26,12 @@ def run_labels(results: Sequence[Result]) -> list[str]:
 
 def differing_settings(results: Sequence[Result]) -> dict[str, list[Any]]:
     """Config path -> each run's value. A parameter counts only if it differs between runs of one method."""
+    # Where presets were swept, their names say more than the many settings that each one changes.
+    typed = {key: [result.overrides.get(key) for result in results] for key in results[0].overrides}
+    typed = {key: values for key, values in typed.items() if len(set(values)) > 1}
+    sweeps = {folder.parent if (folder := r.folder) and folder.name.isdigit() else None for r in results}
+    if typed.keys() & {"pipeline", "experiment"} and len(sweeps) == 1 and None not in sweeps:
+        return dict(typed)
     configs = [(result.config or _known_settings(result)) | {"tracking": None} for result in results]
     found = dict(_differences([], configs, [()] * len(configs)))
     if found.get("evaluation.seed", 0) == found.get("seed"):  # it follows seed unless it is set

@@ -41,6 +41,22 @@ def findings(table: Table) -> list[Finding]:
     return [*leaks, *_repeated_rows(table, sample), *groups, *_imbalance(table)]
 
 
+def shared_rows(train: Table, holdout: Table) -> list[Finding]:
+    """A finding if the holdout repeats training rows much more often than those repeat each other."""
+    joined = {name: np.append(getattr(train, name), getattr(holdout, name)) for name in ("rows", "y")}
+    rows, keys = _rows_with_twins(train.changed(**joined, time=None, groups=None, weights=None))
+    ours, theirs = keys[rows < train.n_rows], keys[rows >= train.n_rows]
+    share = np.isin(theirs, ours).sum() / holdout.n_rows
+    expected = pd.Series(ours).duplicated(keep=False).sum() / train.n_rows
+    if share <= max(_REPEATED_SHARE, 2 / holdout.n_rows, 2 * expected):
+        return []
+    message = (
+        f"{share:.0%} of the holdout's rows are also training rows, so its score is optimistic. "
+        "Remove them from one side."
+    )
+    return _finding("shared_rows", message)
+
+
 def _finding(kind: str, message: str, features: Any = ()) -> list[Finding]:
     return [{"kind": kind, "message": message, "features": list(features)}]
 

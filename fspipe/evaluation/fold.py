@@ -59,7 +59,8 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     metrics = {}
     for name in dict.fromkeys([plan.metric.name, *usual_metrics(test.task)]):
         metric = get_metric(name, test.task)
-        if not metric.needs_probabilities or hasattr(fit.model.estimator, "predict_proba"):
+        served = not metric.needs_probabilities or hasattr(fit.model.estimator, "predict_proba")
+        if metric == plan.metric or (served and test.y.min() < test.y.max()):
             metrics[name] = float(metric(test.y, predicted, test.weights)[0])
     if not np.isfinite(metrics[plan.metric.name]):
         raise UserError(

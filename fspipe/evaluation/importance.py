@@ -47,7 +47,7 @@ def measure_reliance(
         members = np.flatnonzero(test.schema.bundle == bundle)
         shuffled = shuffler.predict(members, orders)
         g = _outputs(shuffled, test)
-        found.drop[members] = score - metric(test.y, shuffled, test.weights).mean()
+        found.drop[members] = (score - metric(test.y, shuffled, test.weights)).mean()
         found.evidence[0, members] = (np.square(y - g).sum(axis=2) - error).mean(axis=0)
         found.evidence[1, members] = (centred * (f - g).mean(axis=0)).sum(axis=1)
     return found

@@ -12,13 +12,13 @@ from fspipe.core.executor import Executor
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.evaluation import tables
-from fspipe.evaluation.findings import findings
+from fspipe.evaluation.cautions import cautions
+from fspipe.evaluation.findings import findings, shared_rows
 from fspipe.evaluation.fold import Fit, FoldResult, assess, fit_chain, run_fold
 from fspipe.evaluation.intervals import corrected_interval, score_bounds, stability
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance import significance
-from fspipe.evaluation.wrong_tool import nonlinear_finding
 from fspipe.stages.selection import Step
 
 _TRAIN_SCORE_ROWS = 200_000
@@ -75,7 +75,7 @@ def _select_and_score(
         holdout_baselines=holdout.baselines if holdout else {},
         tuned=fit.tuned,
         stand_ins=tables.stand_ins(table, fit.kept),
-        findings=findings(table),
+        findings=findings(table) + (shared_rows(table, plan.holdout) if plan.holdout else []),
         notes=[*plan.notes, *_stage_notes(fit.steps, table)],
         folds_digest=plan.folds_digest(),
         stage_tables=tables.stage_tables(table, fit.steps),
@@ -87,8 +87,7 @@ def _select_and_score(
     result.features = tables.feature_table(plan, fates, folds)
     if folds:
         result = replace(result, **_held_out(plan, folds, holdout))
-    if plan.model.name in ("logistic", "ridge", "linear"):
-        result.findings += nonlinear_finding(plan, result.metrics)
+    result.findings += cautions(plan, result)
     return result, folds
 
 

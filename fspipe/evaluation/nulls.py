@@ -12,7 +12,7 @@ from fspipe.core.permutations import Draws, Scheme, permutation_scheme, shuffler
 from fspipe.core.splits import Split, usable
 from fspipe.core.table import DENSE_CELLS, Table
 from fspipe.evaluation.fold import fit_chain
-from fspipe.evaluation.plan import Plan, outer_splits
+from fspipe.evaluation.plan import Plan
 from fspipe.scorers.fitted import fit_model
 
 _REDRAWS = 50
@@ -81,21 +81,11 @@ class PermutedTarget(Null):
 
     @cached_property
     def scheme(self) -> Scheme:
-        return permutation_scheme(self.plan.table, self._fold_of_row)
+        return permutation_scheme(self.plan.table, self._fold_of_row, self.plan.group_traits)
 
     @property
     def score_weights(self) -> np.ndarray | None:
         return self.scheme.score_weights
-
-    @cached_property
-    def _class_weights(self) -> bool:
-        """Weights that only restate the class must move with it, or they would give it away."""
-        table = self.plan.table
-        if table.weights is None or not table.task.n_classes:
-            return False
-        return len(np.unique(table.weights)) > 1 and all(
-            np.ptp(table.weights[table.y == c]) == 0 for c in np.unique(table.y)
-        )
 
     @cached_property
     def _held(self) -> list[tuple[Table, Table, np.ndarray]]:
@@ -109,7 +99,11 @@ class PermutedTarget(Null):
             new is old or all(map(np.array_equal, new, old))
             for new, old in zip(splits, observed, strict=True)
         )
-        if not same or self._class_weights or table.n_rows * table.n_features * len(splits) > 2 * DENSE_CELLS:
+        if (
+            not same
+            or table.weights is not None
+            or table.n_rows * table.n_features * len(splits) > 2 * DENSE_CELLS
+        ):
             yield from _divide(table, splits)
             return
         for (train, test, _), (train_rows, rows) in zip(self._held, splits, strict=True):
@@ -122,13 +116,13 @@ class PermutedTarget(Null):
         for _ in range(_REDRAWS):
             order = self.scheme.draw(rng)
             table = plan.table.changed(y=plan.table.y[order])
-            if self._class_weights and table.weights is not None:
+            if table.weights is not None:  # weights often depend on the target, and would give it away
                 table = table.changed(weights=table.weights[order])
             if self._fold_of_row is not None:
                 return table, splits
             try:
                 if not plan.holdout_only:
-                    splits = [split for _, split in outer_splits(table, plan.protocol)]
+                    splits = [split for _, split in plan.protocol.outer_splits(table)]
             except UserError:
                 continue
             if all(usable(table, split) for split in splits):
@@ -157,7 +151,7 @@ class BeyondKeep(Null):
     def _draws(self) -> Draws:
         table = self.plan.table
         if table.groups is not None or table.time is not None:
-            return permutation_scheme(table).draws
+            return permutation_scheme(table, between=True).draws
         # Moving only among rows that keep predicts alike leaves a stand-in for keep as useful as it was.
         kept = table.select(table.schema.keep)
         model = resolve_model(None, table.task, self.plan.run.seed)

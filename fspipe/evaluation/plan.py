@@ -1,47 +1,28 @@
 """What a study will do, settled and checked before anything is fitted."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, get_args
 
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted, listing, suggest
+from fspipe.core.errors import counted, listing
 from fspipe.core.metrics import Metric
 from fspipe.core.models import Model
+from fspipe.core.permutations import has_group_traits
 from fspipe.core.progress import Progress
+from fspipe.core.schema import Kind
 from fspipe.core.splits import (
-    Folds,
     Split,
-    check_folds,
-    describe_size,
-    holdout_split,
-    make_splits,
-    time_split,
-    usable,
+    fold_count,
 )
 from fspipe.core.table import Table
+from fspipe.evaluation.protocol import Protocol
 from fspipe.scorers.fitted import fit_effort
 from fspipe.stages.chain import Chain
 
-Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
-Test = Literal["auto", "refit", "frozen", "within_class", "none"]
-
-
-@dataclass(frozen=True)
-class Protocol:
-    """How to evaluate. ``holdout`` is a share of the rows, or a mask of the user's rows."""
-
-    folds: Folds = 5
-    repeats: int = 1
-    holdout: float | np.ndarray | None = None
-    seed: int = 0
-    baselines: Sequence[Baseline] = ("all_features", "dummy")
-    test: Test = "auto"
-    permutations: int = 99
+_MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
 
 
 @dataclass(eq=False)
@@ -81,6 +62,10 @@ class Plan:
         return sum(len(test) for _, (_, test) in self.splits) / sum(
             len(train) for _, (train, _) in self.splits
         )
+
+    @cached_property
+    def group_traits(self) -> bool:
+        return has_group_traits(self.table)
 
     @cached_property
     def fit_seconds(self) -> float:
@@ -123,106 +108,48 @@ class Plan:
 
 def make_plan(chain: Chain, table: Table, protocol: Protocol, run: Context) -> Plan:
     """Split the rows, and refuse whatever could be known to fail later."""
-    _check_protocol(protocol, table)
+    protocol.check(table)
     chain.validate()
-    table = chain.constrain(table)
-    development, holdout, split = table, None, _holdout(table, protocol)
+    table, notes = _on_one_scale(chain.constrain(table))
+    development, holdout, split = table, None, protocol.holdout_split(table)
     if split is not None:
         development, holdout = table.take_rows(split[0]), table.take_rows(split[1])
-    if protocol.folds == 0:
-        plan = Plan(chain, run, protocol, development, holdout, table, [(0, split)] if split else [], [])
+        if (
+            isinstance(asked := protocol.holdout, float)
+            and not 2 / 3 < holdout.n_rows / table.n_rows / asked < 1.5
+        ):
+            share = f"{holdout.n_rows / table.n_rows:.0%} of the rows, not {asked:.0%}"
+            notes.append(f"The holdout has {share}, as it takes whole groups and times.")
+        if unused := table.n_rows - sum(map(len, split)):
+            notes.append(f"{counted(unused, 'row')} at the holdout's border are used on neither side of it.")
+    if fold_count(protocol.folds) == 0:
+        plan = Plan(chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes)
     else:
-        splits = outer_splits(development, protocol)
-        plan = Plan(
-            chain,
-            run,
-            protocol,
-            development,
-            holdout,
-            development,
-            splits,
-            _fold_notes(development, protocol, splits),
+        protocol.check_own_splits(development, run.metric_for(None, table))
+        splits = protocol.outer_splits(development)
+        notes += protocol.notes(development, splits)
+        plan = Plan(chain, run, protocol, development, holdout, development, splits, notes)
+    if unused_text := table.names[table.schema.keep & (table.schema.kinds == Kind.TEXT)].tolist():
+        notes.append(
+            f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."
         )
     plan.model.check(table, plan.metric)
     chain.check(development, run)
     return plan
 
 
-def outer_splits(table: Table, protocol: Protocol) -> list[tuple[int, Split]]:
-    """Every repeat's folds."""
-    return [
-        (repeat, split)
-        for repeat in range(protocol.repeats)
-        for split in make_splits(table, protocol.folds, (protocol.seed + 7919 * repeat) % 2**32)
-    ]
+def _on_one_scale(table: Table) -> tuple[Table, list[str]]:
+    """Only the weights' ratios may matter, but a penalised model feels their total.
 
-
-def _check_protocol(protocol: Protocol, table: Table) -> None:
-    check_folds(protocol.folds, "evaluation.folds")
-    for name in set(protocol.baselines) - set(get_args(Baseline)):
-        raise UserError(f"evaluation.baselines: there is no '{name}'. {suggest(name, get_args(Baseline))}")
-    if protocol.test not in get_args(Test):
-        raise UserError(
-            f"significance.test: there is no '{protocol.test}'. {suggest(protocol.test, get_args(Test))}"
-        )
-    if protocol.repeats < 1 or protocol.permutations < 0:
-        raise UserError("repeats must be 1 or more, and permutations 0 or more.")
-    shuffled = table.time is None and isinstance(protocol.folds, int) and protocol.folds > 0
-    if protocol.repeats > 1 and not shuffled:
-        raise UserError(
-            "evaluation.repeats needs shuffled folds: these would be the same each time. Set it to 1."
-        )
-    if protocol.test in ("frozen", "within_class") and table.time is not None:
-        raise UserError(f"significance.test={protocol.test} is not valid with data.time. Use refit.")
-    if protocol.test == "within_class" and (not table.task.n_classes or table.groups is not None):
-        raise UserError("significance.test=within_class needs classes and independent rows. Use refit.")
-
-
-def _holdout(table: Table, protocol: Protocol) -> Split | None:
-    if protocol.holdout is None:
-        return None
-    if isinstance(protocol.holdout, np.ndarray):
-        split = _given_holdout(table, protocol.holdout[table.rows])
-    elif 0 < protocol.holdout < 1:
-        split = holdout_split(table, protocol.holdout, protocol.seed)
-    else:
-        raise UserError(
-            f"evaluation.holdout should be a share between 0 and 1, but it is {protocol.holdout}."
-        )
-    if not usable(table, split):
-        raise UserError(
-            f"The holdout leaves {len(split[0]):,} rows to train on and {len(split[1]):,} to test: "
-            + describe_size(table)
-        )
-    return split
-
-
-def _given_holdout(table: Table, test: np.ndarray) -> Split:
-    train = ~test
-    if table.time is not None and test.any():
-        start = table.time[test].min()
-        if (table.time[train] >= start).any():
-            raise UserError("The holdout has rows no later than some training rows. Hold out a date instead.")
-        return time_split(table, start)
-    if table.groups is not None and (both := len(np.intersect1d(table.groups[train], table.groups[test]))):
-        raise UserError(
-            f"{counted(both, 'group')} of data.group_by would be in both the training rows and the holdout. "
-            "Move each to one side, or hold out a share."
-        )
-    return np.flatnonzero(train), np.flatnonzero(test)
-
-
-def _fold_notes(table: Table, protocol: Protocol, splits: list[tuple[int, Split]]) -> list[str]:
-    notes = []
-    if isinstance(protocol.folds, int) and len(splits) < protocol.folds * protocol.repeats:
-        notes.append(
-            f"Used {len(splits) // protocol.repeats} folds, not {protocol.folds}: more would leave a fold with "
-            "too few rows or only one class."
-        )
-    if table.task.n_classes > 2:
-        tested = [np.bincount(table.y[test], minlength=table.task.n_classes) for _, (_, test) in splits]
-        if rare := [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]:
-            notes.append(
-                f"Not every fold has the class {listing(rare)}; each is scored on the classes that it has."
-            )
-    return notes
+    Weights in whole ratios become the smallest such counts of rows. Others get a mean of 1.
+    """
+    if table.weights is None:
+        return table, []
+    ratios = table.weights / table.weights.min()
+    multiples = (ratios * lightest for lightest in range(1, _MOST_COUNTS + 1))
+    counts = next((found for found in multiples if np.abs(found - found.round()).max() < 1e-6), None)
+    weights = ratios / ratios.mean() if counts is None else counts.round()
+    if np.allclose(weights, table.weights, rtol=1e-9, atol=0):
+        return table, []
+    scale = "a mean of 1" if counts is None else "the smallest whole counts of rows"
+    return table.changed(weights=weights), [f"Weights were rescaled to {scale}: only their ratios matter."]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 FORMAT = 1
+LISTED = "listed in keep"  # the reason of a feature that no stage could drop
 _APART = {"in_summary": False}
 
 
@@ -40,6 +41,7 @@ class Result:
     holdout_baselines: dict[str, float] = field(default_factory=dict)
     stability: float | None = None
     test: str | None = None
+    hypothesis: str | None = None  # what p_value is against: chance, within_groups or within_class
     test_note: str | None = None  # what was permuted, or why there is no p-value
     permutations: int | None = None
     p_value: float | None = None
@@ -53,6 +55,7 @@ class Result:
     excluded: dict[str, str] = field(default_factory=dict)  # columns that never were features, and why
     seconds: float | None = None
     command: str | None = None  # repeats the run
+    overrides: dict[str, str] = field(default_factory=dict)  # key -> value, as on the command line
     data_digest: str | None = None
     folds_digest: str | None = None  # equal for runs whose fold scores can be paired
     versions: dict[str, str] = field(default_factory=dict)

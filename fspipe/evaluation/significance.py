@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.core.executor import Executor
-from fspipe.core.permutations import permutation_scheme
+from fspipe.core.permutations import Scheme, permutation_scheme
 from fspipe.core.splits import subsample
 from fspipe.core.ties import at_least
 from fspipe.evaluation.fold import FoldResult
@@ -29,6 +29,7 @@ class Choice:
     test: str | None
     note: str | None = None
     refits: int = 0
+    hypothesis: str | None = None
 
 
 def choose_test(plan: Plan) -> Choice:
@@ -39,24 +40,25 @@ def choose_test(plan: Plan) -> Choice:
     refits = count * len(plan.splits)
     if test == "within_class":
         note = "Each feature was shuffled within each class. This tests whether the model uses dependence "
-        return Choice(test, note + "between features, not whether it beats chance.", refits)
+        return Choice(test, note + "between features, not whether it beats chance.", refits, test)
     scheme = PermutedTarget(plan).scheme
     if scheme.invalid:
         return Choice(None, f"No p-value: {scheme.invalid}.")
     refits *= 2 if _has_additions(plan) else 1
     costly = test == "auto" and plan.table.time is None and refits * plan.fit_seconds > _OUT_OF_PROPORTION
     if test == "frozen" or (costly and _frozen_floor(plan) <= _FROZEN_REACH):
+        scheme = min(_fold_schemes(plan), key=lambda found: found.hypothesis == "chance")
         note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative."
-        return Choice(
-            "frozen", note + " Refitting would take minutes; significance.test=refit does it." * costly
-        )
-    return Choice("refit", f"The target was {scheme.rule}, and the whole chain refitted each time.", refits)
+        note += " Refitting would take minutes; significance.test=refit does it." * costly
+        return Choice("frozen", note, 0, scheme.hypothesis)
+    note = f"The target was {scheme.rule}, and the whole chain refitted each time."
+    return Choice("refit", note, refits, scheme.hypothesis)
 
 
 def significance(plan: Plan, folds: Sequence[FoldResult], executor: Executor) -> dict[str, Any]:
     """The Result's fields about the test."""
     choice = choose_test(plan)
-    found: dict[str, Any] = {"test": choice.test, "test_note": choice.note}
+    found: dict[str, Any] = {"test": choice.test, "test_note": choice.note, "hypothesis": choice.hypothesis}
     if choice.test is None:
         return found
     if choice.test == "frozen":
@@ -110,8 +112,15 @@ def _frozen_draws(plan: Plan) -> int:
     return max(2000, 400 * len(plan.splits), plan.protocol.permutations)
 
 
+def _fold_schemes(plan: Plan) -> list[Scheme]:
+    return [
+        permutation_scheme(plan.table.take_rows(test), None, plan.group_traits)
+        for _, (_, test) in plan.splits
+    ]
+
+
 def _frozen_floor(plan: Plan) -> float:
-    most = max(permutation_scheme(plan.table.take_rows(test)).arrangements for _, (_, test) in plan.splits)
+    most = max(scheme.arrangements for scheme in _fold_schemes(plan))
     return min(1.0, len(plan.splits) / min(most, 1 + _frozen_draws(plan)))
 
 
@@ -136,7 +145,7 @@ def _frozen_fold(plan: Plan, fold: FoldResult, number: int) -> tuple[float, np.n
     rng, test = plan.run.rng("frozen", number), plan.table.take_rows(plan.splits[number][1][1])
     rows = subsample(test, _FROZEN_ROWS, rng) if test.n_rows > _FROZEN_ROWS else np.arange(test.n_rows)
     test, predicted = test.take_rows(rows), fold.predictions.take_rows(rows)
-    scheme = permutation_scheme(test)
+    scheme = permutation_scheme(test, None, plan.group_traits)
     weights = scoring_weights(test, scheme.score_weights, np.arange(test.n_rows))
     # Moving the predictions in place of the target lets one metric call score a whole batch.
     total, size = _frozen_draws(plan), max(1, _FROZEN_CELLS // (test.n_rows * max(1, test.task.n_classes)))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL, moments
+from fspipe.core.permutations import permutation_scheme
 from fspipe.core.predictions import Predictions
 from fspipe.core.splits import clusters
 from fspipe.core.table import Table
@@ -14,6 +15,7 @@ from fspipe.core.ties import best_first
 from fspipe.evaluation.fold import Fit, FoldResult
 from fspipe.evaluation.importance import importance_columns
 from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.result import LISTED
 from fspipe.stages.selection import Step
 
 _STAND_IN = 0.8  # the correlation from which a dropped feature could replace a kept one
@@ -32,7 +34,7 @@ def _in_file_order(columns: dict[str, Any], position: np.ndarray) -> pd.DataFram
 def fates(table: Table, fit: Fit) -> dict[str, Any]:
     """The columns of features.csv that say what became of each feature."""
     dropped_by = np.full(table.n_features, None, dtype=object)
-    reason = np.where(table.schema.keep, "listed in keep", dropped_by)
+    reason = np.where(table.schema.keep, LISTED, dropped_by)
     for step in fit.steps:
         gone = np.flatnonzero(~step.selection.kept)
         dropped_by[step.entered[gone]] = step.label
@@ -50,6 +52,8 @@ def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult])
         columns |= importance_columns(
             table, [(t, f.kept, f.reliance) for t, f in zip(tests, folds, strict=True)]
         )
+        if table.time is not None and permutation_scheme(table).invalid:  # whatever trends would pass
+            columns |= {"p_value": np.nan, "p_adjusted": np.nan}
     return _in_file_order(columns, table.schema.position)
 
 
@@ -130,7 +134,7 @@ def coefficient_table(fit: Fit) -> pd.DataFrame | None:
         if level != NO_LEVEL
     ]
     rows: list[tuple[Any, ...]] = []
-    for label, weights, constant in zip(classes, coef, intercept, strict=False):
+    for label, weights, constant in zip(classes, coef, intercept, strict=True):
         rows.append((label, "(intercept)", None, constant, np.nan))
         rows += [(label, name, level, weights[column], fill) for name, level, fill, column in terms]
     return pd.DataFrame(rows, columns=["class", "feature", "level", "coefficient", "value_if_missing"])

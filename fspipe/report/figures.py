@@ -258,7 +258,10 @@ def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> 
         f"The best subsets that the search found{', with one standard error' * bool((errors > 0).any())}. "
         "These inner scores steered the search, so they are optimistic.",
         linear(path[column], title, whole=column == "size"),
-        linear((y for mark in marks for y in mark.y), "inner score"),
+        linear(
+            (y for mark in marks for y in mark.y),
+            ": ".join(filter(None, ["inner score", stage.get("inner_metric")])),
+        ),
         marks,
     )
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Literal
 
 from fspipe.core.errors import counted
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.result import LISTED, Result
 
 Verdict = Literal["yes", "no", "unknown"]
 
@@ -18,6 +18,10 @@ BASELINES = {
     "random_subset": "as many random features",
     "pca": "as many principal components",
     "dummy": "no features",
+}
+_CLAIMS = {  # what a small p-value shows, where that is not beating chance
+    "within_class": "the model uses dependence between features",
+    "within_groups": "the model tells rows of the same group apart",
 }
 _METRIC_WORDS = {"neg": "negative", "roc": "ROC", "auc": "AUC", "r2": "R-squared", "brier": "Brier"}
 _METRIC_WORDS |= {"f1": "F1", "d2": "D-squared", "ovr": "(one against the rest)", "ovo": "(class by class)"}
@@ -83,8 +87,10 @@ def headline(result: Result) -> str:
     if not count:
         return f"Nothing was selected from {whole}"
     share = f"all {whole}" if count == result.n_features > 1 else f"{count:,} of {whole}"
-    if result.test != "within_class" and _verdict(result.p_value, result.smallest_p) == "no":
-        return f"Selected {share}, but the score is no better than chance"
+    if (result.hypothesis or result.test) not in _CLAIMS and _verdict(
+        result.p_value, result.smallest_p
+    ) == "no":
+        return f"Selected {share}, but with no sign that it beats chance"
     if result.gain_p_value is not None and verdict(result) == "no":
         return f"Selected {share}, but with no clear gain over those in keep"
     return f"Keep {share}"
@@ -137,13 +143,17 @@ def stability_sentence(result: Result) -> str | None:
     """How far the folds agree on the subset."""
     if result.stability is None:
         return None
+    if result.stability == 1 and len(result.selected) == result.n_features:
+        return "No feature was dropped in any fold."
+    added = result.features["selected"] & (result.features["reason"] != LISTED)
+    subject = "selection" if added.sum() == len(result.selected) else "selection beyond keep"
     text = (
-        f"The selection is {stability_word(result.stability)}: the folds agree at {result.stability:.2f}, "
+        f"The {subject} is {stability_word(result.stability)}: the folds agree at {result.stability:.2f}, "
         "where 1 is identical subsets and 0 is random ones."
     )
-    if not (count := len(result.selected)):
+    if not (count := int(added.sum())):
         return text
-    always = int((result.features["selection_frequency"][result.features["selected"]] == 1).sum())
+    always = int((result.features["selection_frequency"][added] == 1).sum())
     if count == 1:
         return f"{text} The selected feature was {'' if always else 'not '}chosen in every fold."
     share = "all were" if always == count else {0: "none was", 1: "one was"}.get(always, f"{always:,} were")
@@ -162,20 +172,13 @@ def chance_sentence(result: Result) -> str | None:
     if result.p_value is None:
         return result.test_note
     found, p = _verdict(result.p_value, result.smallest_p), _p_clause(result.p_value, result.smallest_p)
-    if result.test == "within_class":
-        claim = {
-            "yes": "The",
-            "no": "There is no sign that the",
-            "unknown": "The test cannot tell whether the",
-        }
-        text = f"{claim[found]} model uses dependence between features ({p})."
-    else:
-        score = "the whole subset's score" if result.gain_p_value is not None else "the score"
-        text = {
-            "yes": f"{capital(score)} beats chance ({p}).",
-            "no": f"{capital(score)} is no better than chance ({p}).",
-            "unknown": f"The test cannot tell whether {score} beats chance ({p}).",
-        }[found]
+    score = "the whole subset's score" if result.gain_p_value is not None else "the score"
+    claim = _CLAIMS.get(result.hypothesis or str(result.test), f"{score} beats chance")
+    text = {
+        "yes": f"{capital(claim)} ({p}).",
+        "no": f"There is no sign that {claim} ({p}).",
+        "unknown": f"The test cannot tell whether {claim} ({p}).",
+    }[found]
     if result.null_mean is not None:
         data = "Features shuffled within each class" if result.test == "within_class" else "Permuted targets"
         against = "Against permuted targets, the same predictions" if result.test == "frozen" else data

@@ -66,7 +66,7 @@ def fit_estimator(
     try:
         with warnings.catch_warnings(action="once", category=ConvergenceWarning):
             estimator.fit(X, y, **({} if weights is None else {str(model.weight_argument): weights}))
-    except ValueError as error:
+    except (ValueError, NotImplementedError) as error:
         raise _refusal(model, error) from error
 
     def predict(X: Any) -> Predictions:
@@ -94,7 +94,7 @@ def _lacks_spread(model: Model, X: Any, y: np.ndarray) -> bool:
     return False
 
 
-def _refusal(model: Model, error: ValueError) -> UserError:
+def _refusal(model: Model, error: Exception) -> UserError:
     return UserError(f"The model '{model.name}' refused its settings or this data: {error}")
 
 

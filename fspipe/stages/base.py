@@ -14,11 +14,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
+from fspipe.core.errors import UserError, suggest
 from fspipe.core.ingest import make_table
 from fspipe.core.models import task_of
 from fspipe.core.params import Columns, Count, Seed, validate
-from fspipe.core.splits import check_folds, subsample
+from fspipe.core.splits import check_folds, check_given_splits, subsample
 from fspipe.core.table import Table
 from fspipe.stages.selection import Reasons, Selection
 
@@ -30,6 +30,11 @@ class Design(TypedDict, total=False):
     time: Any
     sample_weight: Any
     gap: int | str
+
+
+def check_design(design: Mapping[str, Any]) -> None:
+    for name in design.keys() - Design.__annotations__.keys():
+        raise TypeError(f"There is no argument '{name}'. {suggest(name, Design.__annotations__)}")
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -117,6 +122,8 @@ class Stage(SelectorMixin, BaseEstimator):
                 f"The method '{self.title}' is for {self.tasks[0]}, but the task is {table.task.name}. "
                 "Choose another method, or set data.task."
             )
+        if hasattr(self, "folds"):
+            check_given_splits(table, self.folds)
         self.check(self.constrain(table), run)
 
     def constrain(self, table: Table) -> Table:
@@ -151,6 +158,8 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def implied_task(self) -> str:
         """The task that this stage's own settings decide, or ``auto``."""
+        if self.tasks == ("regression",):  # whole numbers are then amounts
+            return "regression"
         return self.task if self.task != "auto" else task_of(getattr(self, "model", None))
 
     # scikit-learn's interface
@@ -160,6 +169,7 @@ class Stage(SelectorMixin, BaseEstimator):
         self.validate()
         if y is None and self.uses_target:
             raise UserError(f"{self.title} requires y to be passed, but the target y is None.")
+        check_design(design)
         table = make_table(X, y if self.uses_target else None, task=self.implied_task(), **design)
         validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
         run = Context(n_jobs=joblib.effective_n_jobs(self.n_jobs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,6 +26,9 @@ class Cut:
         """How many of ``count`` may stay."""
         share = count if self.fraction is None else math.ceil(round(self.fraction * count, 9))
         return min(share, count if self.k is None else self.k)
+
+    def capped(self, most: int | None) -> "Cut":
+        return self if most is None else replace(self, k=min(most, self.k or most))
 
     def reaches(self, scores: np.ndarray) -> np.ndarray:
         """Whether each score meets the threshold, which must be set."""

@@ -39,6 +39,8 @@ class RankingStage(Stage):
         Keep this share of the features, rounded up.
     threshold
         Keep features whose score reaches this; 0 keeps those above 0.
+    max_k
+        A cap on however many the cut keeps. The best stay.
     """
 
     default_cut: ClassVar[Cut] = Cut(fraction=0.5)
@@ -46,6 +48,7 @@ class RankingStage(Stage):
     k: Count | None = None
     fraction: Fraction | None = None
     threshold: float | None = None
+    max_k: Count | None = None
 
     def rank(self, table: Table, run: Context) -> Ranking | np.ndarray:
         """One score for each feature of the table, those in ``keep`` included."""
@@ -57,7 +60,7 @@ class RankingStage(Stage):
         return None if cut == Cut() else cut
 
     def most_kept(self, n_features: int) -> int:
-        return (self.given_cut() or self.default_cut).limit(n_features)
+        return (self.given_cut() or self.default_cut).capped(self.max_k).limit(n_features)
 
     def select(self, table: Table, run: Context) -> Selection:
         found = self.rank(table, run)
@@ -69,7 +72,7 @@ class RankingStage(Stage):
         if ranking.p_values is not None:
             p_adjusted = adjust(ranking.p_values, getattr(self, "correction", "fdr_bh"), table.family)
         priority = ranking.scores if ranking.priority is None else ranking.priority
-        kept, reason = cut.apply(table.units, ranking.scores, priority, p_adjusted)
+        kept, reason = cut.capped(self.max_k).apply(table.units, ranking.scores, priority, p_adjusted)
         return Selection(
             kept, reason, ranking.scores, ranking.priority, ranking.p_values, p_adjusted,
             ranking.columns, ranking.tables, ranking.facts, [*ranking.notes, *surplus_note(self.k, table)],

@@ -55,14 +55,19 @@ def _table(rows: list[Row]) -> str:
 
 
 def markdown() -> str:
+    """The reference page of the built-in methods."""
+    kinds = {
+        title: [n for n in names if STAGES[n].__module__.startswith("fspipe.")]
+        for title, names in by_kind().items()
+    }
     parts = [
         "# Methods",
         "Made by `fspipe methods --markdown`. `fspipe methods NAME` shows one method in the terminal.",
-        *(f"- {title}: " + ", ".join(f"[{n}](#{n})" for n in names) for title, names in by_kind().items()),
+        *(f"- {title}: " + ", ".join(f"[{n}](#{n})" for n in names) for title, names in kinds.items()),
         "Every method also takes these:",
         _table(shared_parameters()),
     ]
-    for title, names in by_kind().items():
+    for title, names in kinds.items():
         parts.append(f"## {title}")
         for name in names:
             cls = STAGES[name]

@@ -10,10 +10,12 @@ import joblib
 from fspipe.config.settings import RUN_LEVEL, Settings
 from fspipe.config.source import Job
 from fspipe.core.context import Context
+from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
 from fspipe.core.models import OWN_KEYS, Model
 from fspipe.core.progress import Progress
-from fspipe.evaluation.plan import Plan, Protocol, make_plan
+from fspipe.evaluation.plan import Plan, make_plan
+from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.result import Result
 from fspipe.io.dataset import load_dataset
 from fspipe.tracking.model import check_exportable
@@ -34,6 +36,7 @@ class Study:
     excluded: dict[str, str]
     digest: str
     command: str
+    overrides: list[str]
     source_rows: Any  # each row's place in the user's file
     row_labels: dict[str, Any]  # the user's own group and id of each row
     booleans: set[str]  # the columns of true and false, which the table holds as numbers
@@ -48,7 +51,7 @@ class Study:
         return replace(
             result, name=self.name, target=self.target, notes=[*self.notes, *result.notes], config=self.config,
             excluded=self.excluded, data_digest=self.digest, command=self.command, predictions=predictions,
-            versions=versions(),
+            versions=versions(), overrides=dict(text.partition("=")[::2] for text in self.overrides),
         )  # fmt: skip
 
 
@@ -64,6 +67,9 @@ def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
         data.X, data.y, task=settings.data.task, positive=settings.data.positive, groups=data.groups,
         time=data.time, sample_weight=data.weights, gap=evaluation.gap,
     )  # fmt: skip
+    roles = {data.target: "is the target"} | dict.fromkeys(data.dropped, "is in data.drop")
+    for name in roles.keys() & set(settings.keep):
+        raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")
     costs = {name: item.model_dump() for name, item in settings.costs.items()}
     table = table.changed(schema=table.schema.constrained(settings.keep, settings.feature_groups, costs))
     protocol = Protocol(
@@ -82,7 +88,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
     }
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
-        data.dropped, data.digest, job.command, data.source_rows, labels, booleans,
+        data.dropped, data.digest, job.command, job.overrides, data.source_rows, labels, booleans,
     )  # fmt: skip
 
 

@@ -1,14 +1,13 @@
 """Selection by the coefficients of a penalised linear or logistic model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted
-from fspipe.core.params import Count, Fraction, Positive
+from fspipe.core.params import Fraction, Positive
 from fspipe.core.splits import Folds, Split, make_splits
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
@@ -171,12 +170,7 @@ class Lasso(PenalisedStage):
     The model is linear or logistic, on standardised features. The penalty is ``alpha`` or ``C`` if given;
     otherwise it is set to let in ``k`` features, or ``fraction`` of them; otherwise it is cross-validated.
     A feature's score is the sum of its absolute coefficients. By default those above 0 stay. If ``k`` asks
-    for more than have one, those nearest to entering make up the number.
-
-    Parameters
-    ----------
-    max_k
-        Keep at most this many, the largest first. Unlike k, it leaves the penalty alone.
+    for more than have one, those nearest to entering make up the number. ``max_k`` leaves the penalty alone.
 
     Examples
     --------
@@ -190,8 +184,6 @@ class Lasso(PenalisedStage):
     suits = "Roughly linear effects, even with more features than rows; keeps one of several near-copies."
     complexity = "folds x rows x (features + selected^2)"
 
-    max_k: Count | None = None
-
     def pose(self, table: Table) -> tuple[Problem, Restore]:
         free = table.schema.keep[table.encoding.feature]
         return self._problem(table, table.matrix("standard"), free, 1.0), lambda coef: coef
@@ -200,12 +192,6 @@ class Lasso(PenalisedStage):
         if self.k is None and self.fraction is None:
             return None
         return Cut(self.k, self.fraction).limit(table.units.count)
-
-    def given_cut(self) -> Cut | None:
-        cut = super().given_cut()
-        if self.max_k is None:
-            return cut
-        return replace(cut or self.default_cut, k=min(self.max_k, self.k or self.max_k))
 
     def select(self, table: Table, run: Context) -> Selection:
         selection = super().select(table, run)

@@ -1,16 +1,13 @@
 """The base of stages that judge features by a model's score in inner folds."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
-
-import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.metrics import Metric
 from fspipe.core.models import Model, ModelSpec
-from fspipe.core.splits import Folds, Split, make_splits
+from fspipe.core.splits import Folds, Split, fold_count, make_splits
 from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
 from fspipe.scorers.choose import make_scorer, subset_effort
@@ -36,7 +33,7 @@ class ModelStage(Stage):
     Parameters
     ----------
     model
-        A model's name, its settings or an estimator; auto is logistic or ridge. By default the run's.
+        A model's name, its settings or an estimator. By default the run's.
     metric
         A scikit-learn scorer name, or neg_loss for log loss or squared error by task. By default the run's.
     folds
@@ -87,7 +84,7 @@ class ModelStage(Stage):
                 if isinstance(self.folds, list | tuple)
                 else getattr(self.folds, "n_splits", 5)
             )
-        return max(1, self.folds.get("n", 5) if isinstance(self.folds, Mapping) else self.folds)
+        return fold_count(self.folds) or 1
 
     def scoring_effort(self, table: Table, run: Context, subsets: float, size: float) -> float:
         """Rough seconds to score this many subsets of about ``size`` features in every fold."""
@@ -102,7 +99,7 @@ class ModelStage(Stage):
 
     @property
     def _has_own_splits(self) -> bool:
-        return not isinstance(self.folds, Mapping | int | np.integer)
+        return fold_count(self.folds) is None
 
 
 def engine_facts(scorer: Scorer) -> dict[str, Any]:

@@ -70,7 +70,12 @@ class Eliminator:
         for size in sizes[1:]:
             order = best_first(found.importance)
             if space.prices is not None and not space.affords(tuple(found.units.tolist())):
-                order = order[np.argsort(space.prices[found.units[order]].any(axis=1), kind="stable")]
+                # What is too dear even alone goes first, then whatever has a price.
+                dear = [
+                    (not space.affords((u,))) + space.prices[u].any().astype(int)
+                    for u in found.units[order].tolist()
+                ]
+                order = order[np.argsort(dear, kind="stable")]
             found = self._round(np.sort(found.units[order[:size]]))
             yield found
 

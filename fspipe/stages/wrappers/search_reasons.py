@@ -19,7 +19,7 @@ class SearchReasons:
     table: Table
     archive: Archive
     chosen: Entry
-    frugal: bool  # whether the choice gave up score for a smaller subset, as ``k: auto`` may
+    enough: str | None  # why the choice gave up score for a smaller subset, as ``k: auto`` may
     extra: dict[Subset, float] = field(default_factory=dict)  # scored after the choice
 
     def unanswered(self) -> list[Subset]:
@@ -73,8 +73,8 @@ class SearchReasons:
         gain = f"it adds {score - without:.3g} to the inner score of {without:.4g}"
         if len(self.chosen.subset) == high:
             return f"{gain}, but there is room for only {counted(high, 'feature')}"
-        if self.frugal:
-            return f"{gain}, which is already within a standard error of the best found"
+        if self.enough:
+            return f"{gain}, {self.enough}"
         return f"{gain}, but the search ended before it tried that"
 
     def _against(self, score: float) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted
 from fspipe.core.params import Count, Positive
+from fspipe.core.splits import fold_count
 from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
 from fspipe.search.archive import Archive, Entry
@@ -107,6 +108,7 @@ class SearchStage(SubsetStage):
             return Selection(kept, notes=notes)
         tables = records(archive, table)
         facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": chosen.score}
+        facts["inner_metric"] = scorer.metric.name + " on the training rows" * (fold_count(self.folds) == 0)
         return Selection(kept, self._reasons(driver, chosen, table), tables=tables, facts=facts, notes=notes)
 
     def _explore(self, space: Space, scorer: Scorer, run: Context) -> Driver:
@@ -144,7 +146,7 @@ class SearchStage(SubsetStage):
         return []
 
     def _reasons(self, driver: Driver, chosen: Entry, table: Table) -> SearchReasons:
-        reasons = SearchReasons(table, driver.archive, chosen, self.k == "auto")
+        reasons = SearchReasons(table, driver.archive, chosen, self.enough)
         room = 0 if driver.stopped_by else (self.max_evaluations or math.inf) - driver.archive.evaluations
         if room and 0 < len(grown := reasons.unanswered()) <= room:
             reasons.extra = dict(

@@ -114,6 +114,15 @@ class SubsetStage(LimitedStage, ModelStage):
     def chooses_size(self) -> bool:
         return isinstance(self.k, str)
 
+    @property
+    def enough(self) -> str | None:
+        """Why ``k: auto`` settles for less than the best score."""
+        if self.k != "auto":
+            return None
+        if self.retain:
+            return f"but the subset already has {self.retain:.0%} of the gain that all of them give"
+        return "which is already within a standard error of the best found"
+
     def sizes(self, n: int) -> tuple[int, int]:
         return super().sizes(n) if isinstance(self.k, str) else (min(int(self.k), n),) * 2
 

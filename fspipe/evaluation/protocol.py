@@ -1,0 +1,130 @@
+"""How to evaluate, and the outer splits that follow from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fspipe.core.errors import UserError, counted, listing
+from fspipe.core.metrics import Metric
+from fspipe.core.params import Count, Natural, Seed, validate
+from fspipe.core.splits import (
+    Folds,
+    Split,
+    check_folds,
+    check_given_splits,
+    fold_count,
+    holdout_split,
+    make_splits,
+    time_split,
+    usable,
+)
+from fspipe.core.table import Gap, Table
+
+Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
+Test = Literal["auto", "refit", "frozen", "within_class", "none"]
+_ROW_BY_ROW = ("accuracy", "neg_log_loss", "neg_brier_score")  # and every neg_..._error
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """``holdout`` is a share of the rows, or a mask of the user's rows."""
+
+    folds: Folds = 5
+    repeats: Count = 1
+    holdout: float | np.ndarray | None = None
+    seed: Seed = 0
+    baselines: Sequence[Baseline] = ("all_features", "dummy")
+    test: Test = "auto"
+    permutations: Natural = 99
+
+    def check(self, table: Table) -> None:
+        validate(Protocol, {key: v for key, v in vars(self).items() if key != "holdout"}, "evaluation")
+        check_folds(self.folds, "evaluation.folds")
+        in_order = isinstance(self.folds, Mapping) and not self.folds.get("shuffle", True)
+        if self.repeats > 1 and (table.time is not None or in_order or not fold_count(self.folds)):
+            raise UserError(
+                "evaluation.repeats needs shuffled folds: these would be the same each time. Set it to 1."
+            )
+        if self.test in ("frozen", "within_class") and table.time is not None:
+            raise UserError(f"significance.test={self.test} is not valid with data.time. Use refit.")
+        if self.test == "within_class" and (not table.task.n_classes or table.groups is not None):
+            raise UserError("significance.test=within_class needs classes and independent rows. Use refit.")
+
+    def outer_splits(self, table: Table) -> list[tuple[int, Split]]:
+        """Every repeat's folds."""
+        return [
+            (repeat, split)
+            for repeat in range(self.repeats)
+            for split in make_splits(table, self.folds, (self.seed + 7919 * repeat) % 2**32)
+        ]
+
+    def check_own_splits(self, table: Table, metric: Metric) -> None:
+        """Hold a splitter or a list of splits to what fspipe's own folds guarantee."""
+        for number, split in enumerate(check_given_splits(table, self.folds), 1):
+            if np.intersect1d(*split).size:
+                raise UserError(f"folds: split {number} tests on rows that it trains on.")
+            if not usable(table, split) and not (
+                metric.name in _ROW_BY_ROW or metric.name.endswith("_error")
+            ):
+                raise UserError(
+                    f"folds: {metric.name} is undefined in split {number}, which has too few rows or one value of "
+                    "the target. Use larger folds, or a metric such as accuracy or neg_mean_squared_error."
+                )
+
+    def holdout_split(self, table: Table) -> Split | None:
+        if self.holdout is None:
+            return None
+        if isinstance(self.holdout, np.ndarray):
+            split = _given_holdout(table, self.holdout[table.rows])
+        elif 0 < self.holdout < 1:
+            split = holdout_split(table, self.holdout, self.seed)
+        else:
+            raise UserError(
+                f"evaluation.holdout should be a share between 0 and 1, but it is {self.holdout}."
+            )
+        if not usable(table, split):
+            raise UserError(
+                f"The holdout leaves {counted(len(split[0]), 'row')} to train on and {len(split[1]):,} to test, "
+                "and each side needs two values of the target. Choose another evaluation.holdout."
+            )
+        unseen = np.setdiff1d(table.y[split[1]], table.y[split[0]]) if table.task.n_classes else ()
+        if len(unseen) and isinstance(self.holdout, np.ndarray) and table.time is None:
+            raise UserError(
+                f"The class '{table.task.classes[unseen[0]]}' is only in the holdout, so no model can learn it. "
+                "Correct the label, or remove those rows."
+            )
+        return split
+
+    def notes(self, table: Table, splits: list[tuple[int, Split]]) -> list[str]:
+        """Where the folds are not what was asked for."""
+        notes = []
+        if (used := len(splits) // self.repeats) < (fold_count(self.folds) or 0):
+            notes.append(
+                f"Used {used} folds, not {fold_count(self.folds)}: more would leave a fold with too few rows, or "
+                "with one value of the target"
+                + (", once the gap is left out." if table.gap != Gap() else ".")
+            )
+        if table.task.n_classes > 2:
+            tested = [np.bincount(table.y[test], minlength=table.task.n_classes) for _, (_, test) in splits]
+            if rare := [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]:
+                notes.append(
+                    f"Not every fold has the class {listing(rare)}; each is scored on the classes it has."
+                )
+        return notes
+
+
+def _given_holdout(table: Table, test: np.ndarray) -> Split:
+    train = ~test
+    if table.time is not None and test.any():
+        start = table.time[test].min()
+        if (table.time[train] >= start).any():
+            raise UserError("The holdout has rows no later than some training rows. Hold out a date instead.")
+        return time_split(table, start)
+    if table.groups is not None and (both := len(np.intersect1d(table.groups[train], table.groups[test]))):
+        raise UserError(
+            f"{counted(both, 'group')} of data.group_by would be in both the training rows and the holdout. "
+            "Move each to one side, or hold out a share."
+        )
+    return np.flatnonzero(train), np.flatnonzero(test)

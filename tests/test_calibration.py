@@ -1,0 +1,49 @@
+"""A quick version of benchmarks/calibration.py."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+
+from benchmarks import calibration
+from benchmarks.designs import DESIGNS
+from fspipe.evaluation import fold
+
+NULLS, PLANTED = 25, 8
+
+
+@pytest.fixture(scope="module")
+def nulls():
+    return {title: calibration.trials(title, 0.0, range(NULLS)) for title in DESIGNS}
+
+
+def test_false_positives_stay_near_the_level(nulls):
+    pooled = pd.concat(nulls.values())
+    assert (calibration.rates(pooled) <= binom.ppf(0.99, len(pooled), 0.05) / len(pooled)).all()
+    for title, found in nulls.items():
+        assert calibration.rates(found).max() * NULLS <= binom.ppf(0.9995, NULLS, 0.05), title
+
+
+def test_null_scores_are_not_above_chance(nulls):
+    for title, found in nulls.items():
+        if "trend" not in title:  # a shared trend does predict
+            assert found["excess"].mean() < 3 * found["excess"].sem(), title
+
+
+def test_planted_signal_is_found():
+    planted = pd.concat(calibration.trials(title, calibration.SIGNAL, range(PLANTED)) for title in DESIGNS)
+    assert (calibration.rates(planted) > 0.5).all()
+
+
+def test_selecting_outside_the_folds_would_be_caught(monkeypatch):
+    honest = fold.fit_chain
+
+    def leaky(plan, train, run):
+        seen_all = honest(plan, plan.table, run).kept
+        fit = honest(plan, train.select(seen_all), run)
+        fit.kept = seen_all
+        return fit
+
+    monkeypatch.setattr(fold, "fit_chain", leaky)
+    excess = calibration.trials("Independent rows", 0.0, range(NULLS))["excess"]
+    assert np.mean(excess) > 3 * excess.sem()
