@@ -203,3 +203,14 @@ def test_published_wine_importances_of_scikit_learns_forest():
 def test_published_wine_top_five(seed):
     stage = make_stage("random_forest", n_estimators=500, k=5, seed=seed).fit(*wine_split_a())
     assert set(stage.get_feature_names_out()) == set(WINE_IMPORTANCES)
+
+
+@pytest.mark.parametrize("usual", [0, 2])
+def test_a_tree_on_mostly_constant_columns_is_scikit_learns(usual):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((3000, 15)) < 0.1, rng.integers(5, size=(3000, 15)), usual).astype(float)
+    y, weights = X @ rng.normal(size=15) + rng.normal(size=3000), rng.uniform(0.5, 2, 3000)
+    expected = DecisionTreeRegressor(max_depth=3).fit(X, y, weights).feature_importances_
+    np.testing.assert_allclose(
+        scores("tree", X, y, {"sample_weight": weights}, max_depth=3), expected, atol=1e-9
+    )

@@ -17,6 +17,8 @@ _lowest_bit: Any = numbers.trailing_zeros
 _BINS = 256
 _ONE = np.uint64(1)
 _BETTER = 1 + 1e-9  # a split must beat the best so far by more than rounding
+_SPARSE = 8  # a column is sparse if fewer than one row in this many lie outside its usual bin
+_MOST_RARE = 2**26
 _DUST = 1e-12  # a smaller share of a sum is taken for rounding
 
 
@@ -74,10 +76,19 @@ class _Bag(NamedTuple):
 
     row: np.ndarray
     drawn: np.ndarray  # per row of the table: its weight times how often it was drawn
+    place: np.ndarray  # per row of the table: its place in the last node that held it
     # Of the rows of the node being split, from place 0:
     weight: np.ndarray
     amount: np.ndarray
     output: np.ndarray
+
+
+class _Rare(NamedTuple):
+    """Of each sparse column, the rows outside its usual bin. They are listed when it is first drawn."""
+
+    rows: np.ndarray
+    span: np.ndarray  # columns x 3: start and end among ``rows``, and the bin; the end is 0 until then
+    used: np.ndarray  # how much of ``rows``
 
 
 class _Search(NamedTuple):
@@ -105,7 +116,12 @@ def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, t
         np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 4), np.uint64),
         np.empty((most, width)), np.empty((most, 3), np.int64),
     )  # fmt: skip
-    bag = _Bag(np.empty(n, np.uint32), np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.uint32))
+    bag = _Bag(
+        np.empty(n, np.uint32), np.empty(n), np.zeros(n, np.uint32), np.empty(n), np.empty(n),
+        np.empty(n, np.uint32),
+    )  # fmt: skip
+    room = min(columns.bins.size // _SPARSE, _MOST_RARE) + 2
+    rare = _Rare(np.empty(room, np.uint32), np.zeros((len(columns.unit), 3), np.int64), np.ones(1, np.int64))
     search = _Search(
         np.empty(len(columns.unit), np.int64), np.zeros((_BINS, width)), np.empty(_BINS + 1, np.uint32),
         np.empty(_BINS), np.empty(width), np.empty(1, np.uint64),
@@ -116,7 +132,7 @@ def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, t
     for seed in seeds:
         search.random[0] = seed
         size = _draw_bag(rows, growth.bagged, bag, search.random)
-        count, total = _grow_tree(columns, rows, growth, tree, bag, search, size, gains)
+        count, total = _grow_tree(columns, rows, growth, tree, bag, search, rare, size, gains)
         for node in range(count):
             if gains[node] > _DUST**2 * tree.sums[0, 0]:
                 totals.impurity[columns.unit[tree.column[node]]] += gains[node] / total
@@ -151,8 +167,8 @@ def _draw_bag(rows: Rows, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
 
 @_inner
 def _grow_tree(
-    columns: Columns, rows: Rows, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, size: int,
-    gains: np.ndarray,
+    columns: Columns, rows: Rows, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare,
+    size: int, gains: np.ndarray,
 ) -> tuple[int, float]:  # fmt: skip
     """Fill ``tree`` and each node's fall in impurity. Returns the number of nodes and the whole fall."""
     tree.span[0, 0], tree.span[0, 1], tree.span[0, 2] = 0, size, 0
@@ -162,7 +178,7 @@ def _grow_tree(
         tree.column[node], gains[node] = -1, 0.0
         mixed = _gather(rows, bag, start, end, tree.sums, node)
         if mixed and depth < growth.depth and tree.sums[node, 0] >= 2 * growth.least:
-            gains[node] = _split(columns, growth, tree, bag, search, node)
+            gains[node] = _split(columns, growth, tree, bag, search, rare, node)
         if tree.column[node] >= 0:
             middle = _partition(columns.bins, tree, bag, node)
             tree.span[count, 0], tree.span[count, 1], tree.span[count, 2] = start, middle, depth + 1
@@ -182,7 +198,7 @@ def _gather(rows: Rows, bag: _Bag, start: int, end: int, sums: np.ndarray, node:
     first, mixed, weight = bag.row[start], False, 0.0
     for i in range(uint64(end - start)):
         row = bag.row[uint64(start) + i]
-        bag.weight[i], bag.output[i] = bag.drawn[row], rows.output[row]
+        bag.weight[i], bag.output[i], bag.place[row] = bag.drawn[row], rows.output[row], i
         bag.amount[i] = bag.drawn[row] * rows.value[row]
         weight += bag.weight[i]
         sums[node, bag.output[i]] += bag.amount[i]
@@ -211,7 +227,9 @@ def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
 
 
 @_inner
-def _split(columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, node: int) -> float:
+def _split(
+    columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare, node: int
+) -> float:
     """Give the node the best split among the columns drawn, drawing more until one can split it."""
     pool, histogram, sums, best = search.pool, search.histogram, tree.sums, -1.0
     start, end = tree.span[node, 0], tree.span[node, 1]
@@ -222,7 +240,12 @@ def _split(columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Se
         other = drawn + _below(search.random, len(pool) - drawn) if growth.bagged else drawn
         pool[drawn], pool[other] = pool[other], pool[drawn]
         j = pool[drawn]
-        seen = _count(columns.bins, j, bag, start, end, histogram)
+        if not rare.span[j, 1]:
+            _list_rare(columns.bins, j, rare)
+        if 2 * (rare.span[j, 1] - rare.span[j, 0]) < end - start:
+            seen = _count_rare(columns.bins, j, bag, tree, node, rare, histogram)
+        else:
+            seen = _count(columns.bins, j, bag, start, end, histogram)
         if sums.shape[1] == 2 and columns.top[j] < 64 and not (columns.categorical[j] or seen & _ONE):
             gain = _try_plain(seen, histogram, tree, node, least, best)
         else:
@@ -242,6 +265,45 @@ def _count(bins: np.ndarray, j: int, bag: _Bag, start: int, end: int, histogram:
         histogram[b, 0] += weight
         histogram[b, _ONE if single else bag.output[i]] += amount
         seen |= _ONE << (uint64(b) & uint64(63))
+    return seen
+
+
+@_inner
+def _list_rare(bins: np.ndarray, j: int, rare: _Rare) -> None:
+    """A column that is not sparse gets a span as long as the table, which is never read."""
+    n, span = bins.shape[1], rare.span
+    usual = bins[j, 0] if bins[j, 0] == bins[j, n // 2] else bins[j, n - 1]  # a wrong guess only costs time
+    start = end = rare.used[0]
+    for row in range(n):
+        rare.rows[end] = row
+        end += bins[j, row] != usual
+        if _SPARSE * (end - start) >= n or end == len(rare.rows):
+            span[j, 1] = n
+            return
+    span[j, 0], span[j, 1], span[j, 2], rare.used[0] = start, end, usual, end
+
+
+@_inner
+def _count_rare(
+    bins: np.ndarray, j: int, bag: _Bag, tree: _Tree, node: int, rare: _Rare, histogram: np.ndarray
+) -> np.uint64:
+    """As ``_count``, from the rare rows alone: the usual bin has the rest, which is most of the node."""
+    span, start = rare.span, tree.span[node, 0]
+    usual, size = uint64(span[j, 2]), tree.span[node, 1] - start
+    for k in range(histogram.shape[1]):
+        histogram[usual, k] = tree.sums[node, k]
+    seen = _ONE << (usual & uint64(63))
+    for at in range(span[j, 0], span[j, 1]):
+        row = rare.rows[at]
+        i = bag.place[row]
+        if i < size and bag.row[start + i] == row:
+            b, k = bins[j, row], bag.output[i]
+            histogram[b, 0] += bag.weight[i]
+            histogram[b, k] += bag.amount[i]
+            histogram[usual, 0] -= bag.weight[i]
+            histogram[usual, k] -= bag.amount[i]
+            seen |= _ONE << (uint64(b) & uint64(63))
+    histogram[usual, 0] = max(histogram[usual, 0], _DUST**2 * tree.sums[node, 0])  # whatever the rounding
     return seen
 
 
