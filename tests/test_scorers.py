@@ -441,3 +441,17 @@ def test_a_wide_step_needs_memory_in_proportion_to_the_table(name):
         tracemalloc.stop()
     assert peak < 20 * X.to_numpy().nbytes
     np.testing.assert_allclose(scores[-2:], expected, atol=1e-6)
+
+
+def test_separated_classes_need_no_estimator_for_the_training_score(monkeypatch):
+    X, y = data(2)
+    X["x1"] = y
+    table = make_table(X, y)
+    run = Context()
+    model, metric = (
+        run.model_for({"name": "logistic", "C": np.inf}, table),
+        run.metric_for("neg_log_loss", table),
+    )
+    monkeypatch.delattr(LogisticRegression, "fit")
+    fast = make_scorer(table, model, metric, make_splits(table, 0, 0), run)
+    np.testing.assert_allclose(fast.score([(0, 1), (1, 2)], (1,)), 0, atol=1e-7)

@@ -113,8 +113,9 @@ def _start(data: Data, state: State) -> None:
 def _converge(data: Data, state: State, penalty: float, tolerance: float) -> bool:
     """Step until no optimality condition is off by more than ``tolerance``. False if room runs out."""
     l1, l2 = penalty * data.l1_ratio, penalty * (1.0 - data.l1_ratio)
-    _dismiss(data, state, 0.8 * l1)
-    _admit(data, state, l1, tolerance)
+    if state.counts[COVERED] == state.counts[SIZE]:  # otherwise the last to be let in still await their turn
+        _dismiss(data, state, 0.8 * l1)
+        _admit(data, state, l1, tolerance)
     before = np.inf
     for _ in range(_MOST_STEPS):
         worst = _violation(data, state, l1, l2)
@@ -178,8 +179,6 @@ def _admit(data: Data, state: State, level: float, slack: float) -> bool:
 def _dismiss(data: Data, state: State, level: float) -> None:
     """Drop the members that are 0 and likely to stay so. The last member fills each hole."""
     size, hessian = state.counts[SIZE], state.hessian
-    if state.counts[COVERED] < size:
-        return
     for a in range(size - 1, len(data.targets) - 1, -1):  # the intercepts come first, and stay
         c = state.members[a]
         if state.coef[c] == 0.0 and abs(state.pull[c]) < level * data.factor[c]:

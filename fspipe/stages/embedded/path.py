@@ -134,6 +134,7 @@ class Path:
         self.walk(np.array([penalty]), EXACT)
 
     def _solve(self, penalties: np.ndarray, tolerances: np.ndarray, enough: int) -> np.ndarray:
+        penalties = np.ascontiguousarray(penalties)  # or the kernel compiles a second time
         losses, done = np.empty((len(penalties), 2)), 0
         stride = len(penalties) if self.problem.cells < _SMALL_WORK else 1
         while done < len(penalties):
