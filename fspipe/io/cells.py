@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fspipe.core.errors import UserError, listing
+from fspipe.core.ingest import factorise
 from fspipe.io import dates
 from fspipe.io.numbers import is_number, parse_number, shown_mark
 from fspipe.io.settings import DataSettings
@@ -75,7 +76,7 @@ class Cells:
     @classmethod
     def of(cls, column: pd.Series, missing: set[str]) -> "Cells":
         try:
-            codes, found = pd.factorize(column.array)
+            codes, found = factorise(column)
         except TypeError:
             raise UserError(
                 f"Column '{column.name}' holds lists or records. Split it into columns, or add it to data.drop."
@@ -103,10 +104,12 @@ class Cells:
 
     def labels(self) -> pd.Categorical:
         texts = [value if isinstance(value, str) else label(value) for value in self.values]
-        places: dict[str, int] = {}
-        merged = [places.setdefault(text, len(places)) for text in texts]
-        dtype = (_shared_dtype if len(places) <= _FEW_WORDS else _category_dtype)(tuple(places))
-        return pd.Categorical.from_codes(self.spread(merged, -1).astype(int), dtype=dtype, validate=False)
+        levels, codes = tuple(dict.fromkeys(texts)), self.codes
+        if len(levels) < len(texts):
+            places = {text: at for at, text in enumerate(levels)}
+            codes = self.spread([places[text] for text in texts], -1)
+        dtype = (_shared_dtype if len(levels) <= _FEW_WORDS else _category_dtype)(levels)
+        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
     def first(self, chosen: Any) -> str:
         """Where the first of some values is, for a message."""

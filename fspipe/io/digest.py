@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from fspipe.core.ingest import as_instants
+from fspipe.core.ingest import as_instants, factorise
 
 
 def digest(X: pd.DataFrame, roles: Mapping[str, pd.Series | None]) -> str:
@@ -24,12 +24,7 @@ def _hash(column: pd.Series) -> bytes:
         return _hash_numbers(column.to_numpy(float, na_value=np.nan), None, len(column))
     if types.is_datetime64_any_dtype(column.dtype):
         return b"date" + _hash_numbers(as_instants(column), None, len(column))
-    if isinstance(column.dtype, pd.CategoricalDtype):  # the same result as below, without building an Index
-        given = column.array.codes
-        codes, found = pd.factorize(np.where(given < 0, np.nan, given))
-        labels = np.asarray(column.dtype.categories, dtype=object)[found.astype(int)]
-    else:
-        codes, labels = pd.factorize(column)
+    codes, labels = factorise(column)
     return hashlib.sha256(codes.astype("<i4").tobytes() + repr(list(map(str, labels))).encode()).digest()
 
 
