@@ -17,6 +17,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/.benchmark
+	$(BIN)/python -m pip install --quiet --no-deps skfeature-gli  # its own pins are too old
 	$(BIN)/python -m benchmarks
 
 docs: $(VENV)/.run

@@ -67,7 +67,7 @@ def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[
     if names[0] == names[1]:
         return []
     had, has = (_model_accepts(as_settings(spec), where) for spec in (old, new))
-    grids = new.get("tune"), old.get("tune")
+    grids = new.get("tune", {}), old.get("tune", {})
     notes = _swap(*grids, f"{where}.tune", typed, str(names[1]), had, has) if _mappings(*grids) else []
     return notes + _swap(new, old, where, typed, str(names[1]), had, has)
 

@@ -72,7 +72,7 @@ def evaluate(
         repeats,
         holdout,
         seed,
-        [baselines] if isinstance(baselines, str) else baselines,
+        np.atleast_1d(baselines).tolist(),
         test,
         permutations,
     )

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from typing import Any
 
 from fspipe.core.params import parameters
 from fspipe.stages.base import Stage
@@ -29,7 +30,7 @@ def definition(cls: type[Stage]) -> str:
     return re.split(r"\n+\w+\n-{3,}\n", inspect.cleandoc(vars(cls).get("__doc__") or ""))[0]
 
 
-def _rows(cls: type[Stage], names: list[str]) -> list[Row]:
+def _rows(cls: Any, names: list[str]) -> list[Row]:
     found = parameters(cls)
     return [(name, _as_yaml(found[name].default), found[name].doc) for name in names]
 
@@ -40,7 +41,7 @@ def _as_yaml(default: object) -> str:
     return default if isinstance(default, str) else json.dumps(default, default=str)
 
 
-def own_parameters(cls: type[Stage]) -> list[Row]:
+def own_parameters(cls: Any) -> list[Row]:
     return _rows(cls, [name for name in parameters(cls) if name not in parameters(Stage)])
 
 
