@@ -89,8 +89,8 @@ class Protocol:
                 f"The holdout leaves {counted(len(split[0]), 'row')} to train on and {len(split[1]):,} to test, "
                 "and each side needs two values of the target. Choose another evaluation.holdout."
             )
-        unseen = np.setdiff1d(table.y[split[1]], table.y[split[0]]) if table.task.n_classes else ()
-        if len(unseen) and isinstance(self.holdout, np.ndarray) and table.time is None:
+        unseen = np.setdiff1d(table.y[split[1]], table.y[split[0]]).tolist() if table.task.n_classes else []
+        if unseen and isinstance(self.holdout, np.ndarray) and table.time is None:
             raise UserError(
                 f"The class '{table.task.classes[unseen[0]]}' is only in the holdout, so no model can learn it. "
                 "Correct the label, or remove those rows."
