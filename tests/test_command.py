@@ -174,7 +174,8 @@ def test_init_then_check_then_run(command, folder):
     checked = command("check", "study.yaml", "significance.permutations=9")
     assert "51 fits" in checked.out
     assert not list(folder.glob("runs/*/summary.json"))
-    assert fspipe.run("study.yaml", ["significance.permutations=9"]).selected == ["signal"]
+    features = fspipe.run("study.yaml", ["significance.permutations=9"]).features
+    assert features.query("selected and p_adjusted < 0.05")["feature"].tolist() == ["signal"]
 
 
 def test_cfg_job_shows_the_settings_that_would_run(command, folder):
