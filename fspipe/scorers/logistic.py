@@ -162,7 +162,7 @@ class LogisticScorer(FastScorer):
     def fit_effort(model: Model, n_rows: int, width: int) -> float:
         if not _fits_one(model, n_rows, width, 1):
             return estimator_effort(model, n_rows, width)
-        return 1e-4 + n_rows * width * (4e-9 + 6e-11 * min(n_rows, width))
+        return 1e-4 + n_rows * width * (3e-9 + 4e-11 * min(n_rows, width))
 
 
 class LogisticFitter(Fitter):

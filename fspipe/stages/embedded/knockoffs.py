@@ -68,7 +68,8 @@ class Knockoffs(Stage):
 
     def effort(self, table: Table, run: Context) -> float:
         n, p = table.n_rows, table.width
-        return 1e-3 + 1e-9 * n * p * min(n, p) + 2 * path_effort(n, 2 * p, table.task.n_classes)
+        classes = min(table.task.n_classes, 3)  # the path stops at a count, so more add few coefficients
+        return 1e-3 + 1e-9 * n * p * min(n, p) + 2 * path_effort(n, 2 * p, classes)
 
     def select(self, table: Table, run: Context) -> Selection:
         units, construction = table.units, self._construction(table)

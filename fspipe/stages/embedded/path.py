@@ -168,5 +168,5 @@ def path_effort(n_rows: int, n_columns: int, n_classes: int, sparse: bool = True
     outputs = n_classes if n_classes > 2 else 1
     active = min(n_columns, n_rows / 2, 600) * outputs**0.8 if sparse else min(n_columns, n_rows) * outputs
     newton = 4e-7 * outputs + 1e-10 * active**2 if n_classes else 2e-7 + 3e-11 * active**2
-    screening = (2e-8 if n_columns > n_rows else 7e-9) * n_columns * outputs if sparse else 1e-8 * active
+    screening = (1.2e-8 if n_columns > n_rows else 7e-9) * n_columns * outputs if sparse else 1e-8 * active
     return 1e-4 + n_rows * (screening + newton)

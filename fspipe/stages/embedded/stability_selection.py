@@ -80,9 +80,7 @@ class StabilitySelection(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         picked = min(table.n_features, self._picks(table.units.count, table.n_rows))
-        screening = (
-            2e-9 * table.n_rows * table.n_features * math.sqrt(picked) * max(1, table.task.n_classes - 1)
-        )
+        screening = 1e-9 * table.n_rows * table.width * math.sqrt(picked * max(1, table.task.n_classes - 1))
         return (
             2 * self.pairs * (path_effort(table.n_rows, picked, table.task.n_classes) / 4 + screening + 1e-4)
         )

@@ -150,7 +150,7 @@ class AssociationStage(PValueStage):
     def effort(self, table: Table, run: Context) -> float:
         cells = table.n_rows * table.n_features
         if dependence.is_plain(table) or (self.given_cut() or self.default_cut).max_p is None:
-            return 1e-4 + 4e-9 * stored_cells(table)
+            return 1e-4 + 2e-7 * table.n_features + 2e-9 * stored_cells(table)
         return 1e-3 + 3e-8 * cells * max(table.task.n_classes - 1, 1) + 3e-4 * table.schema.categorical.sum()
 
 

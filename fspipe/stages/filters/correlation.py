@@ -90,7 +90,8 @@ class Correlation(Stage):
         return faults
 
     def effort(self, table: Table, run: Context) -> float:
-        return pairs_effort(table, table.n_features)
+        coded = int(table.schema.categorical.sum())
+        return pairs_effort(table, table.n_features) + coded * (2e-4 + 2e-9 * table.n_rows * coded)
 
 
 def _cramers_v(table: Table, feature: int, others: np.ndarray) -> np.ndarray:

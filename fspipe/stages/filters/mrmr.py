@@ -15,7 +15,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.greedy import GreedyStage, Merits
-from fspipe.stages.filters.summaries import profile, row_weights
+from fspipe.stages.filters.summaries import profile, row_weights, stored_cells
 
 _FLOOR = 1e-3
 _BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
@@ -89,7 +89,7 @@ class MRMR(GreedyStage):
         picks = self.most_kept(table.n_features)
         if self._counts:
             return self.counting_effort(table, picks)
-        return 2e-4 + 4e-5 * picks + table.n_rows * table.n_features * (4e-9 + 4e-10 * picks)
+        return 2e-4 + 4e-5 * picks + stored_cells(table) * (4e-9 + 4e-10 * picks)
 
 
 class _Correlations:

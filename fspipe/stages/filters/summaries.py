@@ -86,4 +86,5 @@ def stored_cells(table: Table) -> float:
 
 def ranking_effort(table: Table) -> float:
     """Rough seconds for ``ranked``."""
-    return 1e-4 + 3e-9 * np.log2(table.n_rows + 1) * stored_cells(table)
+    per_value = 1.5e-7 if sparse.issparse(table.store) else 3e-9 * np.log2(table.n_rows + 1)
+    return 1e-4 + per_value * stored_cells(table)

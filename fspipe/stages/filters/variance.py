@@ -65,7 +65,7 @@ class Variance(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         sorting = 0.0 if self.max_share is None else 5e-8 * table.n_rows * table.n_features
-        return 1e-4 + 3e-9 * stored_cells(table) + sorting
+        return 1e-4 + 1.5e-9 * stored_cells(table) + sorting
 
 
 def value_shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Searches that improve a population of subsets."""
 
+import math
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from fspipe.core.context import Context
 from fspipe.core.params import Count, Fraction, NonNegative, Share
+from fspipe.core.table import Table
 from fspipe.search.population import ant_colony, genetic
 from fspipe.search.protocol import Search
 from fspipe.search.space import Space
@@ -13,8 +16,18 @@ from fspipe.stages.catalog import register
 from fspipe.stages.wrappers.subset_search import SearchStage
 
 
+class PopulationStage(SearchStage):
+    """A search that ranks all features to draw each subset, which on a wide table outweighs scoring it."""
+
+    def effort(self, table: Table, run: Context) -> float:
+        count = self.planned(self.space(table), table, run)[0]
+        return super().effort(table, run) + min(
+            6e-8 * count * table.units.count, self.max_seconds or math.inf
+        )
+
+
 @register("genetic")
-class Genetic(SearchStage):
+class Genetic(PopulationStage):
     """Breed subsets by tournaments, uniform crossover and mutation; the best parents and children survive.
 
     After Siedlecki and Sklansky (1989), "A note on genetic algorithms for large-scale feature selection". A
@@ -52,7 +65,7 @@ class Genetic(SearchStage):
 
 
 @register("ant_colony")
-class AntColony(SearchStage):
+class AntColony(PopulationStage):
     """Ants draw features by their pheromone, which moves towards the features of the best subsets so far.
 
     After the MAX-MIN ant system of Stutzle and Hoos (2000): only the best subsets lay pheromone, and it has a
