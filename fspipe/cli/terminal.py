@@ -1,6 +1,7 @@
 """A study as it unfolds on the terminal."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -91,11 +92,8 @@ def short(path: Path | None) -> str:
 def show_data(study: Study) -> None:
     plan = study.plan
     table, task = plan.table, plan.table.task
-    rows = plan.development.n_rows + (plan.holdout.n_rows if plan.holdout else 0)
-    say(
-        f"{study.name}: {counted(rows, 'row')}, {counted(table.n_features, 'feature')}, predicting '{study.target}'",
-        "bold",
-    )
+    size = f"{counted(plan.n_rows, 'row')}, {counted(table.n_features, 'feature')}"
+    say(f"{study.name}: {size}, predicting '{study.target}'", "bold")
     what = task.name + (f" of {listing(task.classes, 6)}" if task.n_classes else "")
     if task.n_classes == 2:
         what += f"; the positive class is {task.classes[task.positive]}"
@@ -170,11 +168,11 @@ def _show_scores(result: Result) -> None:
         say("\nNo score: nothing was held out. Set evaluation.folds or evaluation.holdout.")
         return
     heading(f"Score: {result.metric}, on {result.design}")
-    rows = [("selection", number(result.score), _interval(result.score_ci, ""))]
+    rows = [("selection", number(result.score), _interval(result.score_ci, number))]
     for name, score in result.baselines.items():
         gain = result.gains[name]
-        rows.append((name, number(score), f"gain {_signed(gain['mean'])} {_interval(gain['ci'], '+')}"))
-    if result.holdout_score is not None and result.score_ci is not None:
+        rows.append((name, number(score), f"gain {_signed(gain['mean'])} {_interval(gain['ci'], _signed)}"))
+    if wording.has_separate_holdout(result):
         others = ", ".join(f"{name} {number(score)}" for name, score in result.holdout_baselines.items())
         rows.append(("holdout", number(result.holdout_score), others))
     show_table(None, rows, right=(1,))
@@ -188,8 +186,7 @@ def _signed(value: float) -> str:
     return "+" * (value > 0) + number(value)
 
 
-def _interval(ends: list[float] | None, sign: str) -> str:
-    show = _signed if sign else number
+def _interval(ends: list[float] | None, show: Callable[[float], str]) -> str:
     return f"(95% interval {show(ends[0])} to {show(ends[1])})" if ends else ""
 
 

@@ -1,12 +1,11 @@
 """Findings about a score: too few rows, worse than no features, or a linear model that is the wrong tool."""
 
 import math
-from typing import Any
 
 from fspipe.core.splits import subsample
 from fspipe.core.ties import TIE
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.result import Finding, Result, finding
 from fspipe.stages.embedded.random_forest import RandomForest
 
 _ENOUGH_ROWS = 30
@@ -14,13 +13,13 @@ _MOST_ROWS, _MOST_FEATURES = 3000, 1000
 _CLEAR_LEAD = 0.05  # in accuracy or R2, and at least three standard errors
 
 
-def cautions(plan: Plan, result: Result) -> list[dict[str, Any]]:
+def cautions(plan: Plan, result: Result) -> list[Finding]:
     if result.score is None:
         return []
     messages = {"too_small": _too_small(plan), "below_dummy": _below_dummy(result)}
     if result.model in ("logistic", "ridge", "linear"):
         messages["nonlinear"] = _nonlinear(plan, result.metrics)
-    return [{"kind": kind, "message": text, "features": []} for kind, text in messages.items() if text]
+    return [finding(kind, text) for kind, text in messages.items() if text]
 
 
 def _too_small(plan: Plan) -> str | None:

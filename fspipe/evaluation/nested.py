@@ -13,10 +13,11 @@ from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.evaluation import tables
 from fspipe.evaluation.cautions import cautions
-from fspipe.evaluation.findings import findings, shared_rows
+from fspipe.evaluation.findings import findings
 from fspipe.evaluation.fold import Fit, FoldResult, assess, fit_chain, run_fold
 from fspipe.evaluation.intervals import corrected_interval, score_bounds, stability
 from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.repeats import shared_rows
 from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance import significance
 from fspipe.stages.selection import Step
@@ -59,7 +60,7 @@ def _select_and_score(
         task=task.name,
         metric=plan.metric.name,
         model=plan.model.name,
-        n_rows=table.n_rows + (plan.holdout.n_rows if plan.holdout else 0),
+        n_rows=plan.n_rows,
         n_features=table.n_features,
         selected=tables.names_of(table, fit.kept),
         stages=[
@@ -139,8 +140,7 @@ def _stage_notes(steps: Sequence[Step], table: Table) -> list[str]:
     for step in steps:
         found, free = step.selection, np.flatnonzero(~table.schema.keep[step.entered])
         if len(free) and not found.kept[free].any():
-            order = found.scores if found.priority is None else found.priority
-            best = int(free[0 if order is None else best_first(order[free])[0]])
+            best = int(free[0 if found.merit is None else best_first(found.merit[free])[0]])
             rest = "uses keep alone" if table.schema.keep.any() else "is the dummy"
             notes.append(
                 f"{step.label} ({step.method}) selected nothing, so the model {rest}. "

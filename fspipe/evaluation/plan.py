@@ -13,10 +13,7 @@ from fspipe.core.models import Model
 from fspipe.core.permutations import has_group_traits
 from fspipe.core.progress import Progress
 from fspipe.core.schema import Kind
-from fspipe.core.splits import (
-    Split,
-    fold_count,
-)
+from fspipe.core.splits import Split, fold_count
 from fspipe.core.table import Table
 from fspipe.evaluation.protocol import Protocol
 from fspipe.scorers.fitted import fit_effort
@@ -45,6 +42,11 @@ class Plan:
     @property
     def metric(self) -> Metric:
         return self.run.metric_for(None, self.table)
+
+    @property
+    def n_rows(self) -> int:
+        """The rows in use, the holdout's included."""
+        return self.development.n_rows + (self.holdout.n_rows if self.holdout else 0)
 
     @property
     def holdout_only(self) -> bool:

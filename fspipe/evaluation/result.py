@@ -1,5 +1,6 @@
 """The outcome of a study, as plain data. The terminal, run folder, MLflow and report each render it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from pathlib import Path
@@ -11,10 +12,17 @@ FORMAT = 1
 LISTED = "listed in keep"  # the reason of a feature that no stage could drop
 _APART = {"in_summary": False}
 
+Finding = dict[str, Any]
+
+
+def finding(kind: str, message: str, features: Iterable[str] = ()) -> Finding:
+    """Something that a user should know before trusting a score."""
+    return {"kind": kind, "message": message, "features": list(features)}
+
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """A value that was not computed is None. Fields up to ``features`` make up summary.json."""
+    """A value that was not computed is None. The fields before ``features`` make up summary.json."""
 
     task: str
     metric: str
@@ -50,7 +58,7 @@ class Result:
     gain_p_value: float | None = None  # with keep: whether the other features add anything to it
     tuned: dict[str, Any] = field(default_factory=dict)
     stand_ins: list[dict[str, Any]] = field(default_factory=list)  # feature, stand_in, correlation
-    findings: list[dict[str, Any]] = field(default_factory=list)  # kind, message, features
+    findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     excluded: dict[str, str] = field(default_factory=dict)  # columns that never were features, and why
     seconds: float | None = None

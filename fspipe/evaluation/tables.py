@@ -62,8 +62,8 @@ def stage_tables(table: Table, steps: Sequence[Step]) -> dict[str, pd.DataFrame]
     for step in steps:
         found, at = step.selection, step.entered
         rank = pd.array([None] * len(at), "Int64")
-        if (order := found.scores if found.priority is None else found.priority) is not None:
-            rank[best_first(order)] = np.arange(1, len(at) + 1)
+        if found.merit is not None:
+            rank[best_first(found.merit)] = np.arange(1, len(at) + 1)
         columns = {"feature": table.names[at], "kept": found.kept}
         columns |= {"stage_score": np.nan if found.scores is None else found.scores, "rank": rank}
         if found.p_values is not None:

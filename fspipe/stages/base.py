@@ -108,6 +108,11 @@ class Stage(SelectorMixin, BaseEstimator):
     def title(self) -> str:
         return self.method or type(self).__name__
 
+    @property
+    def has_constraints(self) -> bool:
+        """Whether it has a ``keep``, ``feature_groups`` or ``costs`` of its own."""
+        return self.keep is not None or bool(self.feature_groups or self.costs)
+
     def validate(self, where: str | None = None) -> None:
         """Check the parameters against their annotations."""
         params = self.get_params(deep=False)
@@ -128,7 +133,7 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def constrain(self, table: Table) -> Table:
         """The table under this stage's own ``keep``, ``feature_groups`` and ``costs``."""
-        if self.keep is None and not self.feature_groups and not self.costs:
+        if not self.has_constraints:
             return table
         constrained = table.memo(
             ("constrained", self),

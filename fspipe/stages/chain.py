@@ -67,7 +67,7 @@ class Chain(Stage):
 
     def check(self, table: Table, run: Context) -> None:
         for position, (label, stage, expected) in enumerate(self.plan(table)):
-            if position and (stage.keep is not None or stage.feature_groups or stage.costs):
+            if position and stage.has_constraints:
                 raise UserError(f"stages.{label}: set keep, feature_groups and costs for the whole chain.")
             try:
                 stage.verify(expected, run)
@@ -137,8 +137,7 @@ def _pass(label: str, stage: Stage, table: Table, run: Context) -> tuple[Selecti
     try:
         selection = run.cache.reuse(stage, (table,), run, apply, effort)
     except Exception as error:
-        error.add_note(
-            f"Raised by stages.{label} ({stage.title})."
-        )  # unlike a traceback, it outlives a worker
+        # Unlike a traceback, a note outlives a worker.
+        error.add_note(f"Raised by stages.{label} ({stage.title}).")
         raise
     return selection, table.select(selection.kept)

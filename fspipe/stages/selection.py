@@ -28,6 +28,11 @@ class Selection:
     notes: Sequence[str] = ()  # sentences that the user should see
     steps: Sequence["Step"] = ()  # a chain's stages
 
+    @property
+    def merit(self) -> np.ndarray | None:
+        """What the stage ranked by, if it ranked."""
+        return self.scores if self.priority is None else self.priority
+
 
 @dataclass
 class Step:

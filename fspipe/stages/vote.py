@@ -81,7 +81,7 @@ class Vote(Stage):
 
     def check(self, table: Table, run: Context) -> None:
         for label, branch in self._built().items():
-            if branch.keep is not None or branch.feature_groups or branch.costs:
+            if branch.has_constraints:
                 raise UserError(f"branches.{label}: set keep, feature_groups and costs for the whole vote.")
             try:
                 branch.verify(table, run)
@@ -157,7 +157,7 @@ def _ranks(selection: Selection, table: Table) -> np.ndarray:
     steps = [(step.entered, step.selection) for step in selection.steps]
     for entered, verdict in steps or [(np.arange(table.n_features), selection)]:
         passed[entered] += verdict.kept
-        merit = verdict.scores if verdict.priority is None else verdict.priority
+        merit = verdict.merit
         score[entered] = 0.0 if merit is None else np.where(np.isnan(merit), -np.inf, merit)
     passed, score = table.units.reduce(passed), table.units.reduce(score)
     order = np.lexsort((-score, -passed))
