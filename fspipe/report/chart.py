@@ -10,6 +10,7 @@ import numpy as np
 BLUE, PALE_BLUE, ORANGE = "#1f62a8", "#a9c6e4", "#c8570f"
 INK, GREY, PALE, FAINT = "#1c2530", "#76818d", "#c5ccd4", "#edf0f3"
 SERIES = (BLUE, ORANGE, "#1b8a6b", "#a04fa3", "#c49a06", "#4ab0dd", "#c93a5b", "#6b4a2b")
+MOST_ROWS = 20  # the features that one figure of a result lists
 
 
 @dataclass

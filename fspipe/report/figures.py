@@ -1,22 +1,19 @@
 """The figures of a result."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import counted, listing
+from fspipe.core.errors import counted
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     BLUE,
     FAINT,
     GREY,
     INK,
+    MOST_ROWS,
     ORANGE,
     PALE,
     PALE_BLUE,
-    SERIES,
     Axis,
     Box,
     Chart,
@@ -26,15 +23,13 @@ from fspipe.report.chart import (
     bar,
     cell,
     linear,
-    logarithmic,
     rows,
     upright,
 )
+from fspipe.report.stage_figures import stage_figures, stage_name
 from fspipe.report.wording import BASELINES, alike, capital, has_separate_holdout, metric_name, number
 
-Stage = Mapping[str, Any]
-
-_MOST_ROWS, _MOST_FOLDS = 20, 50
+_MOST_FOLDS = 50
 _SHORT_NAMES = {"": "The selection", "keep_only": "Keep only", "random_subset": "Random subset", "pca": "PCA"}
 
 
@@ -50,19 +45,9 @@ def figures(result: Result) -> dict[str, Chart]:
         "null": _null(result),
         "gain": _gain(result),
     }
+    names = [name for _, name in found["importance"].y.ticks] if found["importance"] else []
     for stage in result.stages:
-        label, tables = stage["label"], result.stage_tables
-        if stage["kind"] == "embedded" and label in tables:
-            names = [name for _, name in found["importance"].y.ticks] if found["importance"] else []
-            found[f"{label}.importance"] = _own_importance(stage, tables[label], names)
-        if f"{label}.path" in tables:
-            found[f"{label}.path"] = _inner_scores(stage, tables[f"{label}.path"], "size", "subset size")
-        if f"{label}.front" in tables:
-            found[f"{label}.front"] = _inner_scores(stage, tables[f"{label}.front"], "cost", "cost")
-        if f"{label}.penalty_path" in tables:
-            found[f"{label}.penalty_path"] = _penalties(
-                stage, tables[f"{label}.penalty_path"], result.selected
-            )
+        found |= stage_figures(result, stage, names)
     return {name: chart for name, chart in found.items() if chart}
 
 
@@ -79,12 +64,8 @@ def by_importance(result: Result) -> pd.DataFrame:
     return features.take(np.lexsort([-key.to_numpy(float) for key in reversed(keys)]))
 
 
-def stage_name(stage: Stage) -> str:
-    return stage["label"] if stage["label"] == stage["method"] else f"{stage['label']} ({stage['method']})"
-
-
 def _cut_short(total: int) -> str:
-    return f" The first {_MOST_ROWS} of {total:,} are shown." * (total > _MOST_ROWS)
+    return f" The first {MOST_ROWS} of {total:,} are shown." * (total > MOST_ROWS)
 
 
 def _scores(result: Result) -> Chart | None:
@@ -132,7 +113,7 @@ def _funnel(result: Result) -> Chart | None:
 
 
 def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
-    top = leading.head(_MOST_ROWS)
+    top = leading.head(MOST_ROWS)
     if not np.isfinite(top["importance"]).any():
         return None
     marks: list[Mark] = []
@@ -153,32 +134,10 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
     )
 
 
-def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Chart | None:
-    """Its first lines are ``names``, to read across from the held-out importances. Its own leaders follow."""
-    table = table.set_index("feature").sort_values("rank")
-    top = table.reindex(list(dict.fromkeys([*names, *table.index[: 5 if names else _MOST_ROWS]])))
-    if not np.isfinite(top["stage_score"]).any():
-        return None
-    marks: list[Mark] = [
-        bar(row, score, PALE_BLUE if kept else PALE, label="kept by this stage" if kept else "dropped by it")
-        for row, (score, kept) in enumerate(zip(top["stage_score"], top["kept"], strict=True))
-        if np.isfinite(score)
-    ]
-    return Chart(
-        f"Importance according to {stage_name(stage)}",
-        "The stage's own measure, from the rows that it was fitted to."
-        + " Features marked n/a were dropped before it." * bool(top["kept"].isna().any()),
-        linear([0, *top["stage_score"]], "stage score"),
-        rows(top.index.tolist()),
-        marks,
-        list(map(alike(top["stage_score"]), top["stage_score"])),
-    )
-
-
 def _folds(result: Result, leading: pd.DataFrame) -> Chart | None:
     if result.folds is None or len(result.folds) < 2 or leading.empty:
         return None
-    top = leading.head(_MOST_ROWS).sort_values(["selected", "selection_frequency"], ascending=False)
+    top = leading.head(MOST_ROWS).sort_values(["selected", "selection_frequency"], ascending=False)
     subsets, total = [set(names) for names in result.folds["selected"].head(_MOST_FOLDS)], len(result.folds)
     marks: list[Mark] = []
     for row, feature in enumerate(top.itertuples()):
@@ -234,57 +193,3 @@ def _histogram(title: str, caption: str, measure: str, null: pd.Series, observed
         if count
     ]
     return Chart(title, caption, x, y, [*marks, upright(observed, y, BLUE, f"observed: {number(observed)}")])
-
-
-def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> Chart | None:
-    path = path[np.isfinite(path[["inner_score", column]].astype(float)).all(axis=1)].sort_values(column)
-    if len(path) < 2:
-        return None
-    marks: list[Mark] = [Line(path[column].tolist(), path["inner_score"].tolist())]
-    errors, every = path["inner_score_se"].astype(float), -(-len(path) // 40)
-    steps = zip(path[column], path["inner_score"], errors, path["features"], strict=True)
-    for at, (x, score, error, names) in enumerate(steps):
-        chosen = len(names) == stage["n_out"] and score == stage.get("inner_score", score)
-        if chosen or at % every == 0:
-            tip = f"{number(score)}: {listing(names, 8) or 'no features'}"
-            marks.insert(0, Line([x, x], [score - error, score + error], PALE_BLUE))
-            marks.append(
-                Dots([x], [score], ORANGE, tip, "chosen", 5.5)
-                if chosen
-                else Dots([x], [score], tip=tip, radius=3)
-            )
-    return Chart(
-        f"Score against {title}: {stage_name(stage)}",
-        f"The best subsets that the search found{', with one standard error' * bool((errors > 0).any())}. "
-        "These inner scores steered the search, so they are optimistic.",
-        linear(path[column], title, whole=column == "size"),
-        linear(
-            (y for mark in marks for y in mark.y),
-            ": ".join(filter(None, ["inner score", stage.get("inner_metric")])),
-        ),
-        marks,
-    )
-
-
-def _penalties(stage: Stage, path: pd.DataFrame, selected: list[str]) -> Chart | None:
-    lines = path[path["penalty"] > 0].pivot_table("coefficient", "penalty", "feature")
-    if len(lines) < 2:
-        return None
-    chosen: Sequence[float] = path["penalty"][path["chosen"] & (path["penalty"] > 0)].unique()[:1].tolist()
-    size = lines.loc[chosen or lines.index].abs().max().sort_values(ascending=False, kind="stable")
-    size = size.iloc[np.argsort(~size.index.isin(selected), kind="stable")]
-    colours = dict(zip(size.index[size > 0], SERIES, strict=False))
-    penalties, setting = lines.index.tolist(), "C" if "C" in stage else "alpha"
-    marks: list[Mark] = [
-        Line(penalties, lines[name].tolist(), colours.get(name, PALE), name, name if name in colours else "")
-        for name in [*size.index.drop(list(colours)), *colours]
-    ]
-    y = linear(lines.to_numpy().ravel(), "coefficient")
-    marks += [upright(penalty, y, INK, f"chosen: {setting} = {penalty:.3g}") for penalty in chosen]
-    return Chart(
-        f"Regularisation path: {stage_name(stage)}",
-        f"The leading features' coefficients. The penalty {'weakens' if setting == 'C' else 'grows'} to the right.",
-        logarithmic(penalties, setting),
-        y,
-        marks,
-    )

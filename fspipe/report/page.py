@@ -8,8 +8,9 @@ import pandas as pd
 import yaml
 
 from fspipe.evaluation.result import Result
-from fspipe.report.figures import by_importance, figures, stage_name
+from fspipe.report.figures import by_importance, figures
 from fspipe.report.markup import Grid, number_column, render, text_column
+from fspipe.report.stage_figures import stage_name
 from fspipe.report.wording import alike, number, probability
 
 _IMAGES = ("scores", "importance", "null")
