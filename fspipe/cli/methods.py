@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from fspipe.cli.screen import heading, say, show_table
-from fspipe.core.models import parameter_names
+from fspipe.core.estimators import parameter_names
 from fspipe.core.named_models import MODELS
 from fspipe.core.registry import load_plugin
 from fspipe.stages.catalog import STAGES

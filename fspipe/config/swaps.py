@@ -5,8 +5,7 @@ from typing import Any
 
 from fspipe.config.documents import Document
 from fspipe.core.errors import UserError, listing
-from fspipe.core.models import OWN_KEYS, as_settings, import_target, parameter_names
-from fspipe.core.named_models import MODELS
+from fspipe.core.estimators import OWN_KEYS, estimator_classes, parameter_names
 from fspipe.core.params import parameters, validate
 from fspipe.stages.catalog import STAGES
 
@@ -66,21 +65,12 @@ def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[
     names = [spec.get("_target_") or spec.get("name") for spec in (old, new)]
     if names[0] == names[1]:
         return []
-    had, has = (_model_accepts(as_settings(spec), where) for spec in (old, new))
+    had, has = (_model_accepts(spec, where) for spec in (old, new))
     grids = new.get("tune", {}), old.get("tune", {})
     notes = _swap(*grids, f"{where}.tune", typed, str(names[1]), had, has) if _mappings(*grids) else []
     return notes + _swap(new, old, where, typed, str(names[1]), had, has)
 
 
 def _model_accepts(spec: Document, where: str) -> Accepts:
-    if spec.get("_target_"):
-        classes = [import_target(spec["_target_"], where)]
-    else:
-        names = [spec["name"]] if spec.get("name") else ["logistic", "ridge"]
-        entries = [MODELS.find(name, where) for name in names]
-        classes = [
-            entry.estimator_class(task) for entry in entries for task in ("classification", "regression")
-        ]
-    known = {name for cls in classes if cls for name in parameter_names(cls)}
-
+    known = {name for cls in estimator_classes(spec, where) for name in parameter_names(cls)}
     return lambda key, value: key in OWN_KEYS or key in known

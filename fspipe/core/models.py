@@ -1,10 +1,8 @@
-"""From a model setting to an estimator and the form of input that it gets."""
+"""A model: a validated estimator, and the form of input that it gets."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any, get_args
 
 import numpy as np
@@ -17,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fspipe.core.encoding import NO_LEVEL, Encoding, Form
 from fspipe.core.errors import UserError, suggest
+from fspipe.core.estimators import as_settings, build_estimator
 from fspipe.core.metrics import Metric
 from fspipe.core.named_models import MODELS, Preprocess
 from fspipe.core.table import Table
@@ -24,7 +23,6 @@ from fspipe.core.target import Task
 
 # A name; {name: ..., parameters}; {_target_: import path, parameters}; or an estimator.
 ModelSpec = Any
-OWN_KEYS = ("name", "_target_", "preprocess", "tune")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,28 +119,28 @@ def task_of(spec: ModelSpec) -> str:
     return "classification" if is_classifier(spec) else "regression" if is_regressor(spec) else "auto"
 
 
-def resolve_model(spec: ModelSpec, task: Task, seed: int, where: str = "model") -> Model:
+def resolve_model(spec: ModelSpec, task: Task, seed: int) -> Model:
     """Build and validate a model. Its seed and thread count are set unless the user set them."""
     if isinstance(spec, Model):
         return spec
     if hasattr(spec, "fit") and not isinstance(spec, type):
         model = Model(type(spec).__name__, clone(spec), _preprocess_for(spec))
     else:
-        model = _from_settings(as_settings(spec, where), task, where)
+        model = _from_settings(as_settings(spec), task)
     kind = get_tags(model.estimator).estimator_type
     if kind not in (None, "classifier" if task.n_classes else "regressor"):
         raise UserError(
-            f"{where}: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
+            f"model: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
         )
     unset = {"random_state": seed, "n_jobs": 1}
     if isinstance(model.estimator, MODELS["logistic"].estimator_class("classification") or ()):
         del unset["n_jobs"]  # deprecated there
     for key, value in model.estimator.get_params().items():
-        if (value is None and key in unset) or (value is None and key.endswith("__random_state")):
+        if value is None and (key in unset or key.endswith("__random_state")):
             model.estimator.set_params(**{key: unset[key.rpartition("__")[2]]})
     if type(model.estimator).__module__.startswith("lightgbm"):
         model.estimator.set_params(verbose=model.estimator.get_params().get("verbose", -1))
-    _check_values(model, where)
+    _check_values(model)
     return model
 
 
@@ -152,94 +150,24 @@ def _preprocess_for(estimator: Any) -> Preprocess:
     return "none" if isinstance(first, ColumnTransformer) else "minimal"
 
 
-def as_settings(spec: ModelSpec, where: str = "model") -> dict[str, Any]:
-    """A name or mapping as a mapping."""
-    if spec is None or isinstance(spec, str):
-        return {"name": spec}
-    if not isinstance(spec, Mapping):
-        raise UserError(f"{where} should be a name, a mapping or an estimator, but it is {spec!r}.")
-    return dict(spec)
+def _from_settings(settings: Mapping[str, Any], task: Task) -> Model:
+    name, estimator, preprocess = build_estimator(settings, task.name)
+    return Model(name, estimator, settings.get("preprocess") or preprocess, settings.get("tune") or {})
 
 
-def parameter_names(cls: type) -> list[str]:
-    """The named parameters of an estimator class."""
-    return [name for name, p in inspect.signature(cls).parameters.items() if p.kind is not p.VAR_KEYWORD]
-
-
-def _from_settings(settings: dict[str, Any], task: Task, where: str) -> Model:
-    params = {key: _instantiate(value, where) for key, value in settings.items() if key not in OWN_KEYS}
-    preprocess: Any = "minimal"
-    if settings.get("_target_") and settings.get("name"):
-        raise UserError(f"{where} has both a name and a _target_. Remove one of them.")
-    if settings.get("_target_"):
-        name, cls = settings["_target_"], import_target(settings["_target_"], where)
-    else:
-        name = settings.get("name") or ("logistic" if task.n_classes else "ridge")
-        entry = MODELS.find(name, where)
-        cls, preprocess, params = (
-            entry.estimator_class(task.name),
-            entry.preprocess,
-            {**entry.defaults.get(task.name, {}), **params},
-        )
-        if cls is None:
-            others = ", ".join(other for other in MODELS if getattr(MODELS[other], task.name))
-            raise UserError(
-                f"{where}: '{name}' is not for {task.name}. Use one of {others}, or set data.task."
-            )
-    preprocess = settings.get("preprocess") or preprocess
-    if preprocess not in get_args(Preprocess):
+def _check_values(model: Model) -> None:
+    if model.preprocess not in (known := get_args(Preprocess)):
         raise UserError(
-            f"{where}.preprocess: there is no '{preprocess}'. {suggest(preprocess, get_args(Preprocess))}"
+            f"model.preprocess: there is no '{model.preprocess}'. {suggest(model.preprocess, known)}"
         )
-    estimator = _construct(cls, params, where)
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict") and hasattr(estimator, "get_params")):
-        raise UserError(f"{where}: '{name}' is not a scikit-learn estimator with fit and predict.")
-    return Model(name, estimator, preprocess, settings.get("tune") or {})
-
-
-def import_target(path: str, where: str) -> Any:
-    try:
-        return resolve_name(path)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise UserError(
-            f"{where}._target_: cannot import '{path}' ({error}). Check it is installed."
-        ) from None
-
-
-def _construct(cls: Any, params: dict[str, Any], where: str) -> Any:
-    known = parameter_names(cls)
-    if len(known) == len(inspect.signature(cls).parameters):
-        for key in params.keys() - known:
-            raise UserError(
-                f"{where}: {cls.__name__} has no parameter '{key}'. {suggest(key, [*known, *OWN_KEYS])}"
-            )
-    try:
-        return cls(**params)
-    except TypeError as error:
-        raise UserError(f"{where}: {error}") from None
-
-
-def _instantiate(value: Any, where: str) -> Any:
-    """Build the estimators nested in a parameter, such as the steps of a Pipeline."""
-    if isinstance(value, list):
-        return [_instantiate(item, where) for item in value]
-    if not (isinstance(value, Mapping) and "_target_" in value):
-        return value
-    params = {key: _instantiate(item, where) for key, item in value.items() if key != "_target_"}
-    return _construct(import_target(value["_target_"], where), params, where)
-
-
-def _check_values(model: Model, where: str) -> None:
     if not isinstance(model.tune, Mapping) or not all(isinstance(v, list) and v for v in model.tune.values()):
-        raise UserError(f"{where}.tune should map parameters to lists, such as {{C: [0.1, 1, 10]}}.")
+        raise UserError("model.tune should map parameters to lists, such as {C: [0.1, 1, 10]}.")
     for key in model.tune.keys() - model.params.keys():
-        raise UserError(
-            f"{where}.tune: '{model.name}' has no parameter '{key}'. {suggest(key, model.params)}"
-        )
+        raise UserError(f"model.tune: '{model.name}' has no parameter '{key}'. {suggest(key, model.params)}")
     tried = [model.with_params(**{key: value}) for key, values in model.tune.items() for value in values]
     for candidate in [model, *tried]:
         if hasattr(candidate.estimator, "_parameter_constraints"):
             try:
                 candidate.estimator._validate_params()
             except ValueError as error:
-                raise UserError(f"{where}: {error}") from None
+                raise UserError(f"model: {error}") from None

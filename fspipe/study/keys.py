@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.core.errors import UserError
-from fspipe.core.models import import_target
+from fspipe.core.estimators import import_target
 from fspipe.core.named_models import MODELS
 from fspipe.core.table import Table
 from fspipe.stages.base import Stage

@@ -11,8 +11,9 @@ from fspipe.config.settings import RUN_LEVEL, Settings
 from fspipe.config.source import Job
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
+from fspipe.core.estimators import OWN_KEYS
 from fspipe.core.ingest import make_table
-from fspipe.core.models import OWN_KEYS, Model
+from fspipe.core.models import Model
 from fspipe.core.progress import Progress
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
