@@ -62,7 +62,7 @@ def _levels(values: np.ndarray, count: int, rng: np.random.Generator) -> pd.Seri
 
 def _seconds(job: Callable[[], Any]) -> float:
     times: list[float] = []
-    while len(times) < 10 and sum(times) < 0.05:
+    while len(times) < 10 and sum(times) < (0.3 if len(times) < 2 else 0.05):
         started = time.thread_time()
         job()
         times.append(time.thread_time() - started)

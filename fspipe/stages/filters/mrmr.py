@@ -89,7 +89,8 @@ class MRMR(GreedyStage):
         picks = self.most_kept(table.n_features)
         if self._counts:
             return self.counting_effort(table, picks)
-        return 2e-4 + 4e-5 * picks + stored_cells(table) * (4e-9 + 4e-10 * picks)
+        singly = sparse.issparse(table.store) or table.schema.categorical.any()
+        return 2e-4 + 4e-5 * picks + stored_cells(table) * (4e-9 + (2e-9 if singly else 4e-10) * picks)
 
 
 class _Correlations:

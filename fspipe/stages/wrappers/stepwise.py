@@ -182,7 +182,9 @@ class Stepwise(LimitedStage):
 
     def effort(self, table: Table, run: Context) -> float:
         n = table.units.count
-        steps = n if self.direction == "backward" else min(self.most_kept(n), USUAL_SIZE)
+        # Noise enters too, until the fit is perfect, which for classes comes sooner.
+        usual = min(USUAL_SIZE + int(self.p_enter * n), table.n_rows // (4 if table.task.n_classes else 1))
+        steps = n if self.direction == "backward" else min(self.most_kept(n), usual)
         one = subset_effort(self._model(table, run), table, steps // 2 + 1)
         return 1e-3 + steps * (3e-4 + n * one)
 
