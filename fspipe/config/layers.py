@@ -7,6 +7,7 @@ from hydra.core.override_parser.types import Override
 
 from fspipe.config.documents import GROUPS, Document, defaults, merged, preset, shipped
 from fspipe.core.errors import UserError, suggest
+from fspipe.core.estimators import is_unnamed
 
 # A pipeline's default_model applies only if the user names no model.
 _NO_PIPELINE: Document = {"stages": {}, "order": None, "default_model": None}
@@ -21,8 +22,8 @@ def layer(document: Document, overrides: Sequence[Override]) -> tuple[Document, 
     inherited = _overlay(merged(defaults(), preset("pipeline", shipped("config")["pipeline"])), document)
     choices = {o.key_or_group: o.value() for o in overrides if o.key_or_group in GROUPS and not o.is_delete()}
     inherited = _overlay(inherited, choices)
-    if (model := inherited.pop("default_model", None)) and _leaves_model_open(inherited["model"]):
-        inherited["model"] = {"name": model} | inherited["model"]
+    if (model := inherited.pop("default_model", None)) and is_unnamed(inherited["model"]):
+        inherited["model"] = inherited["model"] | {"name": model}
     settings = merged(inherited, {})
     for override in overrides:
         if override.key_or_group not in choices:
@@ -33,10 +34,6 @@ def layer(document: Document, overrides: Sequence[Override]) -> tuple[Document, 
             s for s in settings.get("stages", ()) if s not in inherited["stages"]
         ]
     return settings, inherited
-
-
-def _leaves_model_open(model: Any) -> bool:
-    return isinstance(model, dict) and not model.keys() & {"name", "_target_"}
 
 
 def _overlay(base: Document, document: Document) -> Document:

@@ -3,12 +3,13 @@
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from fspipe.core.cache import Cache
+from fspipe.core.estimators import is_unnamed
 from fspipe.core.metrics import Metric, get_metric
 from fspipe.core.models import Model, ModelSpec, resolve_model
 from fspipe.core.progress import Progress
@@ -19,17 +20,41 @@ R = TypeVar("R")
 MODEL, METRIC, CLOCK = "model", "metric", "clock"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Context:
-    _model: ModelSpec = None
-    _metric: str = "auto"
-    seed: int = 0
-    n_jobs: int = 1  # the threads that this stage may use; 1 where folds already run in parallel
-    progress: Progress = field(default_factory=Progress)
-    final: bool = True  # False in folds and permutations, where only the subset is read
-    cache: Cache = field(default_factory=Cache)
-    used: set[str] = field(default_factory=set)  # which of MODEL, METRIC and CLOCK the work has depended on
-    _models: list[tuple[ModelSpec, int, Model]] = field(default_factory=list)
+    """``model`` and ``metric`` are properties, so that the cache can see which stages read them."""
+
+    _model: ModelSpec
+    _metric: str
+    seed: int
+    n_jobs: int  # the threads that this stage may use; 1 where folds already run in parallel
+    progress: Progress
+    final: bool  # False in folds and permutations, where only the subset is read
+    cache: Cache
+    used: set[str]  # which of MODEL, METRIC and CLOCK the work has depended on
+    _models: list[tuple[ModelSpec, int, Model]]  # those built so far, by setting and seed
+
+    def __init__(
+        self,
+        model: ModelSpec = None,
+        metric: str | None = None,
+        seed: int = 0,
+        n_jobs: int = 1,
+        progress: Progress | None = None,
+        final: bool = True,
+        cache: Cache | None = None,
+        used: set[str] | None = None,
+        *,
+        # What dataclasses.replace passes on, without it counting as read.
+        _model: ModelSpec = None,
+        _metric: str = "auto",
+        _models: list[tuple[ModelSpec, int, Model]] | None = None,
+    ) -> None:
+        vars(self).update(
+            _model=_model if model is None else model, _metric=_metric if metric is None else metric,
+            seed=seed, n_jobs=n_jobs, progress=progress or Progress(), final=final, cache=cache or Cache(),
+            used=set() if used is None else used, _models=[] if _models is None or model is not None else _models,
+        )  # fmt: skip
 
     @property
     def model(self) -> ModelSpec:
@@ -50,12 +75,13 @@ class Context:
         return self.__dict__
 
     def model_for(self, spec: ModelSpec, table: Table) -> Model:
-        """A stage's own model, or the run's if it has none."""
-        spec = self.model if spec is None else spec
+        """A stage's own model, or else the run's, with whatever settings the stage gives without a name."""
+        changes = spec if is_unnamed(spec) else None
+        base = self.model if spec is None or changes is not None else spec
         for seen, seed, model in self._models:
             if seen is spec and seed == self.seed:
                 return model
-        self._models.append((spec, self.seed, resolve_model(spec, table.task, self.seed)))
+        self._models.append((spec, self.seed, resolve_model(base, table.task, self.seed, changes)))
         return self._models[-1][2]
 
     def metric_for(self, name: str | None, table: Table) -> Metric:

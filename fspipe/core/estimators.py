@@ -22,6 +22,11 @@ def as_settings(spec: Any) -> dict[str, Any]:
     return dict(spec)
 
 
+def is_unnamed(spec: Any) -> bool:
+    """Whether it is a mapping that gives parameters without saying of which model."""
+    return isinstance(spec, Mapping) and not (spec.get("name") or spec.get("_target_"))
+
+
 def parameter_names(cls: type) -> list[str]:
     """The named parameters of an estimator class."""
     return [name for name, p in inspect.signature(cls).parameters.items() if p.kind is not p.VAR_KEYWORD]
@@ -65,11 +70,14 @@ def own_parameters(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def import_target(path: str, where: str) -> Any:
     try:
-        return resolve_name(path)
+        found = resolve_name(path)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(
             f"{where}._target_: cannot import '{path}' ({error}). Check it is installed."
         ) from None
+    if not callable(found):
+        raise UserError(f"{where}._target_: '{path}' is not a class. Name one, such as sklearn.svm.SVC.")
+    return found
 
 
 def check_parameter_names(classes: Sequence[type], keys: Iterable[str]) -> None:

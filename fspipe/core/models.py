@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fspipe.core.encoding import NO_LEVEL, Encoding, Form
 from fspipe.core.errors import UserError, suggest
-from fspipe.core.estimators import as_settings, build_estimator
+from fspipe.core.estimators import as_settings, build_estimator, own_parameters
 from fspipe.core.metrics import Metric
 from fspipe.core.named_models import MODELS, Preprocess
 from fspipe.core.table import Table
@@ -114,19 +114,29 @@ def _categories_frame(table: Table, encoding: Encoding) -> pd.DataFrame:
 
 def task_of(spec: ModelSpec) -> str:
     """The task that an estimator object implies, or ``auto``."""
-    if not hasattr(spec, "fit") or isinstance(spec, type):
+    if not _is_estimator(spec):
         return "auto"
     return "classification" if is_classifier(spec) else "regression" if is_regressor(spec) else "auto"
 
 
-def resolve_model(spec: ModelSpec, task: Task, seed: int) -> Model:
-    """Build and validate a model. Its seed and thread count are set unless the user set them."""
-    if isinstance(spec, Model):
+def _is_estimator(spec: ModelSpec) -> bool:
+    return hasattr(spec, "fit") and not isinstance(spec, type)
+
+
+def resolve_model(spec: ModelSpec, task: Task, seed: int, changes: Mapping[str, Any] | None = None) -> Model:
+    """Build and validate a model, with ``changes`` laid over its settings.
+
+    Its seed and thread count are set unless the user set them.
+    """
+    if isinstance(spec, Model) and not changes:
         return spec
-    if hasattr(spec, "fit") and not isinstance(spec, type):
-        model = Model(type(spec).__name__, clone(spec), _preprocess_for(spec))
+    changes = {key: value for key, value in (changes or {}).items() if key not in ("name", "_target_")}
+    if isinstance(spec, Model):
+        model = _changed(spec, changes)
+    elif _is_estimator(spec):
+        model = _changed(Model(type(spec).__name__, spec, _preprocess_for(spec)), changes)
     else:
-        model = _from_settings(as_settings(spec), task)
+        model = _from_settings(as_settings(spec) | changes, task)
     kind = get_tags(model.estimator).estimator_type
     if kind not in (None, "classifier" if task.n_classes else "regressor"):
         raise UserError(
@@ -148,6 +158,18 @@ def _preprocess_for(estimator: Any) -> Preprocess:
     """A pipeline that starts by picking columns needs the DataFrame as it is."""
     first = estimator.steps[0][1] if isinstance(estimator, Pipeline) else None
     return "none" if isinstance(first, ColumnTransformer) else "minimal"
+
+
+def _changed(model: Model, changes: Mapping[str, Any]) -> Model:
+    estimator = clone(model.estimator)
+    if params := own_parameters(changes):
+        try:
+            estimator.set_params(**params)
+        except ValueError as error:
+            raise UserError(f"model: {error}") from None
+    return Model(
+        model.name, estimator, changes.get("preprocess") or model.preprocess, changes.get("tune") or {}
+    )
 
 
 def _from_settings(settings: Mapping[str, Any], task: Task) -> Model:

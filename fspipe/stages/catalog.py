@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fspipe.core.errors import UserError
-from fspipe.core.params import validate
+from fspipe.core.estimators import is_unnamed
+from fspipe.core.params import parameters, validate
 from fspipe.core.registry import Registry
 from fspipe.stages.base import Stage
 
@@ -38,6 +39,8 @@ def build_stage(settings: Mapping[str, Any], where: str) -> Stage:
         )
     cls = STAGES.find(params.pop("method"), f"{where}.method")
     validate(cls, params, where)
+    if is_unnamed(params.get("model")) and isinstance(own := parameters(cls)["model"].default, str):
+        params["model"] = {**params["model"], "name": own}  # this method's default is not the run's model
     stage = cls(**params)
     stage.validate(where)
     return stage
