@@ -111,3 +111,13 @@ def test_the_contract_catches_a_stage_that_ignores_weights():
 
 def test_stage_classes_can_be_imported():
     assert fspipe.Anova is type(make_stage("anova"))
+
+
+def test_evaluate_honours_a_chains_max_rows():
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    chain = Chain([("screen", make_stage("anova", k=3))], max_rows=30)
+    result = fspipe.evaluate(chain, X, y, model="knn", folds=0)
+    alone = make_stage("anova", k=3, max_rows=30).fit(X, y)
+    np.testing.assert_allclose(result.stage_tables["screen"]["stage_score"], alone.scores_)
+    on_all_rows = fspipe.evaluate(Chain(), X[result.selected], y, model="knn", folds=0)
+    assert result.train_score == on_all_rows.train_score

@@ -46,9 +46,11 @@ class FoldResult:
 
 def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
     """Everything that learns from data happens here, on ``train`` alone."""
-    selected, steps = plan.chain.narrow(train, run)
+    selected, steps = plan.chain.narrow(plan.chain.sample(train, run), run)
     kept = np.zeros(train.n_features, dtype=bool)
     kept[steps[-1].entered[steps[-1].selection.kept] if steps else slice(None)] = True
+    if selected.n_rows < train.n_rows:  # max_rows limits the selection, not the model
+        selected = train.select(kept)
     model, chosen = tuned(plan.model, selected, plan.metric, run)
     return Fit(selected, kept, steps, model, chosen, fit_model(model, selected))
 

@@ -143,6 +143,12 @@ class Stage(SelectorMixin, BaseEstimator):
         )
         return constrained.changed(y=table.y, family=table.family)
 
+    def sample(self, table: Table, run: Context) -> Table:
+        """The rows that ``max_rows`` leaves to select on."""
+        if self.max_rows is None or table.n_rows <= self.max_rows:
+            return table
+        return table.take_rows(subsample(table, self.max_rows, run.rng("max_rows"), self.uses_target))
+
     def apply(self, table: Table, run: Context) -> Selection:
         """``select``, under the rules that hold for every stage."""
         table = self.constrain(table)
@@ -151,8 +157,7 @@ class Stage(SelectorMixin, BaseEstimator):
             return Selection(table.schema.keep.copy())
         if self.seed is not None:
             run = replace(run, seed=self.seed)
-        if self.max_rows is not None and table.n_rows > self.max_rows:
-            table = table.take_rows(subsample(table, self.max_rows, run.rng("max_rows"), self.uses_target))
+        table = self.sample(table, run)
         selection = self.select(table, run)
         selection.kept = np.asarray(selection.kept)
         if selection.kept.dtype != bool or selection.kept.shape != (table.n_features,):
