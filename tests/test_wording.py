@@ -116,3 +116,8 @@ def test_within_class_is_never_called_chance(p):
 
 def test_a_missing_p_value_is_explained():
     assert chance_sentence(result(test_note="No p-value: it trends.")) == "No p-value: it trends."
+
+
+def test_a_stability_just_below_zero_has_no_sign():
+    features = pd.DataFrame({"selected": [True, True], "selection_frequency": 0.2, "reason": None})
+    assert "agree at 0.00," in stability_sentence(result(stability=-0.001, features=features))

@@ -10,12 +10,21 @@ from fspipe.core.errors import counted, listing
 from fspipe.evaluation.comparison import Comparison, Group
 from fspipe.report.comparison_figures import comparison_figures, setting_cells
 from fspipe.report.markup import Column, Grid, number_column, render, text_column
-from fspipe.report.wording import LEVEL, duration, interval, metric_name, number, probability, verdict
+from fspipe.report.wording import (
+    LEVEL,
+    duration,
+    interval,
+    metric_name,
+    number,
+    probability,
+    stability_number,
+    verdict,
+)
 
 _SIZE_AND_TESTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "n_selected": ("Features", number),
     "cost": ("Cost", "{:,.6g}".format),
-    "stability": ("Stability", "{:.2f}".format),
+    "stability": ("Stability", stability_number),
     "p_value": ("p", probability),
     "gain_p_value": ("Gain p", probability),
     "p_vs_best": ("p vs best", probability),

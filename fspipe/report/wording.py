@@ -135,6 +135,10 @@ def has_separate_holdout(result: Result) -> bool:
     )
 
 
+def stability_number(stability: float) -> str:
+    return f"{stability:z.2f}"
+
+
 def stability_word(stability: float) -> str:
     return "stable" if stability >= STABLE else "partly stable" if stability >= UNSTABLE else "unstable"
 
@@ -148,8 +152,8 @@ def stability_sentence(result: Result) -> str | None:
     added = result.features["selected"] & (result.features["reason"] != LISTED)
     subject = "selection" if added.sum() == len(result.selected) else "selection beyond keep"
     text = (
-        f"The {subject} is {stability_word(result.stability)}: the folds agree at {result.stability:.2f}, "
-        "where 1 is identical subsets and 0 is random ones."
+        f"The {subject} is {stability_word(result.stability)}: the folds agree at "
+        f"{stability_number(result.stability)}, where 1 is identical subsets and 0 is random ones."
     )
     if not (count := int(added.sum())):
         return text
