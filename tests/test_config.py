@@ -142,3 +142,8 @@ def test_changing_a_model_drops_the_stale_part_of_its_grid(job):
     assert job("model.name=tree", "model.tune={max_depth:[1,2]}", text=text).settings.model["tune"] == {
         "max_depth": [1, 2]
     }
+
+
+def test_paths_in_an_included_file_are_relative_to_that_file(job, tmp_path):
+    (tmp_path / "base.yaml").write_text("data: {path: t.csv, target: y}")
+    assert job(text="defaults: [../base]").settings.data.path == str(tmp_path / "t.csv")

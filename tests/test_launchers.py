@@ -1,6 +1,8 @@
 """Sweeps through Hydra's launchers and its Optuna sweeper."""
 
 import json
+import os
+from unittest.mock import patch
 
 import joblib
 import pytest
@@ -117,3 +119,22 @@ def test_optuna_from_the_command_line(folder):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "model.C=tag(log,interval(0.01,10))"]
     results = fspipe.run(overrides=[*SCREEN, "stages.screen.k=3", "-m", *search])
     assert len({result.config["model"]["C"] for result in results}) == 3
+
+
+@patch.dict(os.environ)
+@pytest.mark.parametrize("typed", [True, False])
+def test_optuna_gets_its_storage_password_and_no_file_does(folder, monkeypatch, typed):
+    needs("optuna_sweeper")
+    import optuna
+
+    uri, given, create = "postgresql://me:s3cret@db.invalid/trials", [], optuna.create_study
+    monkeypatch.setattr(
+        optuna, "create_study", lambda storage, **rest: given.append(storage) or create(**rest)
+    )
+    (folder / "s.yaml").write_text("seed: 0" if typed else f"hydra: {{sweeper: {{storage: '{uri}'}}}}")
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", "stages.screen.k=choice(2,3)"]
+    fspipe.run("s.yaml", [*SCREEN, "-m", *search, *[f"hydra.sweeper.storage={uri}"] * typed])
+    assert given == [uri]
+    assert not [
+        path for path in folder.glob("runs/**/*") if path.is_file() and b"s3cret" in path.read_bytes()
+    ]

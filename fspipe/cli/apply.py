@@ -19,7 +19,9 @@ def main(args: Sequence[str]) -> None:
     parser = stored_run_parser("apply", __doc__)
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("table", type=Path)
-    parser.add_argument("overrides", nargs="*", metavar="data.key=value", help="how to read it: data.sheet=2")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="data.key=value", help="how to read it: data.sheet=2"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--features-only", action="store_true", help="leave out the target and the id")
     options = parser.parse_intermixed_args(args)

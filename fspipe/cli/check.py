@@ -30,8 +30,7 @@ _KINDS = {
 
 def main(args: Sequence[str]) -> None:
     app = application_from(study_parser("fspipe check").parse_intermixed_args(args))
-    planned = app.planned_jobs() or [app.fixed_overrides()]
-    jobs = [app.source.job(overrides) for overrides in planned]
+    jobs = [app.source.job(overrides) for overrides in app.known_jobs()]
     study = prepare(jobs[0], Progress())
     _try_model(study.plan)
     show_data(study)

@@ -35,7 +35,9 @@ significance:
 def main(args: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("fspipe init", description=__doc__)
     parser.add_argument("table")
-    parser.add_argument("overrides", nargs="*", metavar="data.key=value", help="such as data.sheet=2")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="data.key=value", help="such as data.sheet=2"
+    )
     parser.add_argument("-t", "--target", required=True, help="the column to predict")
     parser.add_argument("-o", "--output", type=Path, default=Path("study.yaml"))
     options = parser.parse_intermixed_args(args)

@@ -9,7 +9,7 @@ from fspipe.cli.terminal import Terminal
 from fspipe.config.app import Application
 from fspipe.config.documents import literal
 from fspipe.config.source import Source
-from fspipe.core.errors import listing
+from fspipe.core.errors import UserError, listing
 from fspipe.core.ties import TIE
 from fspipe.evaluation.result import Result
 from fspipe.study.api import launch
@@ -21,7 +21,7 @@ from fspipe.tracking.lookup import load
 def main(args: Sequence[str]) -> None:
     parser = stored_run_parser("rerun", __doc__)
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
     options = parser.parse_intermixed_args(args)
     before = load(options.run, uri=options.uri)
     document = literal(before.config) | {"cache": False}  # a cached result would match without being repeated
@@ -30,7 +30,11 @@ def main(args: Sequence[str]) -> None:
     if options.uri:
         document["tracking"]["uri"] = hide_password(options.uri)
     source = Source(document, Source.read(None, options.overrides).overrides, ("rerun", str(before.run_id)))
-    after = launch(Application(source, runs_folder()), Terminal())
+    source.check(source.overrides)  # before Application, which would advise -m
+    app = Application(source, runs_folder())
+    if app.is_sweep:
+        raise UserError("rerun repeats one run. To sweep, give that run's config.yaml to fspipe with -m.")
+    after = launch(app, Terminal())
     assert isinstance(after, Result)
     heading(
         f"Against run {before.run_id}" + (f", with {' '.join(source.overrides)}" if source.overrides else "")

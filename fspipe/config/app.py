@@ -22,7 +22,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from fspipe.config.documents import GROUPS, literal, merged, options
-from fspipe.config.overrides import parse
+from fspipe.config.overrides import as_list_hint, parse
 from fspipe.config.source import Source
 from fspipe.core.errors import UserError
 from fspipe.tracking.credentials import hide_password
@@ -52,7 +52,6 @@ class _Loader(ConfigLoaderImpl):
     def __init__(self, source: Source) -> None:
         super().__init__(create_config_search_path(None))
         self.source = source
-        self.launched = False
 
     def load_configuration(
         self,
@@ -70,8 +69,9 @@ class _Loader(ConfigLoaderImpl):
         )
         config.hydra.overrides.task = [override.input_line for override in own]
         config.hydra.job.override_dirname = ",".join(sorted(str(override.input_line) for override in own))
-        # Hydra would stop a whole sweep for one job's mistake. That job meets it again, and reports it.
-        with open_dict(config), suppress(*[UserError] * self.launched):
+        # Source.job meets a mistake again, and reports it. Here it would stop a whole sweep for one job's
+        # sake, or be no mistake at all once the swept values are there.
+        with open_dict(config), suppress(UserError):
             config.merge_with(self.source.compose([o for o in own if not o.is_sweep_override()])[0])
         return config
 
@@ -103,34 +103,38 @@ class Application:
             ConfigStore.instance().store(
                 _PRIMARY, {"defaults": defaults, "hydra": merged(node, own.get("hydra", {}))}
             )
-            self._loader = _Loader(source)
-            self._hydra = Hydra("fspipe", self._loader)
+            self._hydra = Hydra("fspipe", _Loader(source))
             JobRuntime().set("name", "fspipe")
-            self._config = self._compose()
+            self._config = self._compose(source.overrides)
         self.is_sweep = multirun or self._config.hydra.mode == RunMode.MULTIRUN
         for text in source.overrides:
             if not self.is_sweep and parse(text).is_sweep_override():
-                key, _, value = text.partition("=")
-                as_list = "" if key in GROUPS else f" For a list, write {key}=[{value}]."
-                raise UserError(f"'{text}' has several values. Add -m to sweep them.{as_list}")
+                raise UserError(f"'{text}' has several values. Add -m to sweep them.{as_list_hint(text)}")
 
-    def _compose(self) -> DictConfig:
-        return self._hydra.config_loader.load_configuration(_PRIMARY, self.source.overrides, RunMode.MULTIRUN)
+    def _compose(self, overrides: list[str]) -> DictConfig:
+        return self._hydra.config_loader.load_configuration(_PRIMARY, overrides, RunMode.MULTIRUN)
 
     @property
     def folder(self) -> Path:
-        return Path(self._config.hydra.sweep.dir if self.is_sweep else self._config.hydra.run.dir).resolve()
+        with _as_user_errors():
+            return Path(str(self._config.hydra["sweep" if self.is_sweep else "run"].dir)).resolve()
 
     def show(self, part: str, resolve: bool) -> str:
-        """What ``--cfg job``, ``hydra`` or ``all`` prints."""
-        keys = [key for key in self._config if part == "all" or (key == "hydra") == (part == "hydra")]
+        """What ``--cfg job``, ``hydra`` or ``all`` prints. Of a sweep, the settings are its first job's."""
+        jobs = self.known_jobs()
+        for overrides in jobs:
+            self.source.check(overrides)
         with _as_user_errors():
-            shown = OmegaConf.masked_copy(self._config, list(map(str, keys)))
-            return hide_password(OmegaConf.to_yaml(shown, resolve=resolve))
+            config = self._compose(
+                [text for text in self.source.overrides if parse(text).is_hydra_override()] + jobs[0]
+            )
+            keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
+            return hide_password(OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve))
 
-    def fixed_overrides(self) -> list[str]:
-        """The overrides that every job shares."""
-        return [text for text in self.source.overrides if not parse(text).is_sweep_override()]
+    def known_jobs(self) -> list[list[str]]:
+        """``planned_jobs``, or failing that, one job with the overrides that all of them share."""
+        own = self._config.hydra.overrides.task
+        return self.planned_jobs() or [[text for text in own if not parse(text).is_sweep_override()]]
 
     def swept_keys(self) -> list[str]:
         """The settings that differ between jobs."""
@@ -163,7 +167,6 @@ class Application:
         ]
         start = self._hydra.multirun if self.is_sweep else self._hydra.run
         cores, suited = (self._cores(), self._suited()) if self.is_sweep else (None, [])
-        self._loader.launched = True
         with _as_user_errors():
             start(
                 _PRIMARY,

@@ -1,6 +1,7 @@
 """Reading YAML: the user's study file, and the presets that ship in conf/."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from fspipe.core.errors import UserError, suggest
 Document = dict[str, Any]
 GROUPS = ("experiment", "data", "pipeline", "model")
 
+_PATHS = ("data.path", "data.test_path", "data.join.path")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -56,8 +58,41 @@ def _expand_defaults(document: Document, path: Path, including: tuple[Path, ...]
             entry != "config" or (path.stem != "config" and path.with_name("config.yaml").exists())
         ):
             other = path.parent / (entry if str(entry).endswith((".yaml", ".yml")) else f"{entry}.yaml")
-            below = merged(below, read_document(other.resolve(), (*including, path)))
+            below = merged(below, _included(other.resolve(), (*including, path)))
     return merged(below, document)
+
+
+def _included(path: Path, including: tuple[Path, ...]) -> Document:
+    """Its paths are relative to its own folder, which nothing can tell once the files are merged."""
+
+    def anchored(key: str, value: Any) -> Any:
+        return value if "${" in str(value) else literal(str(path.parent / Path(str(value)).expanduser()))
+
+    document = read_document(path, including)
+    change_paths(document, anchored)
+    return document
+
+
+def change_paths(document: Document, change: Callable[[str, Any], Any]) -> None:
+    """Replace each setting that names a file with ``change(key, value)``."""
+    plugins = document.get("plugins")
+    if isinstance(plugins, str | list):
+        document["plugins"] = [
+            change("plugins", item) if str(item).endswith(".py") else item
+            for item in ([plugins] if isinstance(plugins, str) else plugins)
+        ]
+    for key in _PATHS:
+        change_at(document, key, partial(change, key))
+
+
+def change_at(document: Document, key: str, change: Callable[[Any], Any]) -> None:
+    """Replace the setting at a dotted key with ``change(value)``, if it is set."""
+    *parents, last = key.split(".")
+    node: Any = document
+    for parent in parents:
+        node = node.get(parent) if isinstance(node, dict) else None
+    if isinstance(node, dict) and node.get(last) is not None:
+        node[last] = change(node[last])
 
 
 def options(group: str) -> list[str]:

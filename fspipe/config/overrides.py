@@ -6,6 +6,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from fspipe.config.documents import GROUPS
 from fspipe.core.errors import UserError
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
@@ -36,6 +37,12 @@ def quoted(override: str, sweeping: bool) -> str:
             override = f"{key}={_items(value) if sweeping and value != ',' else _quote(value)}"
     parse(override)
     return override
+
+
+def as_list_hint(override: str) -> str:
+    """A further sentence for a message about an override with several values, if a list may have been meant."""
+    key, _, value = override.partition("=")
+    return "" if key in GROUPS else f" For a list, write {key}=[{value}]."
 
 
 def _readable(override: str) -> bool:

@@ -104,12 +104,10 @@ def validate_settings(values: Document) -> Settings:
     settings.chain()
     if settings.n_jobs == 0:
         raise UserError("n_jobs should be a number of cores, or -1 for all of them, but it is 0.")
-    if not settings.data.name and not settings.data.path:
-        raise UserError("No data was given. Try data=wine, or data.path=table.csv data.target=<column>.")
     return settings
 
 
-def explain(error: ValidationError, root: type[BaseModel], prefix: str = "") -> str:
+def explain(error: ValidationError, root: type[BaseModel]) -> str:
     """Pydantic's first complaint, as where, what was found and what to do."""
     first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
     # A union adds the name of each type that it tried.
@@ -118,7 +116,7 @@ def explain(error: ValidationError, root: type[BaseModel], prefix: str = "") -> 
         for key in first["loc"]
         if not re.fullmatch(r"int|str|bool|float|.*\[.*|constrained-.*", str(key))
     ]
-    where = prefix + ".".join(path)
+    where = ".".join(path)
     if first["type"] == "extra_forbidden":
         section = _section_at(root, path[:-1])
         known = [*section.model_fields, *(GROUPS if section is Settings else ())]

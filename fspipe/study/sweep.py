@@ -117,7 +117,7 @@ def _start(app: Application, runs: Path, watcher: Watcher) -> TrackedRun:
     if finished_jobs(app.folder):
         raise UserError(f"{app.folder} already holds finished jobs. Choose another hydra.sweep.dir.")
     planned = app.planned_jobs()
-    jobs, invalid = _validated(app.source, planned or [app.fixed_overrides()])
+    jobs, invalid = _validated(app.source, app.known_jobs())
     name, tracking = _experiment_name(jobs), jobs[0].settings.tracking
     watcher.sweeping(len(planned) if planned else None, invalid)
     store, command = Store.at(tracking.uri, runs), app.source.command(["-m", *app.source.overrides])

@@ -36,6 +36,20 @@ def hide_password(text: str) -> str:
     return text
 
 
+def defer_password(text: str) -> str:
+    """For a URI that Hydra hands on: its password becomes an interpolation that reads the environment."""
+
+    def defer(match: re.Match[str]) -> str:
+        if match["password"] != _MASK:
+            return match[0]
+        return _with_password(match, f"${{oc.env:{_variable(match)}}}")
+
+    text = hide_password(text)
+    for pattern in _PATTERNS:
+        text = pattern.sub(defer, text)
+    return text
+
+
 def reveal_password(uri: str) -> str:
     def reveal(match: re.Match[str]) -> str:
         if match["password"] != _MASK:
