@@ -97,6 +97,11 @@ def test_a_stage_is_repeated_only_for_what_it_uses(study, asks, change, fits):
     assert study(*BRIEF, f"stages.a.asks={asks}", change)[1]["filter"] == fits
 
 
+def test_the_terminal_says_when_work_was_reused(command, counting):
+    said = ["Reused earlier work" in command(counting.setting, "n_jobs=1", *BRIEF).out for _ in range(2)]
+    assert said == [False, True]
+
+
 def test_labels_and_n_jobs_do_not_matter(study):
     study(*BRIEF)
     assert not study(*[text.replace("stages.a", "stages.z") for text in BRIEF], "n_jobs=2")[1]

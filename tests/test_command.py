@@ -9,6 +9,7 @@ import yaml
 from mlflow import MlflowClient
 
 import fspipe
+from fspipe.cli.screen import show_wide_table
 from fspipe.tracking.store import sqlite_uri
 
 QUICK = ("pipeline=none", "stages.screen.method=anova", "stages.screen.k=2", "significance.permutations=4")
@@ -114,6 +115,11 @@ def test_a_failing_job_does_not_stop_the_others(command, folder):
         ("table.csv", "data.path=table.csv"),
         ("metods", "Did you mean 'methods'"),
         ("seed=1", "No data was given"),
+        ("--cfg job sead=1", "Did you mean 'seed'"),
+        ("--cfg job data=wine model=knn model.n_neighbours=3", "Did you mean 'n_neighbors'"),
+        ("--cfg job -m stages.clean.max_row=5,6", "Did you mean 'max_rows'"),
+        ("data=wine hydra.run.dir=${nowhere}", "nowhere"),
+        ("init table.csv -t y data.drop=noise,other", "data.drop=[noise,other]"),
         ("rerun last", "no finished run"),
         ("apply abc123 table.csv -o out.csv", "No run id starts with"),
     ],
@@ -182,6 +188,32 @@ def test_cfg_job_shows_the_settings_that_would_run(command, folder):
     (folder / "s.yaml").write_text("data: wine\nmodel: {name: knn, n_neighbors: 3}")
     shown = yaml.safe_load(command("s.yaml", "--cfg", "job", "model=lda").out)
     assert (shown["model"], shown["evaluation"]["folds"]) == ({"name": "lda"}, 5)
+
+
+def test_a_swept_method_can_add_a_stage_that_has_parameters(command):
+    sweep = ("data=iris", "pipeline=none", "-m", "stages.s.method=anova,kruskal", "stages.s.k=2")
+    assert "2 jobs" in command("check", *sweep).out
+    assert yaml.safe_load(command(*sweep, "--cfg", "job").out)["stages"] == {"s": {"method": "anova", "k": 2}}
+
+
+@pytest.mark.parametrize("name", ["rerun", "apply", "init"])
+def test_overrides_are_not_called_required(command, capsys, name):
+    with pytest.raises(SystemExit):
+        command(name)
+    assert "key=value" not in capsys.readouterr().err.partition("are required: ")[2]
+
+
+def test_a_wide_table_is_cut_between_columns(capsys, monkeypatch):
+    monkeypatch.setattr("fspipe.cli.screen._PIPED_WIDTH", 40)
+    header, row = (
+        ["Run", "search.method", "Score", "Stability", "Verdict"],
+        ["0", "hill_climbing", "0.912", "0.75", "recommended"],
+    )
+    show_wide_table(header, [row])
+    out = capsys.readouterr().out
+    assert set(out.split()) == {*header, *row}
+    assert out.count("Run") == 2
+    assert max(map(len, out.splitlines())) <= 40
 
 
 PLUGIN = '''

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -26,6 +27,19 @@ def say(text: str = "", style: str = "", stderr: bool = False) -> None:
 def heading(text: str) -> None:
     say()
     say(text, "bold")
+
+
+def show_wide_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """As several tables if one would not fit. Each repeats the first column, which names the rows."""
+    widths = [2 + max(cell_len(printable(row[at])) for row in [header, *rows]) for at in range(len(header))]
+    room, parts = console().width, [[0]]
+    for at in range(1, len(header)):
+        if len(parts[-1]) > 1 and sum(widths[column] for column in [*parts[-1], at]) > room:
+            parts.append([0])
+        parts[-1].append(at)
+    for part in parts:
+        show_table([header[at] for at in part], [[row[at] for at in part] for row in rows])
+        say()
 
 
 def show_table(

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from fspipe.cli.progress import TerminalProgress, announce_compiling
-from fspipe.cli.screen import heading, say, show_table
+from fspipe.cli.screen import heading, say, show_table, show_wide_table
 from fspipe.core.errors import RunError, UserError, counted, listing
 from fspipe.evaluation.comparison import Comparison
 from fspipe.evaluation.result import Result
 from fspipe.report import wording
 from fspipe.report.comparison import comparison_cells, comparison_sentences
 from fspipe.report.wording import duration, number
+from fspipe.study.execution import CACHE
 from fspipe.study.prepare import Study
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
@@ -24,6 +25,7 @@ _MOST_FEATURES = 25
 class Terminal(TerminalProgress, Watcher):
     def __init__(self) -> None:
         self._said: list[str] = []
+        self._reused = False
 
     def planned(self, study: Study) -> None:
         announce_compiling()
@@ -37,6 +39,9 @@ class Terminal(TerminalProgress, Watcher):
         show_findings(result.findings)
         show_notes([note for note in result.notes if note not in self._said])
 
+    def reused(self) -> None:
+        self._reused = True
+
     def finished(self, result: Result) -> None:
         if sentence := wording.chance_sentence(result):
             heading("Significance")
@@ -44,6 +49,8 @@ class Terminal(TerminalProgress, Watcher):
         if result.test_note and result.test_note not in (sentence or ""):
             say(f"  {result.test_note}", "dim")
         say()
+        if self._reused:
+            say(f"Reused earlier work from runs/{CACHE}; cache=false computes everything afresh.", "dim")
         say(f"Report: {short(result.folder)}/report.html")
         say(f"MLflow run {result.run_id}; browse it with: fspipe ui")
 
@@ -66,15 +73,20 @@ class _JobLine(Watcher):
 
     label: str
     _displaced: str = ""
+    _reused: bool = False
 
     def planned(self, study: Study) -> None:
         announce_compiling()
         self._displaced = "".join(f"\n    {note}" for note in study.displaced)
 
+    def reused(self) -> None:
+        self._reused = True
+
     def finished(self, result: Result) -> None:
         figures = [counted(len(result.selected), "feature")]
         figures += [f"{result.metric} {number(result.score)}"] if result.score is not None else []
-        say(f"{self.label}: {', '.join(figures)}, {duration(result.seconds or 0)}{self._displaced}")
+        figures.append(duration(result.seconds or 0) + " with cached work" * self._reused)
+        say(f"{self.label}: {', '.join(figures)}{self._displaced}")
 
     def failed(self, error: Exception) -> None:
         kind = "" if isinstance(error, UserError | RunError) else f"{type(error).__name__}: "
@@ -193,7 +205,6 @@ def _interval(ends: list[float] | None, show: Callable[[float], str]) -> str:
 def show_comparison(comparison: Comparison) -> None:
     heading("Comparison")
     cells = comparison_cells(comparison)
-    show_table(list(cells.columns), cells.itertuples(index=False))
-    say()
+    show_wide_table(list(cells.columns), cells.to_numpy().tolist())
     for sentence in comparison_sentences(comparison):
         say(sentence)

@@ -17,6 +17,11 @@ T = TypeVar("T")
 class Cache:
     """Keeps nothing. A tracked study's cache subclasses it."""
 
+    @property
+    def reused(self) -> bool:
+        """Whether this process was spared some work by another run."""
+        return False
+
     def reuse(
         self,
         subject: Hashable,

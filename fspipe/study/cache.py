@@ -35,6 +35,10 @@ class DiskCache(Cache):
         # Never forgotten, since a later fit may find in a memo what an earlier one made from the model.
         self._used: dict[str, set[str]] = {}
 
+    @property
+    def reused(self) -> bool:
+        return bool(self.entries.found - self.entries.written)
+
     def reuse(
         self,
         subject: Hashable,

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,9 @@ class Entries:
 
     folder: Path
     limit: float  # bytes
+    # The keys that this object has read and stored.
+    found: set[str] = field(default_factory=set, compare=False)
+    written: set[str] = field(default_factory=set, compare=False)
 
     def get(self, key: str | None) -> Any:
         """The stored value, or None."""
@@ -36,7 +39,9 @@ class Entries:
         with suppress(OSError):
             os.utime(self._path(key))  # recently used, so evicted last
         with suppress(ValueError, TypeError, KeyError):
-            return decode(content[32:])
+            value = decode(content[32:])
+            self.found.add(key)
+            return value
         return None
 
     def put(self, kind: str, key: str | None, value: Any) -> None:
@@ -53,6 +58,7 @@ class Entries:
                 folder.mkdir(exist_ok=True)
             self._marker(kind).touch()
             _write(self._path(key), _checksum(key, content) + content)
+            self.written.add(key)
             # A key is as good as a random number, so all writers together look once for each 1% written.
             if int(key[-8:], 16) / 2**32 < 100 * size / self.limit:
                 self._evict()

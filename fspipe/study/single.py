@@ -87,6 +87,8 @@ def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher)
             lambda partial: watcher.scored(study.complete(partial)),
             export if job.settings.tracking.model else None,
         )
+    if study.plan.run.cache.reused:
+        watcher.reused()
     return study.complete(result)
 
 

@@ -17,6 +17,9 @@ class Watcher(Progress):
     def scored(self, result: Result) -> None:
         """The subset and its score are known; the permutation test is still to come."""
 
+    def reused(self) -> None:
+        """The computing is over, and some of it was read from the cache."""
+
     def finished(self, result: Result) -> None:
         """The run folder is complete."""
 
