@@ -138,3 +138,9 @@ def test_optuna_gets_its_storage_password_and_no_file_does(folder, monkeypatch, 
     assert not [
         path for path in folder.glob("runs/**/*") if path.is_file() and b"s3cret" in path.read_bytes()
     ]
+
+
+def test_optuna_can_choose_the_method_of_a_new_stage(command):
+    needs("optuna_sweeper")
+    search = ["hydra/sweeper=optuna", "stages.s.method=choice(anova,kruskal)", "stages.s.k=2"]
+    assert command("check", *STUDY, "-m", *search).status == 0

@@ -131,30 +131,38 @@ class Application:
             keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
             return hide_password(OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve))
 
+    def _arguments(self) -> list[str]:
+        """What the sweeper is given: its own params, and then the command line's overrides."""
+        hydra = self._config.hydra
+        written = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+        return [*written, *hydra.overrides.task]
+
     def known_jobs(self) -> list[list[str]]:
-        """``planned_jobs``, or failing that, one job with the overrides that all of them share."""
-        own = self._config.hydra.overrides.task
-        return self.planned_jobs() or [[text for text in own if not parse(text).is_sweep_override()]]
+        """``planned_jobs``, or failing that, what all jobs share, with the first of each swept preset or method."""
+        if planned := self.planned_jobs():
+            return planned
+        shared = []
+        for override in map(parse, self._arguments()):
+            key = override.key_or_group
+            if not override.is_sweep_override():
+                shared.append(str(override.input_line))
+            elif override.is_choice_sweep() and (key in GROUPS or key.endswith(".method")):
+                shared.append(f"{key}={next(override.sweep_string_iterator())}")
+        return [shared]
 
     def swept_keys(self) -> list[str]:
         """The settings that differ between jobs."""
-        written = [
-            f"{key}={value}" for key, value in (self._config.hydra.sweeper.get("params") or {}).items()
-        ]
-        last = {override.key_or_group: override for override in map(parse, written + self.source.overrides)}
+        last = {override.key_or_group: override for override in map(parse, self._arguments())}
         return [key for key, override in last.items() if override.is_sweep_override()]
 
     def planned_jobs(self) -> list[list[str]] | None:
         """Each job's overrides, unless the sweeper makes them up as it goes."""
-        own = list(self._config.hydra.overrides.task)
-        sweeper = self._config.hydra.sweeper
         if not self.is_sweep:
-            return [own]
-        if not sweeper._target_.endswith("BasicSweeper"):
+            return [list(self._config.hydra.overrides.task)]
+        if not self._config.hydra.sweeper._target_.endswith("BasicSweeper"):
             return None
         with _as_user_errors():
-            texts = [f"{key}={value}" for key, value in (sweeper.params or {}).items()] + own
-            parsed = OverridesParser.create(self._hydra.config_loader).parse_overrides(texts)
+            parsed = OverridesParser.create(self._hydra.config_loader).parse_overrides(self._arguments())
             return BasicSweeper.split_arguments(parsed, None)[0]
 
     def launch(self, task: Task) -> None:

@@ -37,7 +37,7 @@ def build_stage(settings: Mapping[str, Any], where: str) -> Stage:
         raise UserError(
             f"{where} has no method. Add one, such as 'method: anova'; 'fspipe methods' lists them."
         )
-    cls = STAGES.find(params.pop("method"), f"{where}.method")
+    cls: Any = STAGES.find(params.pop("method"), f"{where}.method")
     validate(cls, params, where)
     if is_unnamed(params.get("model")) and isinstance(own := parameters(cls)["model"].default, str):
         params["model"] = {**params["model"], "name": own}  # this method's default is not the run's model
