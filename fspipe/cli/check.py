@@ -16,7 +16,7 @@ from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.significance import choose_test
 from fspipe.evaluation.tables import names_of
 from fspipe.report.wording import duration
-from fspipe.scorers.fitted import fit_effort, fit_model
+from fspipe.scorers.fitted import fit_effort, fit_model, model_width
 from fspipe.study.prepare import Study, prepare
 
 _TRIAL_SIZE = 1000  # rows, and features
@@ -87,5 +87,5 @@ def _show_plan(plan: Plan) -> None:
 def _cost(plan: Plan) -> tuple[int, float]:
     folds = 0 if plan.holdout_only else len(plan.splits)
     fits = 1 + folds + choose_test(plan).refits
-    baseline = fit_effort(plan.model, plan.table.n_rows, plan.table.n_features)
+    baseline = fit_effort(plan.model, plan.table.n_rows, model_width(plan.model, plan.table))
     return fits, (fits * plan.fit_seconds + len(plan.splits) * baseline) / max(1.0, 0.8 * plan.run.n_jobs)

@@ -51,22 +51,20 @@ class TerminalProgress(Progress):
 
     def _as_lines(self, label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         started = said = monotonic()
-        done, outermost = 0, self._depth == 1
+        done, done_before, outermost = 0, 0, self._depth == 1
 
         def advance(steps: int) -> None:
-            nonlocal done, said
+            nonlocal done, done_before, said
             done, now = done + steps, monotonic()
             if total and done >= total:
                 if outermost:
                     say(f"{label}: {done:,}/{total:,} in {duration(now - started)}", stderr=True)
-            elif done and now - said >= max(_SECONDS_A_LINE, (now - started) / 10):
-                left = (
-                    f"/{total:,}, about {duration((now - started) * (total / done - 1))} left"
-                    if total
-                    else ""
-                )
-                say(f"{label}: {done:,}{left}", stderr=True)
-                said = now
+            elif done > done_before and now - said >= max(_SECONDS_A_LINE, (now - started) / 10):
+                # The pace since the last line, as the first steps also pay for compiling and for workers.
+                left = (total - done) * (now - said) / (done - done_before) if total else 0.0
+                share = f"/{total:,}, about {duration(left)} left" if total else ""
+                say(f"{label}: {done:,}{share}", stderr=True)
+                said, done_before = now, done
 
         yield advance
 

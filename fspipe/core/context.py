@@ -32,6 +32,7 @@ class Context:
     final: bool  # False in folds and permutations, where only the subset is read
     cache: Cache
     used: set[str]  # which of MODEL, METRIC and CLOCK the work has depended on
+    fewest_rows: int | None  # for checks: the smallest training set that a study will fit on
     _models: list[tuple[ModelSpec, int, Model]]  # those built so far, by setting and seed
 
     def __init__(
@@ -44,6 +45,7 @@ class Context:
         final: bool = True,
         cache: Cache | None = None,
         used: set[str] | None = None,
+        fewest_rows: int | None = None,
         *,
         # What dataclasses.replace passes on, without it counting as read.
         _model: ModelSpec = None,
@@ -54,6 +56,7 @@ class Context:
             _model=_model if model is None else model, _metric=_metric if metric is None else metric,
             seed=seed, n_jobs=n_jobs, progress=progress or Progress(), final=final, cache=cache or Cache(),
             used=set() if used is None else used, _models=[] if _models is None or model is not None else _models,
+            fewest_rows=fewest_rows,
         )  # fmt: skip
 
     @property

@@ -47,7 +47,7 @@ def _nonlinear(plan: Plan, metrics: dict[str, float]) -> str | None:
     # Out-of-bag rows lie between training rows, so under time the forest would have the easier job.
     if table.time is not None or not 0 < table.units.count <= _MOST_FEATURES or not linear < 1 - _CLEAR_LEAD:
         return None
-    run = plan.context(plan.run.n_jobs, final=True)
+    run = replace(plan.context(plan.run.n_jobs), final=True)  # scores the forest, but shows no progress
     if table.n_rows > _MOST_ROWS:
         table = table.take_rows(subsample(table, _MOST_ROWS, run.rng("nonlinear")))
     probe = RandomForest(n_estimators=60, max_features=0.2, min_samples_leaf=3)

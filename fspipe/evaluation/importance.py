@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import chdtrc, ndtri, stdtr
 
+from fspipe.core.encoding import MAX_LEVELS
 from fspipe.core.metrics import Metric
 from fspipe.core.models import Model
 from fspipe.core.permutations import target_columns
@@ -71,12 +72,34 @@ def importance_columns(
         evidence[:, np.flatnonzero(kept[ever])[:, None], at] += reliance.evidence
     p_values = np.ones(table.n_features)
     p_values[ever] = _above_zero(evidence / visits, table.take_rows(tested)).max(axis=0)
+    if len(folds) > 1 and table.time is None:
+        p_values = _for_mutual_folds(p_values, _freedom(table))
     return {
         "importance": drops.mean(axis=0),
         "importance_std": drops.std(axis=0, ddof=1) if len(folds) > 1 else np.full(table.n_features, np.nan),
         "p_value": p_values,
         "p_adjusted": adjust(p_values, "holm"),
     }
+
+
+def _freedom(table: Table) -> np.ndarray:
+    """How many coefficients a linear model would give each feature, with its feature group."""
+    own = np.ones(table.n_features)
+    for j in np.flatnonzero(table.schema.categorical):
+        own[j] = np.clip(len(table.schema.levels[j]) - 1, 1, MAX_LEVELS)
+    return np.bincount(table.schema.bundle, own)[table.schema.bundle] * max(1, table.task.n_classes - 1)
+
+
+def _for_mutual_folds(p_values: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Allow for each fold's test rows having trained the other folds.
+
+    A chance pattern then counts from both sides, so rows are not independent. For a useless feature with d
+    coefficients, the t statistic is about (Q - d) / sqrt(Q), with Q chi-squared on d degrees of freedom. That is
+    no wider than a normal for d = 1, but its variance tends to 2.
+    """
+    z = -ndtri(p_values.clip(1e-300, 0.5))
+    q = np.square(z + np.sqrt(np.square(z) + 4 * freedom)) / 4
+    return np.where(freedom > 1, np.maximum(p_values, chdtrc(freedom, q)), p_values)
 
 
 def _above_zero(values: np.ndarray, table: Table) -> np.ndarray:

@@ -16,7 +16,7 @@ from fspipe.core.schema import Kind
 from fspipe.core.splits import Split, fold_count
 from fspipe.core.table import Table
 from fspipe.evaluation.protocol import Protocol
-from fspipe.scorers.fitted import fit_effort
+from fspipe.scorers.fitted import fit_effort, model_width
 from fspipe.stages.chain import Chain
 
 _MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
@@ -74,7 +74,9 @@ class Plan:
         """Rough time of one fit of the chain and the model, from shapes alone."""
         table = self.development
         grid = np.prod([len(values) for values in self.model.tune.values()]) * 5 if self.model.tune else 0
-        model = fit_effort(self.model, table.n_rows, self.chain.most_kept(table.n_features))
+        model = fit_effort(
+            self.model, table.n_rows, model_width(self.model, table, self.chain.most_kept(table.n_features))
+        )
         return float(self.chain.effort(table, self.run) + (1 + grid) * model)
 
     def context(self, threads: int, final: bool = False) -> Context:
@@ -136,7 +138,8 @@ def make_plan(chain: Chain, table: Table, protocol: Protocol, run: Context) -> P
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."
         )
     plan.model.check(table, plan.metric)
-    chain.check(development, run)
+    fewest = min((len(train) for _, (train, _) in plan.splits), default=None)
+    chain.check(development, replace(run, fewest_rows=fewest))
     return plan
 
 

@@ -28,7 +28,7 @@ class Cut:
         return min(share, count if self.k is None else self.k)
 
     def capped(self, most: int | None) -> "Cut":
-        return self if most is None else replace(self, k=min(most, self.k or most))
+        return self if most is None else replace(self, k=most if self.k is None else min(most, self.k))
 
     def reaches(self, scores: np.ndarray) -> np.ndarray:
         """Whether each score meets the threshold, which must be set."""

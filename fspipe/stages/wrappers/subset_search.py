@@ -64,7 +64,7 @@ class SearchStage(SubsetStage):
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         """About how many subsets the search scores if no budget stops it, and their typical size."""
-        size = min(space.high, max(space.low, min(space.n / 2, USUAL_SIZE)))
+        size = min(space.high, max(space.low, min(space.n / 2, 4 * USUAL_SIZE)))
         return min(space.count, self.max_evaluations or 2000), size
 
     def remembered(self) -> float:
