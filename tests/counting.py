@@ -73,7 +73,7 @@ def assert_same():
             assert one == other
 
     def compare(one, other):
-        names = {field.name for field in fields(one)} - {"run_id", "folder", "command", "config"}
+        names = {field.name for field in fields(one)} - {"run_id", "folder", "command", "overrides", "config"}
         same(*({name: getattr(result, name) for name in names} for result in (one, other)))
 
     return compare

@@ -1,6 +1,7 @@
 """Findings about a score: too few rows, worse than no features, or a linear model that is the wrong tool."""
 
 import math
+from dataclasses import replace
 
 from fspipe.core.splits import subsample
 from fspipe.core.ties import TIE
