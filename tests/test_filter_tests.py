@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.metrics import roc_auc_score
 
-from fspipe import make_stage
+from fspipe import UserError, make_stage
 from fspipe.core.context import Context
 from fspipe.core.ingest import make_table
 from fspipe.stages.filters.association import Association, evidence
@@ -115,6 +115,12 @@ def test_chi2_bins_numbers_and_sees_a_u_shape():
         stats.chi2_contingency(pd.crosstab(pd.qcut(x, 4), y)),
     )
     assert (fitted.scores_[0], fitted.pvalues_[0]) == pytest.approx(expected[:2], rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("method", ["chi2", "drift"])
+def test_bins_cut_by_the_target_are_refused_where_they_would_mislead(method):
+    with pytest.raises(UserError, match=r"bins.*mdl"):
+        fit(method, *with_gaps_and_ties(), {"bins": "mdl"})
 
 
 def test_correlations_keep_their_sign_in_the_details():

@@ -7,12 +7,12 @@ from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
-from fspipe.stages.filters.discrete import BinningStage
+from fspipe.stages.filters.discrete import BlindBinningStage
 from fspipe.stages.filters.summaries import empty_like, profile, with_values
 
 
 @register("chi2")
-class Chi2(BinningStage, AssociationStage):
+class Chi2(BlindBinningStage, AssociationStage):
     """Pearson's chi-squared for the table of a feature's levels against the classes, without Yates' correction.
 
     Numbers are put in bins, and the rows with a gap are left out. This is not scikit-learn's ``chi2``, which

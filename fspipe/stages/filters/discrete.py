@@ -17,6 +17,7 @@ from fspipe.stages.base import Stage
 from fspipe.stages.filters.summaries import profile, row_weights
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
+BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]
 _ROUNDING = 1e-11  # a difference of entropies below this is 0
 
 
@@ -78,7 +79,7 @@ class BinningStage(Stage):
         the rarest share one. Gaps are a bin of their own.
     """
 
-    bins: Annotated[int, Field(ge=2, le=MAX_BINS)] | Literal["auto", "mdl"] = "auto"
+    bins: BinCount | Literal["auto", "mdl"] = "auto"
 
     def n_bins(self, table: Table) -> int:
         if isinstance(self.bins, str):
@@ -99,6 +100,19 @@ class BinningStage(Stage):
         cells = table.n_rows * table.n_features
         merging = 1e-5 * table.n_features if self.bins == "mdl" else 0.0
         return 1e-4 + 2e-8 * cells + merging + passes * (3e-5 + 1e-9 * cells + 5e-7 * table.n_features)
+
+
+class BlindBinningStage(BinningStage):
+    """A stage whose bins must owe nothing to the target, as a test on bins cut to suit it would be biased.
+
+    Parameters
+    ----------
+    bins
+        How many bins of equal weight a numeric feature gets; with no more values than this, each value is a
+        bin. auto is the cube root of the number of rows, from 3 to 10. A categorical's levels are its bins.
+    """
+
+    bins: BinCount | Literal["auto"] = "auto"
 
 
 def rows_counted(table: Table) -> float:

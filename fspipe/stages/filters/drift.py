@@ -11,14 +11,14 @@ from fspipe.core.params import Fraction, NonNegative
 from fspipe.core.table import Table
 from fspipe.kernels.counting import cross_tables
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.discrete import BinningStage
+from fspipe.stages.filters.discrete import BlindBinningStage
 from fspipe.stages.filters.faults import without
 from fspipe.stages.filters.summaries import row_weights
 from fspipe.stages.selection import Selection
 
 
 @register("drift")
-class Drift(BinningStage):
+class Drift(BlindBinningStage):
     """Drops features with a high population stability index between the early and the late rows.
 
     The index is the sum over bins of (late share - early share) x ln(late share / early share). A bin that is
