@@ -205,6 +205,13 @@ def test_mrmr_refuses_bins_that_it_would_not_use():
         fit("mrmr", *levels(0), bins=4)
 
 
+@pytest.mark.parametrize(("method", "params"), GREEDY)
+def test_max_k_stops_the_picking(method, params):
+    capped, counted = (fit(method, *levels(3), **params, **cut) for cut in ({"max_k": 2}, {"k": 2}))
+    np.testing.assert_array_equal(capped.scores_, counted.scores_)
+    np.testing.assert_array_equal(capped.get_support(), counted.get_support())
+
+
 def test_a_threshold_stops_the_picking():
     X, y = levels(3)
     full = fit("mrmr", X, y, variant="mid", k=10)

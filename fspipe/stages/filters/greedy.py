@@ -39,8 +39,8 @@ class GreedyStage(BinningStage, RankingStage):
         return self.binned(table)[0].sizes > 1
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        cut, units, useful = self.given_cut() or self.default_cut, table.units, self.varying(table)
-        merits = self.merits(table, run)
+        cut = (self.given_cut() or self.default_cut).capped(self.max_k)
+        units, useful, merits = table.units, self.varying(table), self.merits(table, run)
         scores = next(merits).copy()
         merit, waiting = scores, useful & ~table.schema.keep
         picked: list[int] = []
