@@ -62,6 +62,20 @@ def test_dates_and_free_text_are_not_one_hot_encoded():
     assert (table.frame()["day"] == X["day"]).all()
 
 
+def test_far_dates_gaps_and_periods_come_back_as_dates():
+    days = np.array(["2020-01-01T10:11:12", "9999-12-31", "NaT"], dtype="datetime64[us]")
+    months = pd.period_range("2020-01", periods=3, freq="M")
+    frame = make_table(pd.DataFrame({"day": days, "month": months})).frame()
+    np.testing.assert_array_equal(frame["day"], days)
+    assert (frame["month"] == months.start_time).all()
+
+
+def test_numbers_beside_words_in_a_list_stay_numbers():
+    table = make_table([[row + 0.5, "ab"[row % 2]] for row in range(30)])
+    assert table.schema.kinds.tolist() == [Kind.NUMERIC, Kind.CATEGORICAL]
+    np.testing.assert_array_equal(table.column(0), np.arange(30) + 0.5)
+
+
 def test_features_are_in_natural_order():
     assert make_table(pd.DataFrame(np.eye(3), columns=["x10", "x2", "X1"])).names.tolist() == [
         "X1",

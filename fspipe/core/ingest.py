@@ -119,7 +119,9 @@ def _gap(gap: int | str, time: pd.Series | None) -> Gap:
 
 def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
     if not sparse.issparse(X):
-        X = np.asarray(X)
+        given, X = X, np.asarray(X)
+        if X.dtype.kind == "U":  # in a list, one word would turn every number into text
+            X = np.asarray(given, dtype=object)
         if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(v, str) for v in X.flat):
             return _from_frame(pd.DataFrame(X).add_prefix("x"))
     store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
@@ -158,7 +160,7 @@ def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
 
 def _code_column(column: pd.Series) -> tuple[np.ndarray, Kind, np.ndarray | None]:
     content = "categorical" if isinstance(column.dtype, pd.CategoricalDtype) else types.infer_dtype(column)
-    if content in ("datetime64", "datetime", "date"):
+    if content in ("datetime64", "datetime", "date") or isinstance(column.dtype, pd.PeriodDtype):
         return as_instants(column) / _SECONDS_A_DAY, Kind.DATE, None
     if content in ("timedelta64", "timedelta"):
         return pd.to_timedelta(column).dt.total_seconds().to_numpy(), Kind.NUMERIC, None

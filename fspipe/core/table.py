@@ -18,6 +18,7 @@ from fspipe.core.target import Task
 T = TypeVar("T")
 BLOCK_CELLS = 2**20  # columns are worked on in blocks of this many values
 DENSE_CELLS = 2**24  # up to this many values, a view holds its own dense copy
+_MICROSECONDS_A_DAY = 86400e6
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Table:
     time: np.ndarray | None = None  # floats; seconds if the user gave dates
     gap: Gap = Gap()
     family: int | None = None  # how many features reached the first stage to use the target, once one has
+    fewest_rows: int | None = None  # for checks: the smallest training set that a study will take from it
     _memo: dict[Hashable, Any] = field(default_factory=dict)
     _parent: tuple[dict[Hashable, Any], np.ndarray] | None = None
 
@@ -163,7 +165,8 @@ class Table:
         frame = pd.DataFrame(self.values, columns=self.names.tolist(), copy=True)
         for j in np.flatnonzero(self.schema.kinds != Kind.NUMERIC):
             if self.schema.kinds[j] == Kind.DATE:
-                frame.isetitem(j, pd.to_datetime(self.column(j), unit="D"))
+                # pandas would count nanoseconds, which end in 2262.
+                frame.isetitem(j, np.rint(self.column(j) * _MICROSECONDS_A_DAY).astype("datetime64[us]"))
             else:
                 codes = np.nan_to_num(self.column(j), nan=-1).astype(np.intp)
                 frame.isetitem(j, pd.Categorical.from_codes(codes, self.schema.levels[j]))
