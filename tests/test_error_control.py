@@ -8,8 +8,9 @@ from sklearn.linear_model import lars_path
 from sklearn.preprocessing import scale
 
 from benchmarks.error_control import APPROXIMATE, KNOCKOFFS, STABILITY, Design, simulate
-from fspipe import Chain, make_stage
+from fspipe import Chain, Context, make_stage
 from fspipe.core.errors import UserError
+from fspipe.core.ingest import make_table
 from fspipe.stages.embedded import knockoff_copies, stability_selection
 from fspipe.stages.embedded.knockoffs import threshold
 
@@ -95,6 +96,12 @@ def test_knockoffs_refuse_what_they_cannot_serve_by_name():
     for name, word in {"groups": "groups", "time": "time", "sample_weight": "weights"}.items():
         with pytest.raises(UserError, match=f"cannot take {word}"):
             make_stage("knockoffs").fit(X.iloc[:, :5], y, **{name: np.arange(1, 41)})
+
+
+def test_knockoffs_count_the_rows_that_a_fit_will_have():
+    X, y, _, _ = Design(45, 20, 0, 0.0).draw(0)
+    with pytest.raises(UserError, match="would have 30"):
+        make_stage("knockoffs", max_rows=30).verify(make_table(X, y), Context())
 
 
 def test_knockoffs_state_no_rate_for_classes_with_features_that_are_not_normal():

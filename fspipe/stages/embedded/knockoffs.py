@@ -64,7 +64,7 @@ class Knockoffs(Stage):
                 f"{self.title} needs independent rows that count equally, so it cannot take {name}. "
                 "Use stability_selection, which can."
             )
-        self._construction(table)
+        self._construction(table, min(table.fewest_rows or table.n_rows, self.max_rows or table.n_rows))
 
     def effort(self, table: Table, run: Context) -> float:
         n, p = table.n_rows, table.width
@@ -72,7 +72,7 @@ class Knockoffs(Stage):
         return 1e-3 + 1e-9 * n * p * min(n, p) + 2 * path_effort(n, 2 * p, classes)
 
     def select(self, table: Table, run: Context) -> Selection:
-        units, construction = table.units, self._construction(table)
+        units, construction = table.units, self._construction(table, table.n_rows)
         copies = table.memo(("knockoffs", construction, run.seed), lambda: _copies(table, construction, run))
         scores = _contest(table, copies)
         level = threshold(scores, self.fdr)
@@ -92,16 +92,16 @@ class Knockoffs(Stage):
             self._describe(selection, table, construction, level)
         return selection
 
-    def _construction(self, table: Table) -> str:
+    def _construction(self, table: Table, n_rows: int) -> str:
         columns = len(table.encoding.feature)
         needed = 2 * columns - int(table.schema.keep[table.encoding.feature].sum()) + 1
-        if self.construction == "gaussian" or table.n_rows >= needed:
+        if self.construction == "gaussian" or n_rows >= needed:
             return self.construction
         if table.family is not None:  # nothing will be claimed, so nothing is lost
             return "gaussian"
         raise UserError(
             f"{self.title}: exact knockoffs of {counted(columns, 'encoded column')} need {needed:,} rows, in "
-            f"each training fold too, but there are {table.n_rows:,}. Use stability_selection, or set "
+            f"each training fold too, but a fit would have {n_rows:,}. Use stability_selection, or set "
             "construction to gaussian, which is approximate."
         )
 
