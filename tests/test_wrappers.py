@@ -307,6 +307,19 @@ def test_a_count_gives_way_to_the_cost_limit_and_to_a_narrow_table(method):
     assert "only 8 reached" in fit(method, X, y, k=20).notes_[0]
 
 
+def test_rfe_does_not_rank_a_feature_against_itself():
+    X, y = planted()
+    stage = fit("rfe", X, y, costs={"all": {"columns": ["*"], "cost": 9}}, max_cost=5)
+    assert set(stage.reasons_.values()) == {"with it the subset would cost 9, above max_cost, 5"}
+    assert "the last feature left" in fit("rfe", X[["x0"]], y).reasons_["x0"]
+
+
+def test_keep_counts_once_in_the_effort_of_a_subset():
+    stage, table = make_stage("forward", keep=["x0", "x2", "x4"]), make_table(*planted())
+    with_keep = stage.scoring_effort(stage.constrain(table), Context(), 1, 2)
+    assert with_keep == stage.scoring_effort(table, Context(), 1, 5)
+
+
 @pytest.mark.parametrize("method", [*SEARCHES, "rfe", "stepwise", "drop_column"])
 def test_awkward_tables(method):
     X, y = planted(12, 6, noise=0.1)

@@ -50,7 +50,7 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
 
 
 def subset_effort(model: Model, table: Table, size: int, engine: str = "auto") -> float:
-    """Rough seconds to score one subset of ``size`` features in one fold."""
+    """Rough seconds to score one subset of ``size`` features, and those in ``keep``, in one fold."""
     fast = find_engine(model, engine)[0]
     width = model_width(model, table, size + int(table.schema.keep.sum()))
     refit = estimator_effort(model, table.n_rows, width)

@@ -88,10 +88,8 @@ class ModelStage(Stage):
 
     def scoring_effort(self, table: Table, run: Context, subsets: float, size: float) -> float:
         """Rough seconds to score this many subsets of about ``size`` features in every fold."""
-        size = max(1, round(size) + int(table.schema.keep.sum()))
-        return (
-            subsets * self.n_folds * subset_effort(run.model_for(self.model, table), table, size, self.engine)
-        )
+        one = subset_effort(run.model_for(self.model, table), table, max(1, round(size)), self.engine)
+        return subsets * self.n_folds * one
 
     def chunk(self, table: Table, run: Context, size: float) -> int:
         """How many subsets to score between reports of progress."""

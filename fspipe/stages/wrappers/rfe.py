@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.errors import counted
 from fspipe.core.models import Model
 from fspipe.core.params import Count
 from fspipe.core.splits import Split
@@ -22,7 +21,7 @@ from fspipe.search.space import Space, Subset
 from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import Trial
-from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records
+from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear
 
 _ONE_BY_ONE = 200
 
@@ -51,7 +50,8 @@ class Eliminator:
         if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
             X = model.inputs(table, table)
             self.fitter = linear_fitter(model, X[train], self.y, self.weights, table.task)
-            self.test_columns = np.ascontiguousarray(X.T[:, test]) if self.fitter else X
+            if self.fitter:
+                self.test_columns = np.ascontiguousarray(X.T[:, test])
 
     def facts(self) -> dict[str, Any]:
         if self.fitter:
@@ -223,7 +223,12 @@ class RFE(SubsetStage):
 
 
 def _reason(unit: int, units: Subset, importance: np.ndarray, space: Space) -> str:
+    """Why a unit went, from the last fit that had it."""
+    if dear := too_dear(space, (unit,)):
+        return dear
+    if len(units) == 1:
+        return "it was the last feature left, and did not clearly beat using none"
     own = importance[units.index(unit)]
-    place = f"{np.count_nonzero(importance >= own):,} of the {counted(len(units), 'feature')} left"
-    dear = "" if space.affords(units) else f", which cost {space.cost(units):g}, above max_cost"
-    return f"its importance of {own:.4g} ranked {place}{dear}"
+    place = f"{np.count_nonzero(importance >= own):,} of the {len(units):,} features left"
+    over = "" if space.affords(units) else f", which cost {space.cost(units):g}, above max_cost"
+    return f"its importance of {own:.4g} ranked {place}{over}"
