@@ -2,10 +2,12 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -21,8 +23,9 @@ from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
 from fspipe.core.schema import Kind
 from fspipe.io import layout
-from fspipe.io.dataset import load_dataset, read_table
+from fspipe.io.dataset import load_dataset
 from fspipe.io.settings import DataSettings
+from fspipe.io.table import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -398,6 +401,64 @@ def test_workbooks(load, tmp_path):
     assert load(path, sheet=2024).digest == load(path, sheet=2).digest
     with refused("no sheet '2025'. Did you mean '2024'"):
         load(path, sheet=2025)
+
+
+def _ods_cell(value):
+    if pd.isna(value):
+        return "<table:table-cell/>"
+    if isinstance(value, str):
+        return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+    if isinstance(value, bool):
+        kind, content = "boolean", f'boolean-value="{str(value).lower()}"'
+    elif isinstance(value, pd.Timestamp):
+        kind, content = "date", f'date-value="{value.date()}"'
+    else:
+        kind, content = "float", f'value="{value}"'
+    return f'<table:table-cell office:value-type="{kind}" office:{content}/>'
+
+
+def test_an_opendocument_workbook(load, tmp_path):
+    rows = [CLEAN.columns, *CLEAN.itertuples(index=False)]
+    body = "".join(f"<table:table-row>{''.join(map(_ods_cell, row))}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f'<office:spreadsheet><table:table table:name="s">{body}</table:table></office:spreadsheet>',
+        )
+    assert_clean(load(tmp_path / "t.ods"))
+
+
+def test_an_excel_97_workbook(load):
+    """The file was written with xlwt. Its first three cells of t are merged."""
+    data = load(Path(__file__).parent / "stored" / "excel_97.xls", target="t")
+    assert data.y.tolist() == list("xxxyy")
+    assert data.X.d.tolist() == pd.date_range("2024-01-01", periods=5).tolist()
+    np.testing.assert_array_equal(data.X.n, [0.5, 1.5, np.nan, 3.5, 4.5])
+    assert data.X.b.tolist() == [True, False, True, False, True]
+
+
+@pytest.mark.parametrize(("field", "value"), [("flag_bits", 1), ("compress_type", 9)])
+def test_a_zip_with_a_password_or_an_unknown_compression(load, field, value):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("t.csv", csv())
+        setattr(archive.infolist()[0], field, value)
+    with refused("Unpack it first"):
+        load(content.getvalue(), name="t.zip")
+
+
+def test_a_single_array_named_npz(load):
+    content = io.BytesIO()
+    np.save(content, np.eye(3))
+    with refused("its extension names its format"):
+        load(content.getvalue(), name="t.npz")
+
+
+def test_a_codec_that_is_not_for_text_is_no_encoding():
+    with pytest.raises(ValidationError, match="should be an encoding"):
+        DataSettings(encoding="base64")
 
 
 def test_sparse_formats_stay_sparse(load, tmp_path):

@@ -20,9 +20,9 @@ from fspipe.io.matrices import read_npz, read_svmlight
 from fspipe.io.second import read_joined, read_test_rows
 from fspipe.io.settings import DataSettings
 from fspipe.io.streams import UNPACKERS
-from fspipe.io.table import find_role, read_table
+from fspipe.io.table import find_role
 
-__all__ = ["Dataset", "load_dataset", "read_table"]
+_FOR_FILES = ("join", "transpose", "sep", "decimal", "encoding", "header", "sheet", "na_values", "skip_rows")
 
 
 @dataclass
@@ -97,17 +97,7 @@ def _read(settings: DataSettings, notes: list[str]) -> tuple[pd.DataFrame, str |
         return read_joined(Path(settings.path), settings, notes)
     if not settings.name:
         raise UserError("There is no data. Set data.path and data.target, or try data=wine.")
-    for key in (
-        "join",
-        "transpose",
-        "sep",
-        "decimal",
-        "encoding",
-        "header",
-        "sheet",
-        "na_values",
-        "skip_rows",
-    ):
+    for key in _FOR_FILES:
         if getattr(settings, key) not in (None, False, []):
             raise UserError(f"data.{key} is for files, and data={settings.name} is built in. Remove it.")
     return builtin_table(settings), None

@@ -93,7 +93,7 @@ def read_svmlight(request: Request) -> pd.DataFrame:
 
 def read_npz(request: Request) -> pd.DataFrame:
     """One matrix, dense or as SciPy saves it, and a column for each other array with a value for every row."""
-    with np.load(request.path) as archive:
+    with request.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         require_size(sum(item.file_size for item in archive.zip.infolist()) / 8, 1)
         is_sparse = {"format", "shape", "data"} <= set(archive)
         arrays = {key: archive[key] for key in archive if not (is_sparse and key in _SPARSE_PARTS)}

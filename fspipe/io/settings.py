@@ -1,6 +1,5 @@
 """The ``data`` section of the configuration."""
 
-import codecs
 import contextlib
 import re
 from datetime import UTC, datetime
@@ -98,7 +97,7 @@ class DataSettings(BaseModel):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            codecs.lookup(encoding or "utf-8")
+            "".encode(encoding or "utf-8")
         except LookupError:
             raise ValueError("should be an encoding such as utf-8, cp1252 or utf-16") from None
         return encoding

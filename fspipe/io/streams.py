@@ -22,7 +22,10 @@ def _only_member(archive: IO[bytes]) -> IO[bytes]:
     names = [name for name in packed.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
     if len(names) != 1:
         raise UserError(f"The archive should hold one file, but it holds {len(names)}: {listing(names, 5)}.")
-    return packed.open(names[0])
+    try:
+        return packed.open(names[0])
+    except RuntimeError:
+        raise UserError("The archive has a password, or an unusual compression. Unpack it first.") from None
 
 
 UNPACKERS: dict[str, Any] = {
