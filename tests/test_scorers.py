@@ -372,10 +372,9 @@ def test_a_fitter_follows_changing_columns(name):
     fitter = linear_fitter(model, X, table.y, None, table.task)
     for columns in (range(1, 12), [1, 2, 3, 5, 8, 9], [9, 1, 3], [0, 1, 3], [0]):
         expected = fit_estimator(model, X[:, columns], table.y, None, table.task)
-        for start in (None, (expected.coef + 3, expected.intercept - 2)):
-            fitted = fitter.fit(np.array(columns), start)
-            assert fitted.estimator is None
-            np.testing.assert_allclose(fitted.coef, expected.coef, atol=1e-5)
+        fitted = fitter.fit(np.array(columns))
+        assert fitted.estimator is None
+        np.testing.assert_allclose(fitted.coef, expected.coef, atol=1e-5)
     assert fitter.fit(np.array([], dtype=int)).coef is None
     assert linear_fitter(resolve_model("knn", table.task, 0), X, table.y, None, table.task) is None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.models import Model
+from fspipe.core.names import spellings
 from fspipe.core.target import Task
 
 
@@ -35,9 +36,8 @@ def positive_class_weights(setting: Any) -> bool:
 def _by_code(setting: Mapping[Any, float], task: Task) -> np.ndarray:
     factors = np.ones(task.n_classes)
     for key, factor in setting.items():
-        # YAML reads a bare Yes or No as a boolean.
-        spellings = {str(key), *(("Yes", "yes") if key is True else ("No", "no") if key is False else ())}
-        codes = [code for code, label in enumerate(task.classes) if label == key or str(label) in spellings]
+        codes = [code for code, label in enumerate(task.classes) if label == key]
+        codes += [code for code, label in enumerate(task.classes) if str(label).casefold() in spellings(key)]
         if not codes:
             raise UserError(f"model.class_weight: there is no class '{key}'. {suggest(key, task.classes)}")
         factors[codes[0]] = factor

@@ -10,11 +10,10 @@ from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitter import Fitter
 from fspipe.scorers.linear import LinearFitter, LinearScorer
 from fspipe.scorers.logistic import LogisticFitter, LogisticScorer
-from fspipe.scorers.predictor import Predictor, fit_dummy, fit_estimator
+from fspipe.scorers.predictor import Predictor, fit_estimator
 
 __all__ = [
     "Predictor",
-    "fit_dummy",
     "fit_effort",
     "fit_estimator",
     "fit_model",

@@ -6,7 +6,7 @@ from fspipe.core.models import Model
 from fspipe.core.target import Task
 from fspipe.scorers.predictor import Predictor, fit_dummy, fit_estimator, linear_predictor
 
-Start = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
+Equation = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
 
 
 class Fitter:
@@ -20,18 +20,18 @@ class Fitter:
         if not self._one_class:
             self.prepare()
 
-    def fit(self, columns: np.ndarray | None = None, start: Start | None = None) -> Predictor:
+    def fit(self, columns: np.ndarray | None = None) -> Predictor:
         """The model of ``X[:, columns]``, by default all of X, with its ``coef`` and ``intercept``.
 
-        An iterative fit begins at ``start``, or else at the last call's solution and curvature, so that a run
-        of shrinking subsets is cheap. The answer is the optimum either way. Where there is no reliable one,
-        the estimator is fitted instead. With no columns or one class it is the dummy, which has no ``coef``.
+        An iterative fit begins at the last call's solution and curvature, so that a run of shrinking subsets
+        is cheap. The answer is still the optimum. Where there is no reliable one, the estimator is fitted
+        instead. With no columns or one class it is the dummy, which has no ``coef``.
         """
         every = np.arange(self.X.shape[1])  # indexing it checks the bounds, which kernels do not
         columns = every if columns is None else every[np.asarray(columns, dtype=np.intp)]
         if self._one_class or not len(columns):
             return fit_dummy(self.y, self.weights, self.task)
-        solution = self.solve(columns, start)
+        solution = self.solve(columns)
         if solution is None:
             return fit_estimator(self.model, self.X[:, columns], self.y, self.weights, self.task)
         return linear_predictor(*solution, self.task)
@@ -39,6 +39,6 @@ class Fitter:
     def prepare(self) -> None:
         raise NotImplementedError
 
-    def solve(self, columns: np.ndarray, start: Start | None) -> Start | None:
+    def solve(self, columns: np.ndarray) -> Equation | None:
         """Coefficients and intercepts, or None to leave this fit to the estimator."""
         raise NotImplementedError

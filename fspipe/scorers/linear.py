@@ -13,7 +13,7 @@ from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, linear_outputs, 
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
 from fspipe.scorers.fast import FastScorer, anything
-from fspipe.scorers.fitter import Fitter, Start
+from fspipe.scorers.fitter import Equation, Fitter
 from fspipe.scorers.predictor import Predictor, as_predictions
 
 _DOUBT = 1e-10  # past this conditioning the normal equations lose too many digits
@@ -102,7 +102,7 @@ class LinearFitter(Fitter):
             self.targets *= np.sqrt(W).T
         self.place = np.full(len(lines), -1)  # of each column in the Gram matrix
 
-    def solve(self, columns: np.ndarray, start: Start | None) -> Start | None:
+    def solve(self, columns: np.ndarray) -> Equation | None:
         alpha = self.model.params.get("alpha", 0.0)
         if len(columns) >= len(self.y):
             lines = self._lines(columns)

@@ -18,7 +18,7 @@ from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
 from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
-from fspipe.scorers.fitter import Fitter, Start
+from fspipe.scorers.fitter import Equation, Fitter
 from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
 
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
@@ -176,17 +176,16 @@ class LogisticFitter(Fitter):
     def design(self) -> np.ndarray:
         return _with_ones(self.X.T)
 
-    def solve(self, columns: np.ndarray, start: Start | None) -> Start | None:
+    def solve(self, columns: np.ndarray) -> Equation | None:
         if min(len(columns), len(self.y)) * len(self.likelihood.hits) > _MOST_PARAMETERS:
             return None
         if len(columns) > len(self.y):
             return self._solve_wide(self.X.T[columns])
-        parent = self.last if start is None else self._solution(columns, *start)
-        solution = self.likelihood.fit_one(self.design, columns, parent)
+        solution = self.likelihood.fit_one(self.design, columns, self.last)
         self.last = solution or _NOTHING
         return None if solution is None else self._equation(solution)
 
-    def _solve_wide(self, lines: np.ndarray) -> Start | None:
+    def _solve_wide(self, lines: np.ndarray) -> Equation | None:
         """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
         values, vectors = np.linalg.eigh(lines.T @ lines)
         live = values > 1e-14 * values[-1]
@@ -199,19 +198,9 @@ class LogisticFitter(Fitter):
         coef, intercept = self._equation(solution)
         return coef @ (basis / lengths) @ lines.T, intercept
 
-    def _equation(self, solution: Solution) -> Start:
+    def _equation(self, solution: Solution) -> Equation:
         coef = self.likelihood.coefficients(solution)
         return coef[:, :-1], coef[:, -1] + self.likelihood.absent
-
-    def _solution(self, columns: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> Solution:
-        equation, present = np.column_stack([np.atleast_2d(coef), intercept]), self.likelihood.present
-        if len(equation) > 1:
-            equation = equation[present[1:]] - equation[present[0]]
-        if equation.shape != (len(present) - 1, len(columns) + 1):
-            raise ValueError(f"start should have a coefficient for each of the {len(columns)} columns")
-        return Solution(
-            np.append(columns, self.X.shape[1]), equation.T.astype(float).ravel(), _NOTHING.inverse
-        )
 
 
 def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:
