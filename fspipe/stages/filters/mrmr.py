@@ -8,14 +8,13 @@ from scipy import sparse
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
-from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.core.ties import at_least
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.greedy import GreedyStage, Merits
-from fspipe.stages.filters.summaries import profile, row_weights, stored_cells
+from fspipe.stages.filters.summaries import profile, row_weights, stored_cells, varies
 
 _FLOOR = 1e-3
 _BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
@@ -59,9 +58,7 @@ class MRMR(GreedyStage):
         return self.variant in ("mid", "miq")
 
     def varying(self, table: Table) -> np.ndarray:
-        if self._counts:
-            return super().varying(table)
-        return (profile(table).squares > 0) & (table.schema.kinds != Kind.TEXT.value)
+        return super().varying(table) if self._counts else varies(table)
 
     def merits(self, table: Table, run: Context) -> Merits:
         if self._counts:

@@ -8,12 +8,11 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.memory import require_memory
 from fspipe.core.params import Count
-from fspipe.core.schema import Kind
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels import relief
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import row_shares
-from fspipe.stages.filters.summaries import profile
+from fspipe.stages.filters.summaries import profile, varies
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME = 1e-6  # single-precision distances this close, relatively, are tied
@@ -34,7 +33,7 @@ class _Space:
 
     def __init__(self, table: Table) -> None:
         columns, coded, n = profile(table), table.schema.categorical, table.n_rows
-        self.used = (columns.high > columns.low) & (table.schema.kinds != Kind.TEXT.value)
+        self.used = varies(table)
         self.p = int(self.used.sum())
         self.gaps = bool((columns.n_seen < n)[self.used].any())
         self.plain = not (self.gaps or coded[self.used].any())

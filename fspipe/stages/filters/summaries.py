@@ -45,6 +45,17 @@ def varies(table: Table) -> np.ndarray:
     return (profile(table).squares > 0) & (table.schema.kinds != Kind.TEXT.value)
 
 
+def varies_encoded(table: Table) -> np.ndarray:
+    """Per feature: whether a model sees it vary. A categorical's gaps are a level, and free text is blank."""
+
+    def compute() -> np.ndarray:
+        found, kinds = profile(table), table.schema.kinds
+        gappy = (kinds == Kind.CATEGORICAL) & (found.n_seen > 0) & (found.n_seen < table.n_rows)
+        return ((found.high > found.low) | gappy) & (kinds != Kind.TEXT)
+
+    return table.memo("varies_encoded", compute)
+
+
 def ranked(table: Table) -> Table:
     """The table with ranks in place of numbers. Categoricals stay as they are."""
     return table.memo("ranked", lambda: with_values(table, _ranks(table))).changed(y=table.y)

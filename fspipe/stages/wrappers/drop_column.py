@@ -9,9 +9,9 @@ from fspipe.core.ties import TIE
 from fspipe.search.space import toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.filters.summaries import varies_encoded
 from fspipe.stages.ranking import Ranking, RankingStage
 from fspipe.stages.wrappers.base import ModelStage, engine_facts
-from fspipe.stages.wrappers.subsets import varies
 
 
 @register("drop_column")
@@ -55,7 +55,7 @@ class DropColumn(ModelStage, RankingStage):
         scores = units.spread(np.where(np.abs(mean) > TIE * abs(full.mean()), mean, 0.0), 0.0)
         return Ranking(
             scores,
-            priority=np.where(varies(table), scores, -np.inf),
+            priority=np.where(varies_encoded(table), scores, -np.inf),
             columns={"spread": units.spread(losses.std(axis=1))},
             facts=engine_facts(scorer) | {"evaluations": units.count + 1, "inner_score": float(full.mean())},
             notes=notes,

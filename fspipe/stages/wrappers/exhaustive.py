@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
+from fspipe.core.splits import fold_count
 from fspipe.core.table import Table
 from fspipe.search.exhaustive import branch_and_bound, every_subset
 from fspipe.search.protocol import Search
@@ -61,12 +62,12 @@ class Exhaustive(SearchStage):
         model = run.model_for(self.model, table)
         return (
             type(model.estimator) is LinearRegression
-            and self.folds in (0, {"n": 0})
+            and fold_count(self.folds) == 0
             and run.metric_for(self.metric, table).name in _SQUARED_ERRORS
             and space.n <= _MOST_BOUNDED
             and space.count > _FEW_SUBSETS
-            and len(table.encoding.feature)
-            < table.n_rows - 1  # or large subsets fit perfectly and bound nothing
+            # With more columns, large subsets fit perfectly and bound nothing.
+            and len(table.encoding.feature) < table.n_rows - 1
         )
 
     def _refuse_hopeless(self, space: Space, table: Table, run: Context) -> None:

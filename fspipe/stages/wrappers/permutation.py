@@ -52,9 +52,8 @@ class Permutation(ModelStage, RankingStage):
         trial, count = self.trial(table, run), table.units.count
         folds, rng = [], run.rng("permutation")
         with run.progress.task("shuffles", len(trial.splits) * count) as advance:
-            for at in range(
-                0, len(trial.splits), run.n_jobs
-            ):  # only as many models are held as there are threads
+            # Only as many models are held as there are threads.
+            for at in range(0, len(trial.splits), run.n_jobs):
                 fitted = run.map(partial(self._fit, table, trial), trial.splits[at : at + run.n_jobs])
                 for shuffler, test in fitted:
                     orders = rng.permuted(np.tile(np.arange(test.n_rows), (self.repeats, 1)), axis=1)

@@ -11,8 +11,8 @@ from fspipe.search.protocol import Search
 from fspipe.search.sequential import backward, forward
 from fspipe.search.space import Space
 from fspipe.stages.catalog import register
+from fspipe.stages.filters.summaries import varies_encoded
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE, SearchStage
-from fspipe.stages.wrappers.subsets import varies
 
 _FEW_FEATURES = 20
 _PATIENCE = 5
@@ -49,7 +49,7 @@ class Forward(SearchStage):
 
     def start(self, space: Space, table: Table, run: Context) -> Search:
         inert = (
-            set(np.flatnonzero(~table.units.reduce(varies(table), np.logical_or)).tolist())
+            set(np.flatnonzero(~table.units.reduce(varies_encoded(table), np.logical_or)).tolist())
             if self.chooses_size
             else ()
         )

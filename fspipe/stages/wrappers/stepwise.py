@@ -21,10 +21,11 @@ from fspipe.search.protocol import Batch, Search
 from fspipe.search.sequential import cheaper
 from fspipe.search.space import Space, Subset, difference, toggled
 from fspipe.stages.catalog import register
+from fspipe.stages.filters.summaries import varies_encoded
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE
-from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name, varies
+from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
 _METRICS = {"regression": "r2", "classification": "neg_log_loss"}
@@ -81,7 +82,7 @@ class Evidence:
 
 def _degrees_of_freedom(table: Table) -> np.ndarray:
     """Of each feature beside an intercept: its columns that vary, less one if they always add up to 1."""
-    encoding, df = table.encoding, varies(table).astype(int)
+    encoding, df = table.encoding, varies_encoded(table).astype(int)
     for j in np.flatnonzero(table.schema.categorical):
         found = np.unique(np.nan_to_num(table.column(j), nan=-1))
         coded = np.isin(found, encoding.level[encoding.starts[j] : encoding.starts[j + 1]])

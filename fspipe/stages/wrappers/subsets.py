@@ -10,14 +10,12 @@ from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.metrics import Metric
 from fspipe.core.params import Count, Fraction, Natural, NonNegative
-from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.choice import choose, retaining, standard_error
 from fspipe.search.space import Space, Subset
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import profile
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import ModelStage
@@ -158,17 +156,6 @@ def constant_target(table: Table) -> Selection | None:
     if table.y.min() < table.y.max():
         return None
     return Selection(table.schema.keep.copy(), lambda feature: "the target has only 1 value in these rows")
-
-
-def varies(table: Table) -> np.ndarray:
-    """Per feature: whether a model sees it vary. A categorical's gaps are a level, and free text is blank."""
-
-    def compute() -> np.ndarray:
-        found, kinds = profile(table), table.schema.kinds
-        gappy = (kinds == Kind.CATEGORICAL) & (found.n_seen > 0) & (found.n_seen < table.n_rows)
-        return ((found.high > found.low) | gappy) & (kinds != Kind.TEXT)
-
-    return table.memo("varies", compute)
 
 
 def records(archive: Archive, table: Table) -> dict[str, list[dict[str, Any]]]:
