@@ -8,7 +8,7 @@ from sklearn.linear_model import lars_path
 from sklearn.preprocessing import scale
 
 from benchmarks.error_control import APPROXIMATE, KNOCKOFFS, STABILITY, Design, simulate
-from fspipe import Chain, Context, make_stage
+from fspipe import Chain, Context, evaluate, make_stage
 from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
 from fspipe.stages.embedded import knockoff_copies, stability_selection
@@ -102,6 +102,9 @@ def test_knockoffs_count_the_rows_that_a_fit_will_have():
     X, y, _, _ = Design(45, 20, 0, 0.0).draw(0)
     with pytest.raises(UserError, match="would have 30"):
         make_stage("knockoffs", max_rows=30).verify(make_table(X, y), Context())
+    with pytest.raises(UserError, match="would have 36") as refusal:
+        evaluate(make_stage("knockoffs"), X, y, folds=5, permutations=0, n_jobs=1)
+    assert not hasattr(refusal.value, "__notes__")  # a stage that fails in a fit adds one
 
 
 def test_knockoffs_state_no_rate_for_classes_with_features_that_are_not_normal():

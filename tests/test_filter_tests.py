@@ -281,6 +281,12 @@ def test_a_trending_target_gets_no_p_values_but_a_cut(params):
     assert fitted.get_support(indices=True).tolist() == [0]
 
 
+def test_max_k_adds_nothing_to_a_cut_that_keeps_none():
+    X = np.tile([[1.0], [-1.0], [-1.0], [1.0]], (75, 1))
+    fitted = fit("anova", X, np.linspace(0, 5, 300), {"max_k": 1}, time=np.arange(300))
+    assert not fitted.get_support().any()
+
+
 def test_two_groups_with_a_label_each_get_no_p_values():
     X, y = with_gaps_and_ties()
     fitted = fit("anova", X, y, {"k": 2}, groups=y)

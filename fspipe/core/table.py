@@ -48,7 +48,6 @@ class Table:
     time: np.ndarray | None = None  # floats; seconds if the user gave dates
     gap: Gap = Gap()
     family: int | None = None  # how many features reached the first stage to use the target, once one has
-    fewest_rows: int | None = None  # for checks: the smallest training set that a study will take from it
     _memo: dict[Hashable, Any] = field(default_factory=dict)
     _parent: tuple[dict[Hashable, Any], np.ndarray] | None = None
 

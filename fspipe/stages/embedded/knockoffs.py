@@ -64,7 +64,7 @@ class Knockoffs(Stage):
                 f"{self.title} needs independent rows that count equally, so it cannot take {name}. "
                 "Use stability_selection, which can."
             )
-        self._construction(table, min(table.fewest_rows or table.n_rows, self.max_rows or table.n_rows))
+        self._construction(table, min(run.fewest_rows or table.n_rows, self.max_rows or table.n_rows))
 
     def effort(self, table: Table, run: Context) -> float:
         n, p = table.n_rows, table.width
