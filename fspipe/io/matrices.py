@@ -1,6 +1,7 @@
 """Formats that may be sparse: ARFF, svmlight and NPZ."""
 
 import re
+import zipfile
 from typing import Any
 
 import arff
@@ -93,8 +94,9 @@ def read_svmlight(request: Request) -> pd.DataFrame:
 
 def read_npz(request: Request) -> pd.DataFrame:
     """One matrix, dense or as SciPy saves it, and a column for each other array with a value for every row."""
-    with request.path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        require_size(sum(item.file_size for item in archive.zip.infolist()) / 8, 1)
+    with zipfile.ZipFile(request.path) as packed:
+        require_size(sum(item.file_size for item in packed.infolist()) / 8, 1)
+    with np.load(request.path) as archive:
         is_sparse = {"format", "shape", "data"} <= set(archive)
         arrays = {key: archive[key] for key in archive if not (is_sparse and key in _SPARSE_PARTS)}
     arrays = {key: value.astype(str) if value.dtype.kind == "S" else value for key, value in arrays.items()}
