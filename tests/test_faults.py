@@ -98,7 +98,6 @@ def test_a_signal_stops_everything(folder, tracked, faulty, send, number, argume
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
     try:
         wait_until(lambda: len(list(folder.glob("hanging-*"))) == hanging or process.poll() is not None, 180)

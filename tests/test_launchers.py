@@ -101,9 +101,13 @@ hydra:
 """
 
 
-def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(command, folder, tracked):
+def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(
+    command, folder, tracked, monkeypatch
+):
     needs("optuna_sweeper")
     (folder / "study.yaml").write_text(OPTUNA)
+    # Optuna walks a grid in random order, and the sweeper writes no results if the last trial is the one to fail.
+    monkeypatch.setattr("random.choice", max)
     done = command("study.yaml", *SCREEN)
     assert done.status == 1
     assert "Failed jobs" in done.err

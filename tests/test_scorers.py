@@ -417,7 +417,7 @@ def test_effort_grows_with_the_table_and_falls_with_an_engine(name):
 
 def test_rows_and_columns_out_of_range_never_reach_a_kernel():
     table = make_table(*data(2))
-    with pytest.raises(IndexError):
+    with pytest.raises(UserError, match="out of bounds"):
         scorer("knn", table, folds=[(np.arange(50, 95), np.arange(50))])
     with pytest.raises(IndexError):
         scorer("knn", table).score([(0, 5)])

@@ -24,9 +24,7 @@ def rows_marked(column: pd.Series, value: Any) -> np.ndarray:
 def rows_after(time: pd.Series | None, start: Any) -> np.ndarray:
     """The rows at or after a date, or a number if that is what the time column holds."""
     if time is None:
-        raise UserError(
-            f"evaluation.holdout is '{start}'. Give a share such as 0.2; a date needs data.time."
-        )
+        raise UserError(f"evaluation.holdout is '{start}'. Give a share such as 0.2; a date needs data.time.")
     dated = time.dtype.kind == "M"
     try:
         first = as_instants(pd.Series([str(start)]))[0] if dated else float(start)

@@ -3,6 +3,9 @@
 Class 0 is the reference, so K classes have K - 1 outputs. Parameters lie column after column, with the outputs
 of a column adjacent. The method is Newton's, with BFGS updates of the inverse Hessian between the rare exact
 ones; dropping a column downdates the parent's inverse, and adding one needs only that column's rows.
+
+Helpers are inlined. Otherwise a process that compiles them runs other copies than one that loads them from the
+cache, with sums in another order, and its results differ in the last digits.
 """
 
 import numpy as np
@@ -52,7 +55,7 @@ def fit_subsets(
     return out, A, states
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@njit(forceinline=True, fastmath=_FAST, error_model="numpy")
 def _inherit(
     own: np.ndarray,
     place: np.ndarray,
@@ -89,7 +92,7 @@ def _inherit(
     return True
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@njit(forceinline=True, fastmath=_FAST, error_model="numpy")
 def _minimise(
     X: np.ndarray,
     own: np.ndarray,
@@ -160,7 +163,7 @@ def _state(z: np.ndarray, hits: np.ndarray, w: np.ndarray, p: np.ndarray) -> int
     return 2 if clipped and len(z) > 1 else 0 if wrong else 1
 
 
-@njit(fastmath=_FAST)
+@njit(forceinline=True, fastmath=_FAST)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -168,7 +171,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@njit(fastmath=_FAST)
+@njit(forceinline=True, fastmath=_FAST)
 def _subtract(a: np.ndarray, times: float, b: np.ndarray) -> None:
     for i in range(len(a)):
         a[i] -= times * b[i]
@@ -181,7 +184,7 @@ def _four(own: np.ndarray, j: int) -> tuple[int, int, int, int]:
     return own[j], own[min(j + 1, last)], own[min(j + 2, last)], own[min(j + 3, last)]
 
 
-@njit(fastmath=_FAST)
+@njit(forceinline=True, fastmath=_FAST)
 def _products(X: np.ndarray, own: np.ndarray, count: int, v: np.ndarray, first: int, out: np.ndarray) -> None:
     """The products of ``v`` with the first ``count`` lines, from row ``first``. ``out`` has room to spare."""
     for j in range(0, count, 4):
@@ -194,7 +197,7 @@ def _products(X: np.ndarray, own: np.ndarray, count: int, v: np.ndarray, first: 
         out[j], out[j + 1], out[j + 2], out[j + 3] = p, q, r, s
 
 
-@njit(fastmath=_FAST)
+@njit(forceinline=True, fastmath=_FAST)
 def _combine(X: np.ndarray, own: np.ndarray, theta: np.ndarray, w: np.ndarray, out: np.ndarray) -> float:
     """Fill ``out`` with the logits of ``theta``. Returns the largest size among the training rows."""
     M, largest = len(out), 0
@@ -216,7 +219,7 @@ def _combine(X: np.ndarray, own: np.ndarray, theta: np.ndarray, w: np.ndarray, o
     return np.int64(largest).view(np.float64)
 
 
-@njit(fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
+@njit(forceinline=True, fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
 def _advance(
     z: np.ndarray,
     move: np.ndarray,
@@ -248,7 +251,7 @@ def _coupling(M: int) -> float:
     return 1 / (M + 1) if M > 1 else 0.0
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@njit(forceinline=True, fastmath=_FAST, error_model="numpy")
 def _gradient(
     X: np.ndarray,
     own: np.ndarray,
@@ -267,7 +270,7 @@ def _gradient(
             out[j * M + c] = products[j] + penalties[own[j]] * (theta[j * M + c] - centre)
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@njit(forceinline=True, fastmath=_FAST, error_model="numpy")
 def _inverse_hessian(
     X: np.ndarray,
     own: np.ndarray,
@@ -301,7 +304,7 @@ def _inverse_hessian(
     _invert(A)
 
 
-@njit(fastmath=_FAST, error_model="numpy")
+@njit(forceinline=True, fastmath=_FAST, error_model="numpy")
 def _border(
     X: np.ndarray,
     own: np.ndarray,

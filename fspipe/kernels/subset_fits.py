@@ -111,7 +111,7 @@ def solve_subsets(
     return out, unsure
 
 
-@njit(fastmath=_SUMS)
+@njit(forceinline=True, fastmath=_SUMS)
 def _gram(
     X: np.ndarray, W: np.ndarray, means: np.ndarray, between: np.ndarray, f: int, a: int, b: int
 ) -> float:
@@ -123,7 +123,7 @@ def _gram(
     return entry
 
 
-@njit(fastmath=_SUMS, error_model="numpy")
+@njit(forceinline=True, fastmath=_SUMS, error_model="numpy")
 def _factor(
     L: np.ndarray,
     diagonal: np.ndarray,
@@ -151,7 +151,7 @@ def _factor(
             L[i, j] = (L[i, j] - _dot(L, i, L, j, j)) * inverse[j]
 
 
-@njit(fastmath=_SUMS)
+@njit(forceinline=True, fastmath=_SUMS)
 def _dot(A: np.ndarray, a: int, B: np.ndarray, b: int, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -159,7 +159,7 @@ def _dot(A: np.ndarray, a: int, B: np.ndarray, b: int, length: int) -> float:
     return total
 
 
-@njit(fastmath=_SUMS)
+@njit(forceinline=True, fastmath=_SUMS)
 def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: int) -> None:
     for i in range(size - 1, -1, -1):
         b[i] = value = b[i] * inverse[i]
@@ -167,7 +167,7 @@ def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: in
             b[j] -= value * L[i, j]
 
 
-@njit(fastmath=_SUMS)
+@njit(forceinline=True, fastmath=_SUMS)
 def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> None:
     for v in range(count):
         along = 0.0

@@ -56,7 +56,7 @@ class Boruta(ForestStage):
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
     >>> noise = np.random.default_rng(0).normal(size=(150, 10))
-    >>> Boruta().fit(np.hstack([X, noise]), y).get_feature_names_out().tolist()
+    >>> Boruta(tentative="drop").fit(np.hstack([X, noise]), y).get_feature_names_out().tolist()
     ['x0', 'x1', 'x2', 'x3']
     """
 
