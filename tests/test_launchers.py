@@ -93,11 +93,13 @@ def test_eight_cores_are_shared_out(tmp_path, monkeypatch, overrides, cores, at_
 
 
 OPTUNA = """
-defaults: [{override hydra/sweeper: optuna}, {override hydra/sweeper/sampler: grid}]
+defaults: [{override hydra/sweeper: optuna}, {override hydra/sweeper/sampler: random}]
 hydra:
   mode: MULTIRUN
   sweeper:
     params: {stages.screen.k: "choice(1, -5, 6)"}
+    sampler: {seed: 1}  # draws each value once
+    n_trials: 3
 """
 
 
@@ -106,8 +108,6 @@ def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(
 ):
     needs("optuna_sweeper")
     (folder / "study.yaml").write_text(OPTUNA)
-    # Optuna walks a grid in random order, and the sweeper writes no results if the last trial is the one to fail.
-    monkeypatch.setattr("random.choice", max)
     done = command("study.yaml", *SCREEN)
     assert done.status == 1
     assert "Failed jobs" in done.err

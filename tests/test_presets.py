@@ -93,6 +93,8 @@ def test_the_nonlinear_pipeline_finds_what_the_default_says_it_missed(data_dir):
     assert (result.selected, result.model) == (["P1", "P2"], "random_forest")
     assert study(*gametes, "pipeline=nonlinear", "model=tree", "evaluation.folds=0").model == "tree"
     assert not study("data=diabetes", NO_TEST).findings
+    hald = study(f"data.path={data_dir / 'hald_cement.csv'}", "data.target=y", NO_TEST)
+    assert [finding["kind"] for finding in hald.findings] == ["too_small"]
 
 
 def test_all_relevant_keeps_redundant_features():

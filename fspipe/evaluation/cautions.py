@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import replace
+from typing import Any
+
+from sklearn.metrics import accuracy_score, r2_score
 
 from fspipe.core.splits import subsample
 from fspipe.core.ties import TIE
@@ -19,7 +22,7 @@ def cautions(plan: Plan, result: Result) -> list[Finding]:
         return []
     messages = {"too_small": _too_small(plan), "below_dummy": _below_dummy(result)}
     if result.model in ("logistic", "ridge", "linear"):
-        messages["nonlinear"] = _nonlinear(plan, result.metrics)
+        messages["nonlinear"] = _nonlinear(plan, result.predictions)
     return [finding(kind, text) for kind, text in messages.items() if text]
 
 
@@ -41,10 +44,12 @@ def _below_dummy(result: Result) -> str | None:
     )
 
 
-def _nonlinear(plan: Plan, metrics: dict[str, float]) -> str | None:
-    """Whether a quick forest, out of bag, clearly beats a linear model's held-out ``metrics``."""
+def _nonlinear(plan: Plan, predictions: Any) -> str | None:
+    """Whether a quick forest, out of bag, clearly beats a linear model's held-out predictions."""
     table, name = plan.development, "accuracy" if plan.table.task.n_classes else "r2"
-    linear = metrics.get(name, math.nan)
+    # Pooled, as the forest's score is: a mean of small folds' R2 can be far lower.
+    pooled = accuracy_score if table.task.n_classes else r2_score
+    linear = pooled(predictions["y"], predictions["prediction"], sample_weight=predictions["weight"])
     # Out-of-bag rows lie between training rows, so under time the forest would have the easier job.
     if table.time is not None or not 0 < table.units.count <= _MOST_FEATURES or not linear < 1 - _CLEAR_LEAD:
         return None
