@@ -103,9 +103,7 @@ hydra:
 """
 
 
-def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(
-    command, folder, tracked, monkeypatch
-):
+def test_optuna_looks_for_the_highest_score_and_survives_a_failed_trial(command, folder, tracked):
     needs("optuna_sweeper")
     (folder / "study.yaml").write_text(OPTUNA)
     done = command("study.yaml", *SCREEN)

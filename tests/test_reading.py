@@ -584,3 +584,12 @@ def test_both_forms_of_a_public_table_agree(load, data_dir, clean, published, ta
     pd.testing.assert_frame_equal(first.X, second.X)
     pd.testing.assert_series_equal(first.y, second.y)
     assert first.digest == second.digest
+
+
+def test_groups_are_named_since_long_identifiers_read_as_numbers_would_merge(tmp_path):
+    rows = "".join(f"{10**17 + row % 4},{row},{row % 2}\n" for row in range(12))
+    (tmp_path / "t.csv").write_text("who,x,y\n" + rows)
+    settings = {"path": str(tmp_path / "t.csv"), "target": "y"}
+    assert load_dataset(DataSettings(**settings, group_by="who")).groups.nunique() == 4
+    with refused("Set it to 'who'"):
+        load_dataset(DataSettings(**settings, group_by=0))

@@ -60,6 +60,8 @@ def present(patterns: Iterable[object], names: Sequence[str]) -> set[str]:
 def find_role(wanted: object, names: Sequence[str], setting: str) -> str:
     """A column by its name or, failing that, its position."""
     if type(wanted) is int and str(wanted) not in names and -len(names) <= wanted < len(names):
+        if setting.endswith(("group_by", "id")):  # read as numbers, long identifiers would merge
+            raise UserError(f"{setting} takes a name, not a position. Set it to '{names[wanted]}'.")
         return names[wanted]
     return find_column(wanted, names, setting)
 
