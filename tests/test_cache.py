@@ -233,11 +233,11 @@ def test_libraries_and_files_named_by_settings_are_in_the_key(tmp_path, monkeypa
 
 
 def test_nothing_is_hashed_or_written_for_cheap_work_or_when_switched_off(study, monkeypatch):
-    monkeypatch.setattr("fspipe.study.cache.perf_counter", time.thread_time)  # unmoved by a busy machine
-    monkeypatch.setattr("fspipe.study.resume.perf_counter", time.thread_time)
-    study("data=wine", "significance.permutations=1", "cache=false")
     monkeypatch.setattr(Keys, "of", lambda *values: pytest.fail("hashed"))
-    study("data=wine")
+    with monkeypatch.context() as instant:  # or a busy machine would decide what is cheap
+        instant.setattr("fspipe.study.cache.perf_counter", lambda: 0.0)
+        instant.setattr("fspipe.study.resume.perf_counter", lambda: 0.0)
+        study("data=wine")
     study(*BRIEF, "cache=false")
     fspipe.evaluate(fspipe.make_stage("slow_filter", k=1), *load_iris(return_X_y=True), permutations=0)
     assert not list(Path("runs").iterdir())

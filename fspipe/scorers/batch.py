@@ -1,7 +1,7 @@
 """Subsets of units as runs of matrix columns, ordered so that neighbouring subsets start alike."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -25,6 +25,15 @@ class Batch:
 
     def __getitem__(self, s: int) -> np.ndarray:
         return self.columns[self.starts[s] : self.starts[s + 1]]
+
+    def alike_together(self) -> tuple["Batch", np.ndarray]:
+        """The subsets reordered to share longer starts, commonest columns first; and where each one went."""
+        by_use = np.argsort(-np.bincount(self.columns), kind="stable")
+        ranks = np.argsort(by_use)[self.columns].tolist()
+        lines = [sorted(ranks[start:end]) for start, end in pairwise(self.starts.tolist())]
+        order = sorted(range(len(lines)), key=lines.__getitem__)
+        columns = by_use[list(chain.from_iterable(lines[s] for s in order))]
+        return Batch(columns, np.append(0, np.diff(self.starts)[order].cumsum())), np.argsort(order)
 
     def reduce(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
         """Combine values that lie like ``columns``, along the last axis, into one a subset."""

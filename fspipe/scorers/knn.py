@@ -16,6 +16,7 @@ from fspipe.scorers.predictor import Predictor, fit_estimator
 Found = tuple[np.ndarray, np.ndarray]  # the nearest rows and their squared distances
 
 _CALL_PAIRS = 2**32  # differences a kernel call, which is about a second
+_SCATTERED = 10  # columns of its own in the average subset, from which reordering a batch pays
 _FOUND_CELLS = 2**20  # neighbours held at once
 
 
@@ -34,7 +35,11 @@ class NeighbourScorer(FastScorer):
         )
 
     def predict(self, batch: Batch) -> tuple[Predictions, None]:
-        return self.rows.predict(self.tests, self.edges, batch), None
+        if len(batch.columns) - batch.shared.sum() < _SCATTERED * len(batch) or len(batch) < 3:
+            return self.rows.predict(self.tests, self.edges, batch), None
+        batch, places = batch.alike_together()
+        found = self.rows.predict(self.tests, self.edges, batch).given
+        return Predictions(**{name: array[places] for name, array in found.items()}), None
 
     @staticmethod
     def fewest_rows(model: Model) -> int:
