@@ -6,6 +6,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from fspipe import Context, UserError, make_stage
 from fspipe.core.ingest import make_table
+from fspipe.core.models import resolve_model
+from fspipe.core.target import Task
+from fspipe.scorers.engines import find_engine
 
 WINE = make_table(*load_wine(return_X_y=True))
 
@@ -36,3 +39,8 @@ def test_settings_without_a_name_adjust_a_methods_own_default_model():
 def test_a_target_that_is_a_module_is_refused():
     with pytest.raises(UserError, match="is not a class"):
         Context({"_target_": "sklearn.svm"}).model_for(None, WINE)
+
+
+@pytest.mark.parametrize("name", ["ridge", "logistic", "penalised_linear", "knn", "naive_bayes", "lda"])
+def test_the_installed_defaults_still_get_a_fast_scorer(name):
+    assert find_engine(resolve_model(name, Task("classification", (0, 1)), 0))[1] == ""

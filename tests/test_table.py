@@ -46,6 +46,9 @@ def test_a_view_encodes_the_same_whether_or_not_its_parent_did():
     parent = make_table(mixed())
     parent.matrix()
     np.testing.assert_array_equal(parent.select(mask).matrix(), make_table(mixed()).select(mask).matrix())
+    child = parent.select(mask)
+    child.matrix()
+    np.testing.assert_array_equal(child.select(np.array([False, True])).matrix(), parent.matrix()[:, 2:])
 
 
 def test_constant_and_empty_columns_encode_as_zeros():

@@ -155,7 +155,7 @@ class Interpreter:
         with contextlib.suppress(pa.ArrowException, OverflowError):
             if dates.is_date(first) and not self.settings.date_format:
                 instants = pa.array(cells.values, pa.string()).cast(pa.timestamp("us"))
-                return cells.spread(instants.to_numpy(), np.datetime64("NaT"))
+                return cells.spread(instants.to_numpy(), np.datetime64("NaT", "s"))
             if is_number(first) and self.mark in (".", None):
                 return cells.spread(pa.array(cells.values, pa.string()).cast(pa.float64()).to_numpy())
         return None
@@ -251,4 +251,4 @@ class Interpreter:
                 f"{f' of the form {forms[0]}' if forms else ''}. Correct it, set data.date_format, or list the "
                 "column in data.categorical."
             )
-        return cells.spread(parsed.to_numpy(), np.datetime64("NaT"))
+        return cells.spread(parsed.to_numpy(), np.datetime64("NaT", "s"))

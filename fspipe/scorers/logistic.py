@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -50,7 +50,7 @@ class Likelihood:
         rows = aligned(len(self.present), len(y))
         rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
         self.w, self.hits = rows[0], rows[1:]
-        self.strength = 0.0 if model.params.get("penalty", "l2") is None else 1 / model.params["C"]
+        self.strength = _strength(model.params)
         # Without a penalty, separated classes have no optimum, and other rows' predictions are arbitrary.
         self.may_separate = bool(self.strength)
         # From the logits against the first class to those of a Predictor, which sum to zero.
@@ -95,11 +95,12 @@ class LogisticScorer(FastScorer):
     estimators = (LogisticRegression,)
     accepts = {  # noqa: RUF012
         **dict.fromkeys(
-            ["C", "n_jobs", "random_state", "warm_start", "verbose", "intercept_scaling"], anything
+            ["C", "alpha", "n_jobs", "random_state", "warm_start", "verbose", "intercept_scaling"], anything
         ),
         "penalty": ("deprecated", "l2", None).__contains__,
+        "dual": ("deprecated", False).__contains__,
         "l1_ratio": (0, None).__contains__,
-        "solver": ("lbfgs", "newton-cg", "newton-cholesky").__contains__,
+        "solver": ("auto", "lbfgs", "newton-cg", "newton-cholesky").__contains__,
         "tol": lambda tol: tol <= 1e-4,  # looser than the defaults is early stopping on purpose
         "max_iter": lambda steps: steps >= 100,
         "class_weight": positive_class_weights,
@@ -216,3 +217,10 @@ def _with_ones(lines: np.ndarray) -> np.ndarray:
     design = aligned(len(lines) + 1, lines.shape[1])
     design[:-1, : lines.shape[1]], design[-1] = lines, 1.0
     return design
+
+
+def _strength(params: dict[str, Any]) -> float:
+    """The L2 penalty. From scikit-learn 1.10 it is alpha, unless C is given."""
+    if params.get("penalty", "l2") is None:
+        return 0.0
+    return params["alpha"] if params.get("C", "deprecated") == "deprecated" else 1 / params["C"]

@@ -65,6 +65,8 @@ def fit_estimator(
         estimator.set_params(**coded)
     try:
         with warnings.catch_warnings(action="once", category=ConvergenceWarning):
+            # Studies say C, which every supported scikit-learn takes.
+            warnings.filterwarnings("ignore", ".*'C' was deprecated", FutureWarning)
             estimator.fit(X, y, **({} if weights is None else {str(model.weight_argument): weights}))
     except (ValueError, NotImplementedError) as error:
         raise _refusal(model, error) from error
