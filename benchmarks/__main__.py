@@ -31,6 +31,8 @@ def main() -> int:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a busy machine")
     args = parser.parse_args()
+    # mlxtend compares versions as text, and would take scikit-learn 1.10 for older than 1.4.
+    importlib.import_module("mlxtend.feature_selection.utilities").sklearn_version = "1.9"
     for module in pkgutil.iter_modules(cases.__path__):
         importlib.import_module(f"benchmarks.cases.{module.name}")
     print("| Case | fspipe | Fastest peer; others | Ratio | Must / goal | Answers |\n" + "|---" * 6 + "|")

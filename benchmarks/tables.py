@@ -20,7 +20,7 @@ TABLES = {
     "hitters": ("Salary", []),
     "house_prices": ("SalePrice", ["Id"]),
 }
-# The default pipeline was chosen without looking at these.
+# These played no part in choosing the default pipeline.
 FURTHER = {
     "breast_cancer": (None, []),
     "diabetes": (None, []),

@@ -387,3 +387,9 @@ def test_the_seed_decides_a_random_search():
 def test_refusals_name_the_cause(method, settings, message):
     with pytest.raises(UserError, match=message):
         fit(method, *load_breast_cancer(return_X_y=True), **settings)
+
+
+@pytest.fixture(autouse=True)
+def mlxtend_compares_versions_as_text(monkeypatch):
+    """It takes scikit-learn 1.10 for older than 1.4, and passes an argument that no longer exists."""
+    monkeypatch.setattr("mlxtend.feature_selection.utilities.sklearn_version", "1.9", raising=False)

@@ -1,7 +1,8 @@
 """A fitted model, and the two ways to get one that need no engine: the dummy and the estimator itself."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,9 +65,7 @@ def fit_estimator(
     if task.n_classes and (coded := coded_class_weights(model, task, present)):
         estimator.set_params(**coded)
     try:
-        with warnings.catch_warnings(action="once", category=ConvergenceWarning):
-            # Studies say C, which every supported scikit-learn takes.
-            warnings.filterwarnings("ignore", ".*'C' was deprecated", FutureWarning)
+        with fewer_warnings():
             estimator.fit(X, y, **({} if weights is None else {str(model.weight_argument): weights}))
     except (ValueError, NotImplementedError) as error:
         raise _refusal(model, error) from error
@@ -83,6 +82,14 @@ def fit_estimator(
     if only is None and hasattr(estimator, "coef_") and hasattr(estimator, "intercept_"):
         _add_equation(fitted, X, present, task)
     return fitted
+
+
+@contextmanager
+def fewer_warnings() -> Iterator[None]:
+    """For a fit. Studies say C, which every supported scikit-learn takes, though the later ones warn."""
+    with warnings.catch_warnings(action="once", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", ".*'C' was deprecated", FutureWarning)
+        yield
 
 
 def _lacks_spread(model: Model, X: Any, y: np.ndarray) -> bool:

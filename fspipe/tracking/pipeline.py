@@ -23,6 +23,7 @@ from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.evaluation.fold import Fit
 from fspipe.scorers.fitted import fit_estimator
+from fspipe.scorers.predictor import fewer_warnings
 
 Steps = list[tuple[str, Any]]
 _GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
@@ -68,7 +69,8 @@ def _estimator(fit: Fit, X: Any) -> Any:
         if name.endswith("class_weight") and isinstance(value, Mapping)
     }
     weights = {} if train.weights is None else {str(model.weight_argument): train.weights}
-    return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
+    with fewer_warnings():
+        return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
 
 
 def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
