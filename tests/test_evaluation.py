@@ -1,3 +1,4 @@
+import os
 from typing import ClassVar
 
 import numpy as np
@@ -371,3 +372,11 @@ def test_retain_takes_the_smallest_subset_with_that_share_of_the_gain():
     fits = {row["size"]: row["inner_score"] for row in stage.tables_["path"]}
     size = stage.get_support().sum()
     assert fits[size - 1] < 0.9 * LinearRegression().fit(X, y).score(X, y) <= fits[size]
+
+
+def test_no_workers_start_for_a_table_that_their_copies_would_not_fit_beside(monkeypatch):
+    monkeypatch.setattr(executor, "_WORTH_WORKERS", 0.0)
+    found = executor.Executor(2, table_bytes=10**15).map(
+        lambda shared, item, threads: os.getpid(), None, range(6)
+    )
+    assert set(found) == {os.getpid()}

@@ -24,6 +24,10 @@ R = TypeVar("R")
 
 _WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
 _BATCH_SECONDS = 2.0
+_SMALL_TABLE = (
+    2e7  # bytes; each worker copies the table, so a larger one needs that much more work to be worth it
+)
+_WORKER_BYTES, _WORKER_COPIES = 5e8, 4
 
 
 class Executor:
@@ -32,8 +36,8 @@ class Executor:
     The clock decides only where an item runs, never its result.
     """
 
-    def __init__(self, n_jobs: int = 1) -> None:
-        self.n_jobs = joblib.effective_n_jobs(n_jobs)
+    def __init__(self, n_jobs: int = 1, table_bytes: int = 0) -> None:
+        self.n_jobs, self.table_bytes = joblib.effective_n_jobs(n_jobs), table_bytes
 
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
@@ -49,10 +53,16 @@ class Executor:
             rest = items[done:]
             # The first item may have paid for loading code, so it is believed only if it was really slow.
             measured = done > 1 or quickest > _WORTH_WORKERS / 2
-            if measured and min(self.n_jobs, len(rest)) > 1 and quickest * len(rest) > _WORTH_WORKERS:
+            worth = quickest * len(rest) > _WORTH_WORKERS * (1 + self.table_bytes / _SMALL_TABLE)
+            if measured and worth and min(self.n_jobs, len(rest)) > 1 and self._workers() > 1:
                 size = min(math.ceil(_BATCH_SECONDS / quickest), math.ceil(len(rest) / self.n_jobs / 2))
                 yield from self._in_workers(function, shared, rest, size)
                 return
+
+    def _workers(self) -> int:
+        """As many as there are cores and memory for."""
+        each = _WORKER_BYTES + _WORKER_COPIES * self.table_bytes
+        return min(self.n_jobs, int(psutil.virtual_memory().available // each))
 
     def _in_workers(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], size: int
@@ -61,7 +71,7 @@ class Executor:
             joblib.delayed(run_batch)(LoadedPlugins(), function, shared, items[start : start + size])
             for start in range(0, len(items), size)
         )
-        batches = processes(self.n_jobs, return_as="generator", batch_size=1)(calls)
+        batches = processes(max(2, self._workers()), return_as="generator", batch_size=1)(calls)
         try:
             for results in batches:
                 yield from results

@@ -60,6 +60,11 @@ class Table:
         return len(self.features)
 
     @property
+    def n_bytes(self) -> int:
+        """The size of the store."""
+        return 12 * self.store.nnz if sparse.issparse(self.store) else self.store.nbytes
+
+    @property
     def names(self) -> np.ndarray:
         return self.schema.names
 

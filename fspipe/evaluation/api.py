@@ -65,7 +65,7 @@ def evaluate(
     if not isinstance(chain, Chain):  # a lone stage's keep is the study's
         table = chain.constrain(table)
     holdout = _holdout(holdout, design.get("time"), len(y))
-    executor = Executor(n_jobs)
+    executor = Executor(n_jobs, table.n_bytes)
     run = Context(model, metric, seed if whole.seed is None else whole.seed, executor.n_jobs)
     protocol = Protocol(
         folds,

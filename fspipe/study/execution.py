@@ -23,7 +23,9 @@ _LIMIT = "FSPIPE_CACHE_MB"
 def executor_for(plan: Plan, settings: Settings, runs: Path) -> Iterator[Executor]:
     """The executor that the settings ask for. If they ask for the cache, the plan is given it."""
     address, n_jobs = settings.executor.address, plan.run.n_jobs
-    with connected(address, plan) if address else nullcontext(Executor(n_jobs)) as executor:
+    with (
+        connected(address, plan) if address else nullcontext(Executor(n_jobs, plan.table.n_bytes)) as executor
+    ):
         if settings.cache:
             cache = DiskCache(Entries(runs / CACHE, _limit()), plan.table.store)
             plan.run = replace(plan.run, cache=cache)
