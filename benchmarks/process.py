@@ -30,9 +30,7 @@ def timed(command: list[str], folder: Path, **environment: str) -> tuple[float, 
     """Seconds, and the peak GB of the command and its workers together."""
     variables = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"} | environment
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        command, cwd=folder, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    process = psutil.Popen(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         try:
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))

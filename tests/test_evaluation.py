@@ -1,4 +1,5 @@
 import os
+import weakref
 from typing import ClassVar
 
 import numpy as np
@@ -380,3 +381,19 @@ def test_no_workers_start_for_a_table_that_their_copies_would_not_fit_beside(mon
         lambda shared, item, threads: os.getpid(), None, range(6)
     )
     assert set(found) == {os.getpid()}
+
+
+def test_a_large_tables_folds_are_freed_one_by_one(monkeypatch):
+    matrices, alive = [], []
+
+    class Watch(Stage):
+        def select(self, table, run):
+            alive.append(sum(matrix() is not None for matrix in matrices))
+            matrices.append(weakref.ref(table.matrix()))
+            return Selection(np.ones(table.n_features, dtype=bool))
+
+    monkeypatch.setattr("fspipe.evaluation.fold._LARGE", 0)
+    evaluate(
+        Chain([("clean", make_stage("variance")), ("watch", Watch())]), *planted(), permutations=0, n_jobs=1
+    )
+    assert alive == [0] * 6
