@@ -5,15 +5,17 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import mlflow.artifacts
 import psutil
 import pytest
+import sqlalchemy
 
 import fspipe
 from fspipe.tracking.store import Store, sqlite_uri
@@ -195,6 +197,37 @@ def test_eight_processes_on_an_empty_folder(tmp_path, monkeypatch, tracked):
     assert len({run.info.experiment_id for run in runs}) == 1
     in_folders = [fspipe.load(path.parent).run_id for path in tmp_path.glob("runs/*/summary.json")]
     assert sorted(in_folders) == sorted(run.info.run_id for run in runs)
+
+
+@pytest.mark.parametrize("table", ["experiments", "datasets"])
+def test_a_shared_row_that_another_process_inserts_first(command, folder, tracked, table):
+    """MLflow looks for such a row and then inserts it, so a rival can come in between."""
+    raced = []
+
+    def rival(connection, cursor, statement, parameters, *_):
+        if statement.startswith(f"INSERT INTO {table} ") and not raced:
+            with closing(sqlite3.connect(folder / "runs" / "mlflow.db")) as database, database:
+                raced.append(database.execute(statement, parameters).fetchall())
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", rival)
+    try:
+        done = command(*TINY)
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "before_cursor_execute", rival)
+    assert raced
+    assert done.status == 0, done.err
+    (run,) = tracked()
+    assert run.info.status == "FINISHED"
+    assert [given.dataset.name for given in run.inputs.dataset_inputs] == ["iris"]
+
+
+def test_a_damaged_run_does_not_hide_the_others(command):
+    command(*TINY)
+    damaged = fspipe.load().folder
+    command(*TINY, "seed=1")
+    whole = fspipe.load()
+    (damaged / "summary.json").write_text("{")
+    assert fspipe.load(whole.run_id[:8]).folder == whole.folder
 
 
 WATCHING = """

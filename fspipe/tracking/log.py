@@ -116,6 +116,16 @@ class TrackedRun:
                 synchronous=True,
             )
 
+    def log_input(self, dataset: Any) -> None:
+        """Runs share a dataset's row, which MLflow looks for and then inserts."""
+        from mlflow.exceptions import MlflowException
+
+        with self.store.client() as client:
+            try:
+                client.log_inputs(self.run_id, [dataset])
+            except MlflowException:  # another process may have inserted it in between; now it is found
+                client.log_inputs(self.run_id, [dataset])
+
     def log_files(self, folder: Path, names: Sequence[str]) -> None:
         """Those of the named files and folders that exist."""
         with self.store.client() as client:

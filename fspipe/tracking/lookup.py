@@ -1,6 +1,7 @@
 """Finding stored runs: ``last``, a folder, or the start of an MLflow run id."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -66,7 +67,10 @@ def latest(marker: str) -> Path:
 def _folder_with_id(prefix: str) -> Path | None:
     if not re.fullmatch("[0-9a-f]{1,32}", prefix):
         raise UserError(f"There is no run '{prefix}'. Give last, a run folder, or an MLflow run id.")
-    ids = {read_json(path).get("run_id") or "": path.parent for path in marked(SUMMARY) + marked(SWEEP)}
+    ids = {}
+    for path in marked(SUMMARY) + marked(SWEEP):
+        with suppress(UserError):  # a damaged run must not hide the others
+            ids[read_json(path).get("run_id") or ""] = path.parent
     matches = [run_id for run_id in ids if run_id.startswith(prefix)]
     return ids[_only(prefix, matches)] if matches else None
 

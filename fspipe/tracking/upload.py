@@ -55,8 +55,7 @@ def upload_run(folder: Path, store: Store, parent: TrackedRun | None = None) -> 
         tags[PARENT_TAG] = parent.run_id
     run.log(records.parameters(result.config), records.metrics(result), tags)
     run.log_files(folder, [*RUN_FILES, *[PREDICTIONS] * result.config["tracking"]["predictions"]])
-    with store.client() as client:
-        client.log_inputs(run.run_id, [_dataset_input(result)])
+    run.log_input(_dataset_input(result))
     if result.config["tracking"]["model"] and (folder / MODEL).is_dir():
         log_model(run, folder / MODEL)
     run.close("FINISHED", (folder / SUMMARY).stat().st_mtime)
