@@ -98,12 +98,17 @@ class Table:
         per_row = {name: getattr(self, name) for name in ("rows", "y", "weights", "groups", "time")}
         return self.changed(**{name: v[rows] for name, v in per_row.items() if v is not None})
 
-    def select(self, mask: np.ndarray) -> Table:
-        """A view of the masked features."""
+    def select(self, mask: np.ndarray, remember: bool = False) -> Table:
+        """A view of the masked features. With ``remember``, asking again gives a view with the same memo."""
         at = np.flatnonzero(mask)
         if len(at) == self.n_features:
             return self
-        other = self.changed(features=self.features[at], schema=self.schema.take(at))
+
+        def view() -> Table:
+            return self.changed(features=self.features[at], schema=self.schema.take(at))
+
+        # Only a copy of a remembered view points back here: a cycle would keep both tables' matrices alive.
+        other = self.memo(at.tobytes(), view).changed(y=self.y, family=self.family) if remember else view()
         other._parent = (self._memo, at)
         return other
 

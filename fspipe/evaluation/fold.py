@@ -1,6 +1,5 @@
 """One fit of the chain and the model, and everything that its held-out rows can tell."""
 
-import gc
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +17,6 @@ from fspipe.evaluation.plan import Plan
 from fspipe.scorers.fitted import Predictor, fit_model
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.selection import Step
-
-_LARGE = 1e8  # bytes
 
 
 @dataclass
@@ -49,8 +46,6 @@ class FoldResult:
 
 def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
     """Everything that learns from data happens here, on ``train`` alone."""
-    if train.n_bytes > _LARGE:
-        gc.collect()  # a table and the views in its memo refer to each other, so earlier fits' matrices linger
     selected, steps = plan.chain.narrow(plan.chain.sample(train, run), run)
     kept = np.zeros(train.n_features, dtype=bool)
     kept[steps[-1].entered[steps[-1].selection.kept] if steps else slice(None)] = True

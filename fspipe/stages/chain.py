@@ -95,12 +95,13 @@ class Chain(Stage):
         for label, stage in self.stages:
             started, family = perf_counter(), table.family
             if stage.uses_target:
-                selection, after = _pass(label, stage, table, run)
+                selection = _pass(label, stage, table, run)
                 family = family or table.n_features
             else:  # done once for all permutations of the target
-                selection, after = table.memo((stage, run.seed), partial(_pass, label, stage, table, run))
+                selection = table.memo((stage, run.seed), partial(_pass, label, stage, table, run))
+            table = table.select(selection.kept, remember=not stage.uses_target).changed(family=family)
             steps.append(Step(label, stage.title, entered, selection, perf_counter() - started))
-            table, entered = after.changed(y=table.y, family=family), entered[selection.kept]
+            entered = entered[selection.kept]
         return table, steps
 
     def select(self, table: Table, run: Context) -> Selection:
@@ -132,12 +133,11 @@ class Chain(Stage):
         return super().set_params(**params)
 
 
-def _pass(label: str, stage: Stage, table: Table, run: Context) -> tuple[Selection, Table]:
+def _pass(label: str, stage: Stage, table: Table, run: Context) -> Selection:
     apply, effort = partial(stage.apply, table), partial(stage.effort, table, run)
     try:
-        selection = run.cache.reuse(stage, (table,), run, apply, effort)
+        return run.cache.reuse(stage, (table,), run, apply, effort)
     except Exception as error:
         # Unlike a traceback, a note outlives a worker.
         error.add_note(f"Raised by stages.{label} ({stage.title}).")
         raise
-    return selection, table.select(selection.kept)
