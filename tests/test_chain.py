@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,8 @@ from statsmodels.stats.multitest import multipletests
 
 import fspipe
 from fspipe import Chain, RankingStage, UserError, make_stage
+from fspipe.core.ingest import make_table
+from fspipe.stages.catalog import STAGES
 from fspipe.stages.cut import adjust
 from fspipe.testing import check_stage
 
@@ -121,3 +126,33 @@ def test_evaluate_honours_a_chains_max_rows():
     np.testing.assert_allclose(result.stage_tables["screen"]["stage_score"], alone.scores_)
     on_all_rows = fspipe.evaluate(Chain(), X[result.selected], y, model="knn", folds=0)
     assert result.train_score == on_all_rows.train_score
+
+
+@pytest.mark.parametrize("method", [name for name, cls in STAGES.items() if not cls.uses_target])
+def test_a_folds_matrices_are_freed_without_the_garbage_collector(method):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(60, 4)), np.ones(60)])
+    table = make_table(X, rng.normal(size=60), time=np.arange(60))
+    chain = Chain(
+        [("first", make_stage(method)), ("clean", make_stage("quality")), ("f", make_stage("anova"))]
+    )
+    chain.narrow(table, fspipe.Context())  # compiling leaves cycles of its own
+    gc.disable()
+    try:
+        fold = table.take_rows(np.arange(50))
+        chain.narrow(fold, fspipe.Context())
+        values = weakref.ref(fold.values)
+        del fold
+        assert values() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("method", ["anova", "lasso", "variance", "null_importance"])
+@pytest.mark.parametrize(
+    "cut", [{"k": 13}, {"k": 12}, {"fraction": 1.0}, {"k": 13, "threshold": 0.5}, {"max_k": 13}]
+)
+def test_a_fold_keeps_what_the_final_fit_would(method, cut):
+    table, stage = make_table(*load_wine(return_X_y=True)).changed(family=13), make_stage(method, **cut)
+    in_a_fold, final = (stage.apply(table, fspipe.Context(final=final)).kept for final in (False, True))
+    assert in_a_fold.tolist() == final.tolist()

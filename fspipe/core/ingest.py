@@ -124,7 +124,10 @@ def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
             X = np.asarray(given, dtype=object)
         if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(v, str) for v in X.flat):
             return _from_frame(pd.DataFrame(X).add_prefix("x"))
-    store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
+    if X.ndim == 2 and all(X.shape) and X.dtype.kind in "fiub":  # check_array takes longer than a small fit
+        store = X.tocsc().astype(float, copy=False) if sparse.issparse(X) else np.asfortranarray(X, float)
+    else:
+        store = check_array(X, accept_sparse="csc", dtype=np.float64, order="F", ensure_all_finite=False)
     p = store.shape[1]
     return _assemble(store, _numbered(p), np.arange(p), np.zeros(p), {})
 

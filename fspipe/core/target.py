@@ -35,14 +35,17 @@ def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.nd
         raise UserError(f"task: there is no '{task}'. {suggest(task, ('auto', *get_args(TaskName)))}")
     values = _as_series(y)
     numeric = pd.api.types.is_numeric_dtype(values)
-    if numeric and not np.isfinite(values.to_numpy(float)).all():
+    plain = values.to_numpy(float if numeric else object, copy=True)
+    if numeric and not np.isfinite(plain).all():
         raise UserError("The target contains infinity. Correct or remove those rows.")
-    if values.nunique() < 2:
+    if (plain == plain[:1]).all():
         raise UserError(
             f"The target is always '{values.iloc[0]}' (1 class), so there is nothing to predict. "
             "Check data.target."
         )
-    if (_guess(values) if task == "auto" else task) == "classification":
+    if task == "auto":
+        task = _guess(plain) if numeric else "classification"
+    if task == "classification":
         return _code_classes(values if numeric else values.astype(str), positive)
     if not numeric:
         raise UserError(
@@ -51,7 +54,7 @@ def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.nd
         )
     if positive is not None:
         raise UserError("data.positive applies to two classes, but the task is regression. Remove it.")
-    return values.to_numpy(float, copy=True), Task("regression")
+    return plain, Task("regression")
 
 
 def _as_series(y: Any) -> pd.Series:
@@ -59,20 +62,18 @@ def _as_series(y: Any) -> pd.Series:
         y = np.asarray(y)
         if y.ndim == 0 or y.size != len(y):
             raise UserError(f"y should be a 1d array, one target column, but its shape is {y.shape}.")
-        y = pd.Series(y.ravel())
-    if y.isna().any():
-        raise UserError(f"The target contains NaN in {y.isna().sum():,} rows. Drop those rows first.")
-    if pd.api.types.is_datetime64_any_dtype(y):
+        y = pd.Series(y.ravel(), copy=False)
+    if gaps := np.count_nonzero(y.array.isna()):
+        raise UserError(f"The target contains NaN in {gaps:,} rows. Drop those rows first.")
+    if y.dtype.kind == "M":
         raise UserError("The target holds dates. Convert them to numbers, such as days since a start.")
-    return y.infer_objects()
+    return y.infer_objects() if y.dtype == object else y
 
 
-def _guess(values: pd.Series) -> TaskName:
-    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
-        return "classification"
-    levels, counts = np.unique(values.to_numpy(float), return_counts=True)
-    if (levels % 1).any():
+def _guess(values: np.ndarray) -> TaskName:
+    if (values != np.rint(values)).any():
         return "regression"
+    levels, counts = np.unique(values, return_counts=True)
     if len(levels) <= _SURELY_CLASSES:
         return "classification"
     if len(levels) <= _POSSIBLY_CLASSES and np.median(counts) >= 10:
@@ -84,7 +85,7 @@ def _guess(values: pd.Series) -> TaskName:
 
 
 def _code_classes(values: pd.Series, positive: Any) -> tuple[np.ndarray, Task]:
-    codes, labels = pd.factorize(values, sort=True)
+    codes, labels = pd.factorize(values.to_numpy(), sort=True)
     classes = tuple(int(c) if isinstance(c, float) and c % 1 == 0 else c for c in labels.tolist())
     if len(classes) > MAX_CLASSES or len(classes) > max(_SURELY_CLASSES, len(codes) / 2):
         raise UserError(

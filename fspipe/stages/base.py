@@ -17,7 +17,7 @@ from fspipe.core.context import Context
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.ingest import make_table
 from fspipe.core.models import task_of
-from fspipe.core.params import Columns, Count, Seed, validate
+from fspipe.core.params import Columns, Count, Seed, parameters, validate
 from fspipe.core.splits import check_folds, check_given_splits, subsample
 from fspipe.core.table import Table
 from fspipe.stages.selection import Reasons, Selection
@@ -115,7 +115,7 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def validate(self, where: str | None = None) -> None:
         """Check the parameters against their annotations."""
-        params = self.get_params(deep=False)
+        params = {name: getattr(self, name) for name in parameters(type(self))}
         validate(type(self), params, where or self.title)
         if "folds" in params:
             check_folds(params["folds"], f"{where or self.title}.folds")

@@ -39,9 +39,10 @@ class Cut:
     ) -> tuple[np.ndarray, Callable[[int], str]]:
         """The mask of kept features, and a function that words why one was dropped."""
         score = units.reduce(scores)
-        rank = np.empty(units.count, dtype=np.intp)
-        rank[best_first(units.reduce(priority))] = np.arange(1, units.count + 1)
         limit = self.limit(units.count)
+        rank = np.zeros(units.count, dtype=np.intp)
+        if limit < units.count:
+            rank[best_first(units.reduce(priority))] = np.arange(1, units.count + 1)
         high = significant = np.ones(units.count, dtype=bool)
         if self.threshold is not None:
             high = self.reaches(score)

@@ -63,9 +63,14 @@ class RankingStage(Stage):
         return (self.given_cut() or self.default_cut).capped(self.max_k).limit(n_features)
 
     def select(self, table: Table, run: Context) -> Selection:
+        """Unless ``run.final``, a count that leaves room for every feature needs no ranking, and has no scores."""
+        given = self.given_cut()
+        counts_only = given is not None and given == Cut(given.k, given.fraction)
+        if not run.final and counts_only and self.most_kept(table.units.count) == table.units.count:
+            return Selection(np.ones(table.n_features, dtype=bool))
         found = self.rank(table, run)
         ranking = found if isinstance(found, Ranking) else Ranking(np.asarray(found, dtype=float))
-        cut = self.given_cut() or ranking.cut or self.default_cut
+        cut = given or ranking.cut or self.default_cut
         if ranking.p_values is None and cut == Cut(max_p=cut.max_p):
             cut = ranking.cut or RankingStage.default_cut  # max_p alone would keep everything
         p_adjusted = None

@@ -45,12 +45,14 @@ class Lasso(PenalisedStage):
 
     def select(self, table: Table, run: Context) -> Selection:
         selection = super().select(table, run)
+        if not run.final:
+            return selection
         assert selection.scores is not None
         name, by_cut = penalty_name(table), selection.reason
         at = f"{name} = {selection.facts[name]:.3g}"
         zero = selection.scores == 0
         selection.reason = lambda j: f"its coefficient is 0 at {at}" if zero[j] else by_cut(j)
-        if run.final and (idle := int(table.units.reduce(zero & selection.kept, np.logical_and).sum())):
+        if idle := int(table.units.reduce(zero & selection.kept, np.logical_and).sum()):
             note = f"The cut keeps {counted(idle, 'feature')} with no coefficient at {at}."
             selection.notes = [*selection.notes, note]
         return selection

@@ -14,7 +14,7 @@ from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.counting import bin_columns, cross_tables, joint_entropies
 from fspipe.kernels.mdl import merged_bins
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import profile, row_weights
+from fspipe.stages.filters.summaries import profile, row_shares, row_weights
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]
@@ -118,11 +118,6 @@ class BlindBinningStage(BinningStage):
 def rows_counted(table: Table) -> float:
     """The number of rows, where weights count as repeats unless they average less than 1."""
     return max(float(row_weights(table).sum()), table.n_rows)
-
-
-def row_shares(table: Table) -> np.ndarray:
-    """Each row's part of the total weight."""
-    return row_weights(table) / row_weights(table).sum()
 
 
 def countable(table: Table, part: slice, block: np.ndarray) -> np.ndarray:

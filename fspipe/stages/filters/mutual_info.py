@@ -12,7 +12,8 @@ from fspipe.core.table import DENSE_CELLS, Table
 from fspipe.kernels import neighbour_information as neighbours
 from fspipe.kernels.neighbour_information import Sorted, sort_columns
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.discrete import MAX_BINS, Binned, countable, row_shares
+from fspipe.stages.filters.discrete import MAX_BINS, Binned, countable
+from fspipe.stages.filters.summaries import row_shares
 from fspipe.stages.ranking import RankingStage
 
 _MOST_SAMPLES = 16

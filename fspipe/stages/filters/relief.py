@@ -11,8 +11,7 @@ from fspipe.core.params import Count
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels import relief
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.discrete import row_shares
-from fspipe.stages.filters.summaries import profile, varies
+from fspipe.stages.filters.summaries import profile, row_shares, varies
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME = 1e-6  # single-precision distances this close, relatively, are tied

@@ -22,6 +22,11 @@ def row_weights(table: Table) -> np.ndarray:
     )
 
 
+def row_shares(table: Table) -> np.ndarray:
+    """Each row's part of the total weight."""
+    return row_weights(table) / row_weights(table).sum()
+
+
 def strips(table: Table) -> Iterator[tuple[slice, Strip]]:
     """As ``table.blocks``, for kernels. Sparse values stay sparse."""
     if sparse.issparse(table.store):

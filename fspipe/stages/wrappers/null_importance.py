@@ -60,7 +60,7 @@ class NullImportance(ForestStage, PValueStage):
         # Counting features that an earlier stage dropped would put every p-value out of the cut's reach.
         selection = super().select(table.changed(family=None), run)
         doubt = _doubt(table)
-        if doubt is None:
+        if doubt is None or not run.final:
             return selection
         scores, by_cut = selection.scores, selection.reason
         assert scores is not None
