@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from scipy import stats
-from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -367,12 +367,27 @@ def test_elimination_under_a_budget_first_drops_what_it_could_never_afford():
     assert "x1" in evaluate(make_stage("rfe", max_cost=2), *planted(), costs=costs, folds=0).selected
 
 
-def test_retain_takes_the_smallest_subset_with_that_share_of_the_gain():
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.05, 0.3])
+def test_min_gain_takes_features_while_they_raise_the_gain_by_that_share(share):
     X, y = load_diabetes(return_X_y=True)
-    stage = make_stage("forward", retain=0.9, folds=0, model="linear").fit(X, y)
-    fits = {row["size"]: row["inner_score"] for row in stage.tables_["path"]}
-    size = stage.get_support().sum()
-    assert fits[size - 1] < 0.9 * LinearRegression().fit(X, y).score(X, y) <= fits[size]
+    gains, order = [0.0], []
+    while len(order) < X.shape[1]:
+        others = (j for j in range(X.shape[1]) if j not in order)
+        gain, best = max((LinearRegression().fit(Z := X[:, [*order, j]], y).score(Z, y), j) for j in others)
+        gains.append(gain)
+        order.append(best)
+    size = np.argmax(gains * (1 - share) ** np.arange(len(gains)))
+    for patience in (None, 3):
+        stage = make_stage("forward", min_gain=share, patience=patience, folds=0, model="linear").fit(X, y)
+        assert stage.get_support(indices=True).tolist() == sorted(order[:size])
+
+
+def test_min_gain_asks_less_of_a_feature_where_there_are_more_classes():
+    X, y = load_digits(return_X_y=True)
+    stage = make_stage("prune", min_gain=0.3).fit(X[:300], y[:300])
+    scores = np.array([row["inner_score"] for row in stage.tables_["path"]])
+    worth = (scores - scores[0]) * (1 - 0.3 / np.log2(10)) ** np.arange(len(scores))
+    assert 3 < stage.get_support().sum() == worth.argmax() < len(scores) - 1
 
 
 def test_no_workers_start_for_a_table_that_their_copies_would_not_fit_beside(monkeypatch):
@@ -383,7 +398,7 @@ def test_no_workers_start_for_a_table_that_their_copies_would_not_fit_beside(mon
     assert set(found) == {os.getpid()}
 
 
-def test_a_large_tables_folds_are_freed_one_by_one(monkeypatch):
+def test_folds_are_freed_one_by_one():
     matrices, alive = [], []
 
     class Watch(Stage):
@@ -392,7 +407,6 @@ def test_a_large_tables_folds_are_freed_one_by_one(monkeypatch):
             matrices.append(weakref.ref(table.matrix()))
             return Selection(np.ones(table.n_features, dtype=bool))
 
-    monkeypatch.setattr("fspipe.evaluation.fold._LARGE", 0)
     evaluate(
         Chain([("clean", make_stage("variance")), ("watch", Watch())]), *planted(), permutations=0, n_jobs=1
     )

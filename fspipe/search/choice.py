@@ -30,7 +30,7 @@ def choose(path: Sequence[Entry], tolerance: float = 0.0, rounding: float = 0.0)
     return best
 
 
-def retaining(path: Sequence[Entry], start: float, share: float) -> Entry:
-    """The first entry with ``share`` of the best one's gain over the score ``start``."""
-    top = max(entry.score for entry in path)
-    return next(entry for entry in path if not beats(min(top, start + share * (top - start)), entry.score))
+def worthwhile(path: Sequence[Entry], start: float, share: float) -> Entry:
+    """The entry with the most gain over the score ``start``, once each unit has taken ``share`` of it."""
+    values = [max(entry.score - start, 0.0) * (1 - share) ** len(entry.subset) for entry in path]
+    return next(entry for entry, value in zip(path, values, strict=True) if not beats(max(values), value))

@@ -13,15 +13,20 @@ LEAST_GAIN = 0.005  # the best of many useless units always adds a little, which
 
 
 def forward(
-    space: Space, floating: bool = False, patience: int | None = None, inert: Collection[int] = ()
+    space: Space,
+    floating: bool = False,
+    patience: int | None = None,
+    inert: Collection[int] = (),
+    least_gain: float = 0.0,
 ) -> Search:
     """Add the best unit until the subset is full, or ``patience`` larger sizes have not helped.
 
+    To help, they must raise the gain so far by the share ``least_gain`` each.
     An ``inert`` unit changes no score, so it would win every step at which the others lose. It only fills up.
     """
     current: Subset = ()
     records: dict[int, float] = {}
-    waiting, largest = Patience(patience, LEAST_GAIN), 0
+    waiting, largest = Patience(patience, max(LEAST_GAIN, least_gain * (patience or 0))), 0
     if patience is not None:
         waiting.spent((yield Batch([current]))[0])
     while len(current) < space.high:

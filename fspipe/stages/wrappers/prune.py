@@ -1,9 +1,11 @@
 """Forward selection on the training fit, as the default pipeline ends."""
 
+from typing import Literal
+
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.models import ModelSpec
-from fspipe.core.params import Fraction
+from fspipe.core.params import Count, Fraction
 from fspipe.core.splits import Folds, fold_count
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
@@ -14,12 +16,12 @@ _RIGID = ("LinearRegression", "Ridge", "RidgeClassifier", "LogisticRegression", 
 
 @register("prune")
 class Prune(Forward):
-    """The fewest features that give a penalised linear model nearly all of its fit.
+    """The features that earn their place in a penalised linear model.
 
     This is ``forward`` with other defaults: it adds features by the training loss of a linear or logistic
-    model, and stops at 97% of the gain from all of them. The training loss is smooth where a cross-validated
-    AUC is noisy or already perfect, and it errs towards keeping more on small tables, where a choice is less
-    sure. It cannot tell weak signal from noise, so put an embedded stage or a filter before it.
+    model, for as long as they raise its gain over no features by 0.8% each. The training loss is smooth where a
+    cross-validated AUC is noisy or already perfect, and it errs towards keeping more on small tables, where a
+    choice is less sure. It cannot tell weak signal from noise, so put an embedded stage or a filter before it.
 
     Parameters
     ----------
@@ -31,7 +33,7 @@ class Prune(Forward):
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
-    >>> Prune(retain=0.9).fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    >>> Prune(min_gain=0.03).fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
     ['bmi', 'bp', 's5']
     """
 
@@ -41,7 +43,8 @@ class Prune(Forward):
     model: ModelSpec = "penalised_linear"
     metric: str | None = "neg_loss"
     folds: Folds = 0
-    retain: Fraction | None = 0.97
+    min_gain: Fraction | None = 0.008
+    patience: Count | Literal["auto"] | None = 3
 
     def check(self, table: Table, run: Context) -> None:
         model = run.model_for(self.model, table)

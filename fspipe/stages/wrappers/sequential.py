@@ -31,7 +31,8 @@ class Forward(SearchStage):
         After each step, take steps back while they improve the score.
     patience
         Unless k is a count, stop once this many more features have together added less than 0.5% of the gain
-        so far. auto is 5 for more than 20 features, and otherwise null, which tries every size.
+        so far, or less than min_gain each. auto is 5 for more than 20 features, and otherwise null, which tries
+        every size.
 
     Examples
     --------
@@ -53,7 +54,7 @@ class Forward(SearchStage):
             if self.chooses_size
             else ()
         )
-        return forward(space, self.floating, self._patience(space), inert)
+        return forward(space, self.floating, self._patience(space), inert, self.least_gain(table.task))
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         patience = self._patience(space)

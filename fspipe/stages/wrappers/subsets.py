@@ -1,5 +1,6 @@
 """What stages that choose a subset share: its limits, the choice of its size and the records of the path."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,9 +12,10 @@ from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.metrics import Metric
 from fspipe.core.params import Count, Fraction, Natural, NonNegative
 from fspipe.core.table import Table
+from fspipe.core.target import Task
 from fspipe.core.ties import TIE
 from fspipe.search.archive import Archive, Entry
-from fspipe.search.choice import choose, retaining, standard_error
+from fspipe.search.choice import choose, standard_error, worthwhile
 from fspipe.search.space import Space, Subset
 from fspipe.stages.base import Stage
 from fspipe.stages.ranking import surplus_note
@@ -99,14 +101,15 @@ class SubsetStage(LimitedStage, ModelStage):
     tolerance
         The most score that k: auto may give up, in the metric's units. By default 2% of the way from the score
         with no features to a perfect one: about 0.02 of R2, 0.01 of AUC, or 2% of the target's variance.
-    retain
-        Makes k: auto take the smallest subset that has this share of the best subset's gain over no features,
-        in place of the rule above. It needs no spread between folds, so it suits folds: 0.
+    min_gain
+        In place of the rule above, k: auto takes features for as long as they raise the gain over no features
+        by this share each, on average. More classes have more to gain, so it is divided by log2 of their number.
+        It needs no spread between folds, so it suits folds: 0.
     """
 
     k: Count | Literal["auto", "best"] = "auto"
     tolerance: NonNegative | None = None
-    retain: Fraction | None = None
+    min_gain: Fraction | None = None
 
     @property
     def chooses_size(self) -> bool:
@@ -117,9 +120,13 @@ class SubsetStage(LimitedStage, ModelStage):
         """Why ``k: auto`` settles for less than the best score."""
         if self.k != "auto":
             return None
-        if self.retain:
-            return f"but the subset already has {self.retain:.0%} of the gain that all of them give"
+        if self.min_gain:
+            return "too small a share of the subset's gain to earn a place"
         return "which is already within a standard error of the best found"
+
+    def least_gain(self, task: Task) -> float:
+        """The share of the gain that each feature must add; 0 if ``k`` does not ask for one."""
+        return (self.min_gain or 0.0) / math.log2(max(task.n_classes, 2)) if self.k == "auto" else 0.0
 
     def sizes(self, n: int) -> tuple[int, int]:
         return super().sizes(n) if isinstance(self.k, str) else (min(int(self.k), n),) * 2
@@ -141,8 +148,8 @@ class SubsetStage(LimitedStage, ModelStage):
         allowed = [entry for entry in fitting if len(entry.subset) >= space.low]
         if not allowed or not self.chooses_size:
             return fitting[-1]
-        if self.k == "auto" and self.retain:
-            return retaining(allowed, path[0].score, self.retain)
+        if share := self.least_gain(metric.task):
+            return worthwhile(allowed, path[0].score, share)
         span = abs((0.0 if metric.name.startswith("neg_") else 1.0) - path[0].score)
         tolerance = _TOLERATED * span if self.tolerance is None else self.tolerance
         return choose(allowed, tolerance if self.k == "auto" else 0.0, TIE * span)

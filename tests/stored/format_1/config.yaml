@@ -66,7 +66,7 @@ stages:
     min_k: 0
     model: null
     patience: auto
-    retain: null
+    min_gain: null
     seed: null
     tolerance: null
 order: null
