@@ -66,10 +66,11 @@ def test_repeats_may_be_split_over_several_calls(monkeypatch):
     compare("knn", make_table(*mixed(2)))
 
 
-def test_sparse_input_stays_sparse(monkeypatch):
+@pytest.mark.parametrize(("spec", "engine"), [("svm", "predict"), ("tree", "predict"), ("ridge", "linear")])
+def test_sparse_input_stays_sparse(spec, engine, monkeypatch):
     monkeypatch.setattr(tables, "DENSE_CELLS", 10)
     X = sparse.random(160, 5, density=0.4, random_state=0)
-    assert compare("svm", make_table(X, X @ np.arange(5.0))).engine == "predict"
+    assert compare(spec, make_table(X, X @ np.arange(5.0))).engine == engine
 
 
 def test_rows_in_one_leaf_tie_exactly():

@@ -17,6 +17,7 @@ from fspipe.scorers.fitted import Predictor
 Shortcut = Callable[[np.ndarray, np.ndarray], Predictions]
 
 _CALL_CELLS = 2**22  # values in one call of the model
+_CHECKED_ROWS = 100
 _MOST_PATHS = 2**26  # rows x trees
 _AVERAGED_TREES = {
     kind + task
@@ -34,21 +35,26 @@ class Shuffler:
 
     def __init__(self, model: Model, predictor: Predictor, train: Table, test: Table) -> None:
         self._predictor, self._X = predictor, model.inputs(test, train)
-        self._encoding = train.encoding if isinstance(self._X, np.ndarray) else None
-        self.baseline: Predictions = predictor.predict(self._X)
+        coded = isinstance(self._X, np.ndarray) and train.schema.categorical.any()
+        self._starts = train.encoding.starts if coded else None  # otherwise a feature is one column
         self.engine, self._shortcut = "predict", None
         for engine, prepare in {"linear": _margin_update, "trees": _tree_walk}.items():
-            found = prepare(predictor, self._X, train.task.n_classes) if self._encoding else None
-            if found and self._reproduces(found[0]):
+            found = None if model.takes_frame(train) else prepare(predictor, self._X, train.task.n_classes)
+            if found and (baseline := self._as_the_model_gives(found[0])):
                 # The shortcut's own baseline, so that a shuffle which changes nothing gives exactly it.
-                self.engine, self.baseline, self._shortcut = engine, self._complete(found[0]), found[1]
+                self.engine, self._shortcut = engine, found[1]
                 break
+        else:
+            baseline = predictor.predict(self._X)
+        self.baseline: Predictions = baseline
 
     def predict(self, features: np.ndarray, orders: np.ndarray) -> Predictions:
         """One model for each line of ``orders``, in which row i takes ``features`` from row ``order[i]``."""
-        columns = self._encoding.columns(features) if self._encoding else np.asarray(features)
+        columns = np.asarray(features)
+        if self._starts is not None:
+            columns = np.concatenate([np.arange(self._starts[j], self._starts[j + 1]) for j in columns])
         if self._shortcut:
-            return self._complete(self._shortcut(columns, orders))
+            return _in_forms(self._shortcut(columns, orders), self.baseline)
         n, width = self._X.shape
         step = max(1, _CALL_CELLS // max(1, self._X.nnz + n if sparse.issparse(self._X) else n * width))
         calls = [
@@ -58,15 +64,19 @@ class Shuffler:
         joined = {key: np.concatenate([call[key][0] for call in calls]) for key in self.baseline.given}
         return Predictions(**{key: v.reshape(len(orders), n, *v.shape[1:]) for key, v in joined.items()})
 
-    def _complete(self, predicted: Predictions) -> Predictions:
-        return Predictions(**{key: getattr(predicted, key) for key in self.baseline.given})
-
-    def _reproduces(self, predicted: Predictions) -> bool:
-        """Whether all that the model gives follows from a shortcut's output, as with a softmax it does."""
-        return all(
-            hasattr(predicted, key) and np.allclose(getattr(predicted, key), given, rtol=1e-7, atol=1e-9)
-            for key, given in self.baseline.given.items()
+    def _as_the_model_gives(self, predicted: Predictions) -> Predictions | None:
+        """A shortcut's output in all the model's forms, if on a sample of rows they follow from it."""
+        rows = np.arange(0, self._X.shape[0], max(1, self._X.shape[0] // _CHECKED_ROWS))
+        sample, theirs = predicted.take_rows(rows), self._predictor.predict(self._X[rows])
+        same = all(
+            hasattr(sample, key) and np.allclose(getattr(sample, key), given, rtol=1e-7, atol=1e-9)
+            for key, given in theirs.given.items()
         )
+        return _in_forms(predicted, theirs) if same else None
+
+
+def _in_forms(predicted: Predictions, like: Predictions) -> Predictions:
+    return Predictions(**{key: getattr(predicted, key) for key in like.given})
 
 
 def _stacked(X: Any, columns: np.ndarray, orders: np.ndarray) -> Any:
@@ -88,16 +98,20 @@ def _stacked(X: Any, columns: np.ndarray, orders: np.ndarray) -> Any:
     return out
 
 
-def _margin_update(
-    predictor: Predictor, X: np.ndarray, n_classes: int
-) -> tuple[Predictions, Shortcut] | None:
+def _margin_update(predictor: Predictor, X: Any, n_classes: int) -> tuple[Predictions, Shortcut] | None:
     coef, intercept = predictor.coef, predictor.intercept
     if coef is None or intercept is None:
         return None
-    step = exact_step((np.abs(X) @ np.abs(coef).T).max())
+    step = exact_step((abs(X) @ np.abs(coef).T).max())
+    by_column = X.tocsc() if sparse.issparse(X) else X
 
     def terms(columns: np.ndarray | slice) -> np.ndarray:
-        return np.column_stack([np.rint(X[:, columns] * (w[columns] / step)).sum(axis=1) for w in coef])
+        """Rows x outputs: what these columns add, in whole steps."""
+        part, weights = by_column[:, columns], coef[:, columns] / step
+        if isinstance(part, np.ndarray):
+            return np.column_stack([np.rint(part * w).sum(axis=1) for w in weights])
+        each = weights.repeat(np.diff(part.indptr), axis=1) * part.data
+        return np.column_stack([np.bincount(part.indices, np.rint(line), X.shape[0]) for line in each])
 
     def wrap(steps: np.ndarray) -> Predictions:
         scores = steps * step + intercept
@@ -113,11 +127,14 @@ def _margin_update(
     return wrap(total[None]), shuffled
 
 
+def is_averaged_trees(estimator: Any) -> bool:
+    """Whether it is one of scikit-learn's own trees or forests."""
+    return type(estimator).__name__ in _AVERAGED_TREES and type(estimator).__module__.startswith("sklearn.")
+
+
 def _tree_walk(predictor: Predictor, X: np.ndarray, n_classes: int) -> tuple[Predictions, Shortcut] | None:
     estimator = predictor.estimator
-    if type(estimator).__name__ not in _AVERAGED_TREES or not type(estimator).__module__.startswith(
-        "sklearn."
-    ):
+    if not is_averaged_trees(estimator) or sparse.issparse(X):
         return None
     trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator])]
     if len(trees) * len(X) > _MOST_PATHS or len(getattr(estimator, "classes_", ())) != n_classes:

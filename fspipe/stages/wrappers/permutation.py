@@ -11,7 +11,9 @@ from fspipe.core.params import Count
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
+from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitted import Predictor, fit_effort, fit_model, model_width
+from fspipe.scorers.linear import LinearScorer
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
@@ -85,7 +87,10 @@ class Permutation(ModelStage, RankingStage):
     def effort(self, table: Table, run: Context) -> float:
         model = run.model_for(self.model, table)
         fit = fit_effort(model, table.n_rows, model_width(model, table), self.engine)
-        shuffles = table.units.count * (1e-4 + 3e-7 * self.repeats * table.n_rows / self.n_folds)
+        plain_sums = not table.task.n_classes and find_engine(model, self.engine)[0] is LinearScorer
+        shuffles = table.units.count * (
+            5e-5 + (2e-8 if plain_sums else 3e-7) * self.repeats * table.n_rows / self.n_folds
+        )
         return self.n_folds * (super().effort(table, run) + fit + shuffles)
 
 
@@ -94,10 +99,13 @@ def score_drops(
     advance: Callable[[int], None] = lambda steps: None,
 ) -> np.ndarray:  # fmt: skip
     """Units x orders: how far the score of the ``test`` rows falls when each unit is shuffled."""
-    of_feature = test.units.of_feature
+    order = np.argsort(test.units.of_feature, kind="stable")
+    starts = np.searchsorted(test.units.of_feature[order], np.arange(test.units.count + 1))
 
     def shuffled(unit: int) -> np.ndarray:
-        scores = metric(test.y, shuffler.predict(np.flatnonzero(of_feature == unit), orders), test.weights)
+        scores = metric(
+            test.y, shuffler.predict(order[starts[unit] : starts[unit + 1]], orders), test.weights
+        )
         advance(1)
         return scores
 
