@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import train_test_split
@@ -13,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.core.ingest import make_table
-from fspipe.kernels.forest_bins import bin_numbers
+from fspipe.kernels.forest_bins import bin_non_zeros, bin_numbers
 from fspipe.stages.embedded import forest
 
 WINE_IMPORTANCES = {
@@ -213,4 +214,15 @@ def test_a_tree_on_mostly_constant_columns_is_scikit_learns(usual):
     expected = DecisionTreeRegressor(max_depth=3).fit(X, y, weights).feature_importances_
     np.testing.assert_allclose(
         scores("tree", X, y, {"sample_weight": weights}, max_depth=3), expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("most", [3, 255])
+def test_bins_from_the_non_zeros_are_those_of_the_dense_columns(most):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 30)).round(1) * (rng.random((300, 30)) < np.linspace(0, 1, 30))
+    X[:, 5], X[::7, 6], X[:, 7] = np.nan, np.nan, 1 + rng.random(300)
+    weights = rng.integers(1, 4, 300).astype(float)
+    np.testing.assert_array_equal(
+        bin_non_zeros(sparse.csc_array(X), weights, most), bin_numbers(X, weights, most)
     )

@@ -10,7 +10,7 @@ from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectFromModel, VarianceThreshold
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import train_test_split
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -21,6 +21,9 @@ from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
+from fspipe.core.models import resolve_model
+from fspipe.scorers.fitted import fit_model
+from fspipe.scorers.model_importance import model_importance
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +117,23 @@ def test_coefficients_of_unscaled_features_come_with_a_warning(wine):
     X, y = wine[0], wine[1] + 0.5
     assert "unscaled" in make_stage("from_model", model=Ridge()).fit(X, y).notes_[0]
     assert not make_stage("from_model", model="ridge").fit(X, y).notes_
+
+
+@pytest.mark.parametrize(
+    ("spec", "classes"),
+    [("ridge", 0), ("logistic", 2), ("logistic", 3), ("tree", 3), ("tree", 0), (Lasso(0.003, tol=1e-10), 0)],
+)
+def test_mostly_zeros_give_the_model_of_the_dense_matrix(spec, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 80)) * (rng.random((200, 80)) < 0.08)
+    y = (
+        np.round(8 * X[:, :6].sum(axis=1) + 2 * rng.normal(size=200)) / 8
+    )  # eighths add exactly, so ties stay ties
+    y = np.digitize(y, [-0.2, 0.2][: classes - 1]) if classes else y
+    weights = rng.integers(1, 4, 200)
+    table = make_table(X, y, sample_weight=weights)
+    model = resolve_model(spec, table.task, 0)
+    expected = model_importance(model, fit_model(model, table, "refit"), table, norm=1)
+    for given in (X, sparse.csr_array(X)):
+        found = make_stage("from_model", model=spec).fit(given, y, sample_weight=weights).scores_
+        np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, load_wine
@@ -17,6 +18,8 @@ from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
+from fspipe.core.table import Table
+from fspipe.stages.embedded.mostly_zeros import standardised
 from fspipe.stages.embedded.path import Path, Problem
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -79,6 +82,18 @@ def test_one_against_the_rest_is_liblinears():
     np.testing.assert_allclose(stage.scores_, expected, atol=1e-5)
 
 
+def assert_optimal(problem, X, free, penalty):
+    path, weights, ratio = Path(problem), problem.weights, problem.l1_ratio
+    path.settle(penalty, path.grid())
+    margin = X @ path.coef + path.intercept
+    mean = [margin, expit(margin), softmax(margin, axis=1)][problem.family]
+    residual = (problem.targets.T - mean) * (weights / weights.sum())[:, None]
+    pull = X.T @ residual - penalty * (1 - ratio) * ~free[:, None] * path.coef
+    bound = penalty * ratio * ~free[:, None]
+    off = np.where(path.coef == 0, np.abs(pull) - bound, np.abs(pull - bound * np.sign(path.coef)))
+    assert max(off.max(), np.abs(residual.sum(axis=0)).max()) < 1e-6 * penalty
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_optimality_conditions_hold_on_awkward_data(seed):
     rng = np.random.default_rng(seed)
@@ -88,16 +103,7 @@ def test_optimality_conditions_hold_on_awkward_data(seed):
     X[:, 8:11] = np.eye(3)[rng.integers(3, size=n)]
     weights, free = rng.exponential(size=n), np.arange(p) == 11
     ratio, ovr = [1, 1, 0.5, 0.1, 0][seed % 5], rng.random() < 0.4
-    problem = Problem.of(X, y, weights, free, ratio, ovr)
-    path, penalty = Path(problem), 10 ** rng.uniform(-4, -1)
-    path.settle(penalty, path.grid())
-    margin = X @ path.coef + path._state.coef[-len(problem.targets) :]
-    mean = [margin, expit(margin), softmax(margin, axis=1)][problem.family]
-    residual = (problem.targets.T - mean) * (weights / weights.sum())[:, None]
-    pull = X.T @ residual - penalty * (1 - ratio) * ~free[:, None] * path.coef
-    bound = penalty * ratio * ~free[:, None]
-    off = np.where(path.coef == 0, np.abs(pull) - bound, np.abs(pull - bound * np.sign(path.coef)))
-    assert max(off.max(), np.abs(residual.sum(axis=0)).max()) < 1e-6 * penalty
+    assert_optimal(Problem.of(X, y, weights, free, ratio, ovr), X, free, 10 ** rng.uniform(-4, -1))
 
 
 @pytest.mark.parametrize("shape", [(150, 30), (50, 200)])
@@ -274,3 +280,65 @@ def test_threads_change_nothing_on_a_table_large_enough_to_use_them():
 def test_a_setting_of_the_other_task_is_refused(classes, settings, message):
     with pytest.raises(UserError, match=message):
         make_stage("lasso", **settings).fit(*planted(30, 5, classes))
+
+
+def mostly_zeros(n, p, classes=0, seed=0):
+    """With a gap, a constant, an empty column, a copy, and a full column far from 0."""
+    rng = np.random.default_rng(seed)
+    X = rng.exponential(size=(n, p)) * (rng.random((n, p)) < 0.03)
+    X[:, :4] = rng.random((n, 4)) < 0.3
+    X[:, 4], X[:, 5], X[:, 6], X[:, 7] = 1e9 + rng.normal(size=n), 0.1, 0.0, X[:, 8]
+    y = X[:, :4] @ [4, -3, 2, -2] + X[:, 4] - 1e9 + rng.normal(size=n)
+    X[3, 1] = np.nan
+    return X, np.digitize(y, np.quantile(y, np.arange(1, classes) / classes)) if classes else y
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_optimality_conditions_hold_in_sparse_form(seed):
+    X, y = mostly_zeros(*[(60, 300), (400, 100)][seed % 2], [0, 2, 3][seed % 3], seed)
+    rng = np.random.default_rng(seed)
+    table = make_table(X, y, sample_weight=rng.exponential(size=len(y)))
+    columns, free = standardised(table)[0], np.arange(X.shape[1]) == 2
+    assert not isinstance(columns, np.ndarray)
+    problem = Problem.of(columns, table.y, table.weights, free, [1, 1, 0.5, 0.1, 0][seed % 5], seed > 20)
+    # The two forms round the mean of the column near 1e9 differently.
+    dense = (
+        table.matrix("standard") + (table.encoding.mean - standardised(table)[1].mean) / table.encoding.scale
+    )
+    assert_optimal(problem, dense, free, 10 ** rng.uniform(-4, -1))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize("method", [*METHODS, "stability_selection", "from_model", "tree", "random_forest"])
+def test_mostly_zeros_are_never_made_dense_and_give_the_dense_answer(method, classes, monkeypatch):
+    X, y = mostly_zeros(120, 200, classes)
+    expected = make_stage(method).fit(X, y).scores_
+    stored = sparse.csr_matrix(np.where(np.arange(200) == 6, 1.0, X))
+    stored.data[stored.indices == 6] = 0.0
+    monkeypatch.setattr(Table, "_read", None)
+    np.testing.assert_array_equal(make_stage(method).fit(stored, y).scores_, expected)
+
+
+@pytest.mark.parametrize("test", [np.arange(0, 3000, 4), np.arange(5)])
+@pytest.mark.parametrize("gap", [0, 100])
+def test_condensed_rows_give_scikit_learns_fit_and_the_real_losses(test, gap):
+    X, y = planted(3000, 12)
+    X[:, 5], X[:, 6], X[:, 8:11] = X[:, 0], 0.0, np.eye(3)[np.arange(3000) % 3]
+    y, weights = 1e6 * y, np.random.default_rng(0).exponential(size=3000)
+    train = np.setdiff1d(np.arange(3000), test)[gap:]
+    problem = Problem.of(X, y, weights, np.zeros(12, dtype=bool), 1.0)
+    assert len(problem.data(train, test).weights) < 30
+    losses = Path(problem, train, test).walk(np.array([1e4]), 1e-7)[0]
+    model = linear_model.Lasso(1e4, tol=1e-12).fit(X[train], y[train], weights[train])
+    errors = (y - model.predict(X)) ** 2 / 2
+    expected = [np.average(errors[at], weights=weights[at]) for at in (train, test)]
+    np.testing.assert_allclose(losses, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3000, 12), (100, 20), (30, 200)])
+def test_the_recorded_path_of_a_ridge_with_keep_is_the_closed_form(shape):
+    X, y = planted(*shape)
+    path = path_of(make_stage("ridge", alpha=2.0, keep=[1]).fit(X, y))
+    for alpha, found in path.groupby("penalty"):
+        exact = np.linalg.solve(X.T @ X + alpha * np.diag(np.arange(shape[1]) != 1), X.T @ y)
+        np.testing.assert_allclose(found.coefficient, exact[found.feature.str[1:].astype(int)], atol=0.01)

@@ -1,5 +1,7 @@
 """Columns as one byte a value, which is all that a tree needs to know of them."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -13,8 +15,28 @@ def bin_numbers(values: np.ndarray, weights: np.ndarray, most: int) -> np.ndarra
     A column with no more than ``most`` distinct values gets a bin for each.
     """
     lines = np.require(values.T, np.float64, ["C", "W"])
-    out = np.full(lines.shape, GAP, dtype=np.uint8)
-    _fill_bins(lines, np.argsort(lines, axis=1), np.array(weights, dtype=np.float64), most, out)
+    starts, order = np.arange(0, lines.size + 1, len(values)), np.argsort(lines, axis=1).ravel()
+    return _find_bins(lines.ravel(), order, starts, np.array(weights, dtype=np.float64), most).reshape(
+        lines.shape
+    )
+
+
+def bin_non_zeros(matrix: Any, weights: np.ndarray, most: int) -> np.ndarray:
+    """``bin_numbers`` for a CSC matrix. The zeros of a column are sorted as one value, with all their weight."""
+    (n, p), sizes = matrix.shape, np.diff(matrix.indptr)
+    column, some = np.arange(p).repeat(sizes), np.flatnonzero(sizes < n)
+    rest = weights.sum() - np.bincount(column, weights[matrix.indices], p)[some]
+    owner, values = np.append(column, some), np.append(matrix.data, np.zeros(len(some)))
+    order = np.lexsort((values, owner))
+    starts = np.searchsorted(owner[order], np.arange(p + 1))
+    in_turn = np.arange(len(order)) - starts[owner[order]]
+    found, of_zero = np.empty(len(order), dtype=np.uint8), np.zeros(p, dtype=np.uint8)
+    found[order] = _find_bins(
+        values[order], in_turn, starts, np.append(weights[matrix.indices], rest)[order], most
+    )
+    of_zero[some] = found[matrix.nnz :]
+    out = of_zero[:, None].repeat(n, axis=1)
+    out[column, matrix.indices] = found[: matrix.nnz]
     return out
 
 
@@ -29,22 +51,26 @@ def bin_levels(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _fill_bins(
-    lines: np.ndarray, orders: np.ndarray, weights: np.ndarray, most: int, out: np.ndarray
-) -> None:
+def _find_bins(
+    data: np.ndarray, order: np.ndarray, starts: np.ndarray, weights: np.ndarray, most: int
+) -> np.ndarray:
+    """The bins of columns laid end to end. ``weights`` has one for each value, or one column's that all share."""
     held, bins = np.empty(len(weights)), np.empty(len(weights), np.uint8)
-    value_of = np.empty(len(weights), np.uint32)
-    for j in range(len(lines)):
+    value_of, out = np.empty(len(weights), np.uint32), np.full(len(data), GAP, np.uint8)
+    for j in range(len(starts) - 1):
+        start, end = starts[j], starts[j + 1]
+        line, rising, found = data[start:end], order[start:end], out[start:end]
+        own = weights[start:end] if len(weights) == len(data) else weights
         seen, distinct, last, left = 0, 0, np.nan, 0.0
-        for row in orders[j]:
-            if lines[j, row] != lines[j, row]:
+        for row in rising:
+            if line[row] != line[row]:
                 break
-            if lines[j, row] != last:
-                held[distinct], last = 0.0, lines[j, row]
+            if line[row] != last:
+                held[distinct], last = 0.0, line[row]
                 distinct += 1
-            held[distinct - 1] += weights[row]
+            held[distinct - 1] += own[row]
             value_of[seen] = distinct - 1
-            left += weights[row]
+            left += own[row]
             seen += 1
         current, filled = 1, 0.0
         for v in range(distinct):
@@ -54,4 +80,5 @@ def _fill_bins(
             bins[v] = current
             filled += held[v]
         for i in range(seen):
-            out[j, orders[j, i]] = bins[value_of[i]]
+            found[rising[i]] = bins[value_of[i]]
+    return out

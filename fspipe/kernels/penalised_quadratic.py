@@ -1,42 +1,11 @@
 """Minimising a quadratic under an elastic-net penalty: the inner step of the penalty path."""
 
 import numpy as np
-from numba.extending import register_jitable
+
+from fspipe.kernels.standard_columns import add_scaled, dot, part
 
 _MOST_SWEEPS = 2000
 _JITTER = 1e-10  # one-hot blocks, copies and the softmax all make the Hessian singular
-
-# For the parts of a kernel. They allocate nothing, and without reference counts compile and run faster.
-part = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)
-
-
-@register_jitable(_nrt=False, fastmath={"reassoc", "contract"})
-def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """Over the length of ``a``; ``b`` may be longer."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@register_jitable(_nrt=False, fastmath={"reassoc", "contract"})
-def four_dots(
-    shared: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray
-) -> tuple[float, float, float, float]:
-    """About twice as fast as four calls of ``dot``, which wait on memory."""
-    with_a = with_b = with_c = with_d = 0.0
-    for i in range(len(shared)):
-        with_a += shared[i] * a[i]
-        with_b += shared[i] * b[i]
-        with_c += shared[i] * c[i]
-        with_d += shared[i] * d[i]
-    return with_a, with_b, with_c, with_d
-
-
-@register_jitable(_nrt=False, fastmath={"contract"})
-def add_scaled(out: np.ndarray, scale: float, values: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] += scale * values[i]
 
 
 @part

@@ -15,8 +15,9 @@ from fspipe.core.schema import Kind
 from fspipe.core.splits import clusters
 from fspipe.core.table import Table
 from fspipe.kernels.forest import Columns, Growth, Rows, Totals, grow
-from fspipe.kernels.forest_bins import MOST_BINS, bin_levels, bin_numbers
+from fspipe.kernels.forest_bins import MOST_BINS, bin_levels, bin_non_zeros, bin_numbers
 from fspipe.stages.base import Stage
+from fspipe.stages.embedded.mostly_zeros import non_zeros
 
 Bins = Annotated[int, Field(ge=2, le=MOST_BINS)]
 Importance = Literal["impurity", "oob_permutation"]
@@ -44,9 +45,12 @@ class Binned:
             "Put a filter with a k before this stage, or set its max_rows.",
         )
         schema, weights = table.schema, np.ones(table.n_rows) if table.weights is None else table.weights
-        bins = np.empty((table.n_features, table.n_rows), dtype=np.uint8)
-        for part, values in table.blocks():
-            bins[part] = bin_numbers(values, weights, max_bins)
+        if (matrix := non_zeros(table)) is not None:
+            bins = bin_non_zeros(matrix, weights, max_bins)
+        else:
+            bins = np.empty((table.n_features, table.n_rows), dtype=np.uint8)
+            for part, values in table.blocks():
+                bins[part] = bin_numbers(values, weights, max_bins)
         for j in np.flatnonzero(schema.categorical):
             bins[j] = 0 if schema.kinds[j] == Kind.TEXT else bin_levels(table.column(j), weights)
         unit = np.where(schema.keep, table.units.count + np.cumsum(schema.keep) - 1, table.units.of_feature)

@@ -1,19 +1,31 @@
 """Selection by any fitted model's own coefficients or importances."""
 
+import numpy as np
+from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
+from sklearn.svm import LinearSVC, LinearSVR
+
 from fspipe.core.context import Context
 from fspipe.core.models import Model, ModelSpec
 from fspipe.core.table import Table
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_model, model_width
+from fspipe.scorers.engines import find_engine
+from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, fit_model, model_width
 from fspipe.scorers.model_importance import (
     check_importance,
     coefficients,
     model_importance,
     zeroes_coefficients,
 )
+from fspipe.scorers.predictor import linear_predictor
+from fspipe.scorers.shuffling import is_averaged_trees
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.embedded.mostly_zeros import encoding_of, non_zeros, standardised
+from fspipe.stages.embedded.path import Path, Problem, path_effort
 from fspipe.stages.ranking import Ranking, RankingStage
 
+_L2_SETTINGS = {"LogisticRegression": "C", "Ridge": "alpha"}
+_SAME_IF_SPARSE = (ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression)
+_WIDE = 1000  # features, beyond which a fast engine leaves the fit to the estimator anyway
 _UNEQUAL_SCALES = 10  # the ratio of standard deviations beyond which coefficients are not comparable
 
 
@@ -52,21 +64,55 @@ class FromModel(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         model = run.model_for(self.model, table)
+        if _sparse_l2_setting(model, table):
+            return path_effort(table, table.n_features, table.n_features)
         return super().effort(table, run) + fit_effort(model, table.n_rows, model_width(model, table))
 
     def rank(self, table: Table, run: Context) -> Ranking:
         model = run.model_for(self.model, table)
-        fitted = fit_model(model, table)
+        fitted = _fit(model, table)
         scores = model_importance(model, fitted, table, norm=1)
         level = 0.0 if zeroes_coefficients(fitted) else float(table.units.reduce(scores).mean())
         notes = _scale_note(model, fitted, table) if run.final else []
         return Ranking(scores, cut=Cut(threshold=level), facts={"model": model.name}, notes=notes)
 
 
+def _fit(model: Model, table: Table) -> Predictor:
+    """As ``fit_model``, but a table of mostly zeros stays sparse wherever that gives the same model, ties apart."""
+    if setting := _sparse_l2_setting(model, table):
+        return _fit_l2(setting, table)
+    linear = type(model.estimator) in _SAME_IF_SPARSE and (
+        table.n_features > _WIDE or not find_engine(model)[0]
+    )
+    if model.preprocess == "minimal" and (linear or is_averaged_trees(model.estimator)):
+        X = non_zeros(table)
+        if X is not None and not np.isnan(X.data).any():
+            return fit_estimator(model, X, table.y, table.weights, table.task)
+    return fit_model(model, table)
+
+
+def _sparse_l2_setting(model: Model, table: Table) -> float | None:
+    """C or alpha, if the model is plain ridge or logistic regression and the table mostly zeros."""
+    if model.preprocess != "standard" or not find_engine(model)[0] or model.params.get("class_weight"):
+        return None
+    setting = model.params.get(_L2_SETTINGS.get(type(model.estimator).__name__, ""))
+    penalised = isinstance(setting, int | float) and setting < np.inf and model.params.get("penalty", "l2")
+    return setting if penalised and non_zeros(table) is not None else None
+
+
+def _fit_l2(setting: float, table: Table) -> Predictor:
+    """Ridge or logistic regression, for its coefficients alone."""
+    free = np.zeros(table.n_features, dtype=bool)
+    path = Path(Problem.of(standardised(table)[0], table.y, table.weights, free, 0.0))
+    path.settle(path.problem.penalty(setting), path.grid())
+    return linear_predictor(path.coef.T, path.intercept, table.task)
+
+
 def _scale_note(model: Model, fitted: Predictor, table: Table) -> list[str]:
     if model.preprocess == "standard" or hasattr(model.estimator, "steps") or coefficients(fitted) is None:
         return []
-    if table.encoding.scale.max() < _UNEQUAL_SCALES * table.encoding.scale.min():
+    scale = encoding_of(table).scale
+    if scale.max() < _UNEQUAL_SCALES * scale.min():
         return []
     return [
         f"The model '{model.name}' got unscaled features, so its coefficients reflect their units. "

@@ -25,7 +25,7 @@ def fixed_copies(X: np.ndarray, unit: np.ndarray, rng: np.random.Generator) -> C
     """
     known = _known_basis(X, unit)
     real, unit = _remainder(X, unit, known)
-    apart = np.abs(np.diag(linalg.qr(real, mode="r")[0])) > _DEPENDENT
+    apart = np.abs(np.diag(linalg.qr(real, mode="raw")[1])) > _DEPENDENT
     real, unit = _decorrelate_units(real[:, apart], unit[apart]), unit[apart]
     if not len(unit):
         return Copies(real, unit)

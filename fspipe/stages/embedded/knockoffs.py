@@ -68,8 +68,7 @@ class Knockoffs(Stage):
 
     def effort(self, table: Table, run: Context) -> float:
         n, p = table.n_rows, table.width
-        classes = min(table.task.n_classes, 3)  # the path stops at a count, so more add few coefficients
-        return 1e-3 + 1e-9 * n * p * min(n, p) + 2 * path_effort(n, 2 * p, classes)
+        return 1e-3 + 1e-9 * n * p * min(n, p) + path_effort(table, 2 * p, dense=True)
 
     def select(self, table: Table, run: Context) -> Selection:
         units, construction = table.units, self._construction(table, table.n_rows)
@@ -176,8 +175,9 @@ def _doubt(table: Table, construction: str) -> str:
 def _far_from_normal(table: Table) -> np.ndarray:
     """Per feature: whether it is categorical, two-valued, or skewed or heavy-tailed well beyond chance."""
     X, error = table.matrix("standard"), np.sqrt(6 / table.n_rows)
-    skew, kurtosis = (X**3).mean(axis=0), (X**4).mean(axis=0) - 3
+    squares = X * X
+    skew, kurtosis = (np.einsum("ij,ij->j", squares, other) / len(X) for other in (X, squares))
     low, high = X.min(axis=0), X.max(axis=0)
     two_valued = ((low == X) | (high == X)).all(axis=0)
-    odd = two_valued | (np.abs(skew) > 0.3 + 4 * error) | (np.abs(kurtosis) > 0.5 + 16 * error)
+    odd = two_valued | (np.abs(skew) > 0.3 + 4 * error) | (np.abs(kurtosis - 3) > 0.5 + 16 * error)
     return table.encoding.per_feature(odd & (low < high), np.logical_or)

@@ -8,8 +8,9 @@ from fspipe.core.params import Fraction
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.embedded.mostly_zeros import standardised
 from fspipe.stages.embedded.path import Problem
-from fspipe.stages.embedded.penalised import PenalisedStage, Restore, penalty_name
+from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are, penalty_name
 from fspipe.stages.selection import Selection
 
 
@@ -35,8 +36,8 @@ class Lasso(PenalisedStage):
     complexity = "folds x rows x (features + selected^2)"
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
-        free = table.schema.keep[table.encoding.feature]
-        return self.problem(table, table.matrix("standard"), free, 1.0), lambda coef: coef
+        X, encoding = standardised(table)
+        return self.problem(table, X, table.schema.keep[encoding.feature], 1.0), as_they_are
 
     def count_to_reach(self, table: Table) -> int | None:
         if self.k is None and self.fraction is None:

@@ -6,7 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from fspipe.core.memory import require_memory
-from fspipe.kernels.penalty_path import LINEAR, LOGISTIC, SIZE, SOFTMAX, Data, descend, new_state, with_room
+from fspipe.core.table import Table
+from fspipe.kernels.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
+from fspipe.kernels.penalty_path import ROOM, descend, new_state, with_room
+from fspipe.kernels.standard_columns import Columns, dense_columns
+from fspipe.stages.embedded.condensing import Condenser, worth_condensing
+from fspipe.stages.embedded.mostly_zeros import non_zeros
 
 # How far an optimality condition may be off, as a share of the penalty.
 ROUGH, EXACT = 0.04, 1e-7
@@ -20,17 +25,18 @@ _ALL = 2**62
 class Problem:
     """Columns and a target, to be fitted under any row weights."""
 
-    columns: np.ndarray  # columns x rows
+    columns: Columns
     targets: np.ndarray  # outputs x rows: the centred target, or class indicators
     weights: np.ndarray
     factor: np.ndarray  # per coefficient: 1 if it is penalised
     family: int
     l1_ratio: float
+    widest: float = 1.0  # for an L2 penalty: about the columns' largest variance in any direction
 
     @classmethod
     def of(
         cls,
-        X: np.ndarray,
+        X: np.ndarray | Columns,
         y: np.ndarray,
         weights: np.ndarray | None,
         free: np.ndarray,
@@ -46,26 +52,31 @@ class Problem:
             targets = (y == present[-1 if len(present) < 3 else 0 :, None]).astype(float)
         factor = np.repeat(np.append(~free, False), len(targets)).astype(float)
         weights = np.ones(len(y)) if weights is None else weights
-        return cls(np.require(X.T, float, ["C", "W"]), targets, weights, factor, family, float(l1_ratio))
+        if not isinstance(X, Columns):
+            X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(len(y)))
+        return cls(X, targets, weights, factor, family, float(l1_ratio))
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.factor) // len(self.targets) - 1
 
     @cached_property
-    def ones(self) -> np.ndarray:
-        return np.ones(len(self.weights))
+    def total(self) -> float:
+        return float(self.weights.sum())
 
     @cached_property
     def spread(self) -> float:
         """The scale of the residuals, and so of the gradients."""
         if self.family != LINEAR:
             return 0.5
-        y, shares = self.targets[0], self.weights / self.weights.sum()
+        y, shares = self.targets[0], self.weights / self.total
         return float(np.sqrt(shares @ (y - shares @ y) ** 2)) or 1.0
 
     def setting(self, penalty: float) -> float:
         """A penalty as scikit-learn's C, or as its alpha, which weighs a mean loss in Lasso but a sum in Ridge."""
-        total = self.weights.sum()
         if self.family != LINEAR:
-            return float(1 / (penalty * total))
-        return float(penalty if self.l1_ratio else penalty * total)
+            return float(1 / (penalty * self.total))
+        return float(penalty if self.l1_ratio else penalty * self.total)
 
     def penalty(self, setting: float) -> float:
         """The inverse of ``setting``."""
@@ -73,7 +84,26 @@ class Problem:
 
     @property
     def cells(self) -> int:
-        return self.columns.size * len(self.targets)
+        return (self.columns.dense.size + self.columns.values.size) * len(self.targets)
+
+    def data(self, train: np.ndarray | None, test: np.ndarray | None) -> Data:
+        """What the kernel needs to fit some rows, by default all, and to score others."""
+        rounding = 4e-13 * self.spread**2
+        # A fit on some rows that scores no others is one of many short ones, too short to repay the products.
+        if self._condenser and (train is None or test is not None):
+            return Data(*self._condenser.rows(train, test), LINEAR, rounding)
+        weights = _shares(self.weights, train)
+        held = weights if test is None else _shares(self.weights, test)
+        if test is not None and len(self.targets) > 1:
+            # A class that training never saw has an endless loss at every penalty.
+            held *= (self.targets @ weights > 0) @ self.targets
+        return Data(self.columns, self.targets, weights, held, self.family, rounding)
+
+    @cached_property
+    def _condenser(self) -> Condenser | None:
+        if self.family != LINEAR or not worth_condensing(*self.columns.dense.shape[::-1]):
+            return None
+        return Condenser(self.columns.dense, self.targets[0], self.weights, self.spread)
 
 
 class Path:
@@ -81,21 +111,19 @@ class Path:
 
     def __init__(self, problem: Problem, train: np.ndarray | None = None, test: np.ndarray | None = None):
         self.problem, self.penalty = problem, np.inf
-        weights = _shares(problem.weights, train)
-        held = weights if test is None else _shares(problem.weights, test)
-        if test is not None and len(problem.targets) > 1:
-            # A class that training never saw has an endless loss at every penalty.
-            held *= (problem.targets @ weights > 0) @ problem.targets
-        self._data = Data(
-            problem.columns, problem.ones, problem.targets, weights, held, problem.factor, problem.family,
-            problem.l1_ratio,
-        )  # fmt: skip
-        self._state = new_state(self._data, min(len(problem.factor), len(problem.targets) + 64))
+        self._data = problem.data(train, test)
+        self._fit = new_fit(self._data, len(problem.factor))
+        self._state = new_state(problem.factor, problem.l1_ratio, min(len(problem.factor), 64))
 
     @property
     def coef(self) -> np.ndarray:
         """Columns x outputs. It changes as the path moves."""
         return self._state.coef.reshape(-1, len(self.problem.targets))[:-1]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        """One for each output. For amounts, it is that of the centred target."""
+        return self._state.coef[-len(self.problem.targets) :]
 
     @property
     def pull(self) -> np.ndarray:
@@ -106,9 +134,9 @@ class Path:
         """Falling penalties, from one that leaves every penalised coefficient at or near 0. Call it first."""
         problem = self.problem
         if not problem.l1_ratio:
-            variance = np.einsum("ji,ji,i->j", problem.columns, problem.columns, self._data.weights)
-            return 100 * variance.max(initial=1.0) * STEP ** (2.0 * np.arange(5 * 9 + 1))
-        self._solve(np.array([1e100]), np.array([1e-9 * problem.spread]), _ALL)
+            decades = max(9.0, 7 + np.log10(problem.widest))
+            return 100 * problem.widest * STEP ** (2.0 * np.arange(5 * decades + 1))
+        self._solve(np.array([1e100]), np.array([1e-9 * problem.spread]))
         top = np.abs(self._state.pull * problem.factor).max()
         if top < 1e-7 * problem.spread:  # nothing is left to explain
             return np.array([problem.spread / problem.l1_ratio])
@@ -116,38 +144,48 @@ class Path:
 
     def walk(self, penalties: np.ndarray, precision: float = ROUGH, enough: int = _ALL) -> np.ndarray:
         """Solve for each penalty, until ``enough`` coefficients are in. Returns (training, held-out) losses."""
-        problem = self.problem
-        scale = (
-            penalties * problem.l1_ratio
-            if problem.l1_ratio
-            else np.minimum(penalties, 1) * problem.spread / 10
-        )
-        losses = self._solve(penalties, np.maximum(precision * scale, 1e-12 * problem.spread), enough)
-        self.penalty = penalties[len(losses) - 1]
-        return losses
+        return self._walk(penalties, precision, enough, 0)
+
+    def trace(self, penalties: np.ndarray, precision: float) -> np.ndarray:
+        """Solve for each penalty. Returns penalties x columns x outputs."""
+        found = self._walk(penalties, precision, _ALL, self.coef.size)
+        return found[:, 2:].reshape(len(penalties), *self.coef.shape)
 
     def settle(self, penalty: float, grid: np.ndarray) -> None:
         """Solve exactly for one penalty, by way of those of the grid that lie before it."""
         between = grid[(grid < self.penalty) & (grid > penalty)][2::3]
-        if len(between):
+        if len(between) and (
+            self.problem.l1_ratio or self.problem.family != LINEAR
+        ):  # a quadratic needs none
             self.walk(between, 3 * ROUGH)
         self.walk(np.array([penalty]), EXACT)
 
-    def _solve(self, penalties: np.ndarray, tolerances: np.ndarray, enough: int) -> np.ndarray:
+    def _walk(self, penalties: np.ndarray, precision: float, enough: int, recorded: int) -> np.ndarray:
+        ratio, spread = self.problem.l1_ratio, self.problem.spread
+        scale = penalties * ratio if ratio else np.minimum(penalties, 1) * spread / 10
+        found = self._solve(penalties, np.maximum(precision * scale, 1e-12 * spread), enough, recorded)
+        self.penalty = penalties[len(found) - 1]
+        return found
+
+    def _solve(
+        self, penalties: np.ndarray, tolerances: np.ndarray, enough: int = _ALL, recorded: int = 0
+    ) -> np.ndarray:
         penalties = np.ascontiguousarray(penalties)  # or the kernel compiles a second time
-        losses, done = np.empty((len(penalties), 2)), 0
+        out, done = np.empty((len(penalties), 2 + recorded)), 0
         stride = len(penalties) if self.problem.cells < _SMALL_WORK else 1
         while done < len(penalties):
             part = slice(done, done + stride)
-            done += descend(self._data, self._state, penalties[part], tolerances[part], enough, losses[part])
-            if self._state.counts[SIZE] > len(self._state.hessian):
+            done += descend(
+                self._data, self._fit, self._state, penalties[part], tolerances[part], enough, out[part]
+            )
+            if self._state.counts[ROOM]:
                 self._make_room()
             elif enough != _ALL and np.count_nonzero(self._state.coef * self.problem.factor) >= enough:
                 break
-        return losses[:done]
+        return out[:done]
 
     def _make_room(self) -> None:
-        size = int(self._state.counts[SIZE])
+        size = int(self._state.counts[ROOM])
         room = min(size * 3 // 2, len(self.problem.factor))
         require_memory(
             16.0 * room**2,
@@ -163,10 +201,15 @@ def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
     return weights / weights.sum()
 
 
-def path_effort(n_rows: int, n_columns: int, n_classes: int, sparse: bool = True) -> float:
-    """Rough seconds for one path, as far as cross-validation usually follows it."""
-    outputs = n_classes if n_classes > 2 else 1
-    active = min(n_columns, n_rows / 2, 600) * outputs**0.8 if sparse else min(n_columns, n_rows) * outputs
-    newton = 4e-7 * outputs + 1e-10 * active**2 if n_classes else 2e-7 + 3e-11 * active**2
-    screening = (1.2e-8 if n_columns > n_rows else 7e-9) * n_columns * outputs if sparse else 1e-8 * active
-    return 1e-4 + n_rows * (screening + newton)
+def path_effort(table: Table, n_columns: int, active: float | None = None, dense: bool = False) -> float:
+    """Rough seconds for one path over about this many columns, as far as cross-validation usually follows it.
+
+    ``active`` columns get coefficients. ``dense`` columns are so even if the table is mostly zeros.
+    """
+    n, classes, matrix = table.n_rows, table.task.n_classes, None if dense else non_zeros(table)
+    outputs, seconds = classes if classes > 2 else 1, 1e-4
+    if matrix is None and not classes and worth_condensing(n, n_columns):
+        n, seconds = 2 * n_columns, seconds + n * n_columns * (1e-9 + 1e-11 * n_columns)
+    cells = n if matrix is None else 4 * matrix.nnz / matrix.shape[1]  # what a column costs
+    active = (active or min(n_columns, n / 2, 600)) * outputs**0.8
+    return seconds + 2e-7 * n * outputs + (cells + 100) * (3e-9 * n_columns * outputs + 2.5e-8 * active)

@@ -11,14 +11,20 @@ from fspipe.core.params import Positive
 from fspipe.core.splits import Folds, Split, make_splits
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
+from fspipe.kernels.standard_columns import Columns
+from fspipe.stages.embedded.mostly_zeros import encoding_of
 from fspipe.stages.embedded.path import ROUGH, Path, Problem, path_effort
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _PATH_FEATURES = 50  # the recorded path follows this many features at most
 _NO_FOLDS = "There is too little data to cross-validate, so a fairly strong default penalty was used."
-# From a path's coefficients to those of the table's encoded columns.
-Restore = Callable[[np.ndarray], np.ndarray]
+# From a path's coefficients, ... x columns x outputs, to those of some of the table's encoded columns.
+Restore = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
+
+
+def as_they_are(coef: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
+    return coef[..., columns, :]
 
 
 class PenalisedStage(RankingStage):
@@ -70,16 +76,16 @@ class PenalisedStage(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         paths = 1 if self.alpha or self.C or self.count_to_reach(table) else 6
-        return 3e-4 + paths * path_effort(table.n_rows, table.width, table.task.n_classes)
+        return 3e-4 + paths * path_effort(table, table.width)
 
     def rank(self, table: Table, run: Context) -> Ranking:
         problem, restore = self.pose(table)
-        path = Path(problem)
+        path, encoding = Path(problem), encoding_of(table)
         grid, losses, how = self._tune(path, table, run)
-        sizes = (np.abs(restore(path.coef)) ** self.norm).sum(axis=1)
-        scores = priority = table.encoding.per_feature(sizes) ** (1 / self.norm)
+        sizes = (np.abs(restore(path.coef, slice(None))) ** self.norm).sum(axis=1)
+        scores = priority = encoding.per_feature(sizes) ** (1 / self.norm)
         if problem.l1_ratio:  # features at 0 follow the others, the nearest to entering first
-            pull = table.encoding.per_feature(path.pull, np.maximum) / (path.penalty * problem.l1_ratio)
+            pull = encoding.per_feature(path.pull, np.maximum) / (path.penalty * problem.l1_ratio)
             priority = np.where(scores > 0, scores, pull - 2)
         facts = {penalty_name(table): problem.setting(path.penalty), "chosen_by": how}
         facts |= {"l1_ratio": problem.l1_ratio} if 0 < problem.l1_ratio < 1 else {}
@@ -97,7 +103,7 @@ class PenalisedStage(RankingStage):
             path.settle(path.problem.penalty(given), grid)
             how = "given"
         elif count := self.count_to_reach(table):
-            reach_count(path, grid, table.units.of_feature[table.encoding.feature], count)
+            reach_count(path, grid, table.units.of_feature[encoding_of(table).feature], count)
             how = "count"
         elif splits := self._splits(table, run):
             losses = cross_validate(path.problem, grid, splits, run)
@@ -114,7 +120,7 @@ class PenalisedStage(RankingStage):
         except UserError:  # an outer fold may leave one row of a class, which must not end the study
             return []
 
-    def problem(self, table: Table, X: np.ndarray, free: np.ndarray, l1_ratio: float) -> Problem:
+    def problem(self, table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float) -> Problem:
         problem = Problem.of(X, table.y, table.weights, free, l1_ratio, self.multiclass == "ovr")
         problem.factor[-len(problem.targets) :] = self.penalise_intercept
         return problem
@@ -130,30 +136,22 @@ def _records(
 ) -> list[dict[str, Any]]:
     """The path of the leading features, each shown by its largest coefficient at the chosen penalty."""
     shown = np.sort(best_first(priority)[:_PATH_FEATURES])
-    columns, starts = table.encoding.columns(shown), table.encoding.take(shown).starts
+    problem, encoding = chosen.problem, encoding_of(table)
     place = int(np.flatnonzero(grid == chosen.penalty)[0])
-    path, found = Path(chosen.problem), []
-    for step in range(len(grid)):
-        path.walk(grid[step : step + 1], ROUGH / 4)
-        found.append(restore((chosen if step == place else path).coef)[columns])
-    records: list[dict[str, Any]] = []
+    found = Path(problem).trace(grid, ROUGH / 4)
+    found[place] = chosen.coef
+    lines = restore(found, encoding.columns(shown)).reshape(len(grid), -1).T
+    ends = np.cumsum(np.diff(encoding.starts)[shown]) * len(problem.targets)
+    owner = np.searchsorted(ends, np.arange(len(lines)), "right")
+    largest = np.lexsort((np.abs(lines[:, -1]), np.abs(lines[:, place]), owner))[ends - 1]
     to_score = -1 if table.task.n_classes else -2  # the linear loss is half the squared error
     scores = [None] * len(grid) if losses is None else (to_score * losses.mean(axis=1)).tolist()
-    settings = [path.problem.setting(penalty) for penalty in grid]
-    for name, block in zip(table.names[shown], np.split(np.array(found), starts[1:-1], axis=1), strict=True):
-        lines = block.reshape(len(grid), -1)
-        line = lines[:, np.abs(lines[place if lines[place].any() else -1]).argmax()]
-        records += [
-            {
-                "penalty": at,
-                "feature": name,
-                "coefficient": value,
-                "inner_score": score,
-                "chosen": step == place,
-            }
-            for step, (at, value, score) in enumerate(zip(settings, line.tolist(), scores, strict=True))
-        ]
-    return records
+    steps = [(problem.setting(grid[step]), scores[step], step == place) for step in range(len(grid))]
+    return [
+        {"penalty": at, "feature": name, "coefficient": value, "inner_score": score, "chosen": is_chosen}
+        for name, line in zip(table.names[shown].tolist(), lines[largest].tolist(), strict=True)
+        for (at, score, is_chosen), value in zip(steps, line, strict=True)
+    ]
 
 
 def penalty_name(table: Table) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.core.ties import at_least
-from fspipe.kernels.penalty_path import LINEAR
+from fspipe.kernels.path_losses import LINEAR
 from fspipe.stages.embedded.path import EXACT, ROUGH, Path, Problem
 
 Rule = Literal["best", "one_se"]
@@ -47,7 +47,7 @@ def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], 
 
 def _is_saturated(problem: Problem, first: float, loss: float) -> bool:
     # Only a model that can interpolate is saturated by a small loss; a tall linear one may have little noise.
-    can_interpolate = problem.family != LINEAR or len(problem.columns) >= len(problem.weights)
+    can_interpolate = problem.family != LINEAR or problem.n_columns >= len(problem.weights)
     return can_interpolate and loss < _NEGLIGIBLE * first
 
 

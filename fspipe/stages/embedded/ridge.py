@@ -1,12 +1,16 @@
 """Ranking by the coefficients under an L2 penalty."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
+from fspipe.stages.embedded.condensing import worth_condensing
+from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
 from fspipe.stages.embedded.path import Problem, path_effort
-from fspipe.stages.embedded.penalised import PenalisedStage, Restore
+from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are
 from fspipe.stages.embedded.penalty_choice import Rule
 
 
@@ -33,31 +37,53 @@ class Ridge(PenalisedStage):
 
     def effort(self, table: Table, run: Context) -> float:
         n, p = table.n_rows, table.width
-        paths = 1 if self.alpha or self.C else 6
-        return (
-            3e-4 + 2e-10 * n * p * min(n, p) + paths * path_effort(n, p, table.task.n_classes, sparse=False)
-        )
+        rotation = 1e-10 * n * p * min(n, p) if _rotates(table, p) else 0.0
+        columns = min(n, p) if rotation else p
+        return 3e-4 + rotation + path_effort(table, columns, columns) * (1 if self.alpha or self.C else 6)
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
-        # An L2 penalty is the same in any orthonormal basis. In that of the principal components there are
-        # no more columns than rows, and they hardly correlate.
-        free = table.schema.keep[table.encoding.feature]
-        X, basis = table.memo("principal components", lambda: _rotate(table.matrix("standard"), free))
-
-        def restore(coef: np.ndarray) -> np.ndarray:
-            out = np.empty((len(free), coef.shape[1]))
-            out[~free], out[free] = basis.T @ coef[: len(basis)], coef[len(basis) :]
-            return out
-
-        return self.problem(table, X, np.arange(X.shape[1]) >= len(basis), 0.0), restore
+        X, encoding = standardised(table)
+        free = table.schema.keep[encoding.feature]
+        if not (isinstance(X, np.ndarray) and _rotates(table, len(free))):
+            return replace(self.problem(table, X, free, 0.0), widest=len(free)), as_they_are
+        rotated = table.memo("principal components", lambda: _Components(X, free))
+        problem = self.problem(table, rotated.matrix, rotated.free, 0.0)
+        return replace(problem, widest=rotated.widest), rotated.restore
 
 
-def _rotate(X: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The principal components of the penalised columns, then the free columns; and the components' axes."""
-    Z = X[:, ~free] if free.any() else X
-    wide = Z.shape[1] > len(Z)
-    values, vectors = np.linalg.eigh(Z @ Z.T if wide else Z.T @ Z)
-    real = values > 1e-12 * values[-1]
-    basis = (vectors[:, real] / np.sqrt(values[real])).T @ Z if wide else vectors[:, real].T
-    basis = basis * Z.any(axis=0)  # a constant's coefficient is exactly 0
-    return np.vstack([basis @ Z.T, X[:, free].T]).T, basis
+def _rotates(table: Table, n_columns: int) -> bool:
+    condensed = not table.task.n_classes and worth_condensing(table.n_rows, n_columns)
+    return not condensed and non_zeros(table) is None
+
+
+class _Components:
+    """The principal components of the penalised columns, then the free columns.
+
+    An L2 penalty is the same in any orthonormal basis. In this one there are no more columns than rows, and they
+    hardly correlate.
+    """
+
+    def __init__(self, X: np.ndarray, free: np.ndarray) -> None:
+        Z = X * ~free if free.any() else X
+        self._Z = Z if Z.shape[1] > len(Z) else None
+        values, vectors = np.linalg.eigh(Z.T @ Z if self._Z is None else Z @ Z.T)
+        real = values > 1e-12 * values[-1]
+        vectors, lengths = vectors[:, real], np.sqrt(values[real])
+        if self._Z is None:
+            self._axes = (vectors.T * Z.any(axis=0)).T  # a constant's coefficient is exactly 0
+            self.matrix = (self._axes.T @ Z.T).T
+        else:  # the axes are as large as the table, so they are kept as combinations of its rows
+            self._axes, self.matrix = vectors / lengths, vectors * lengths
+        if free.any():
+            self.matrix = np.vstack([self.matrix.T, X[:, free].T]).T
+        self.free, self.widest = (
+            np.arange(self.matrix.shape[1]) >= len(lengths),
+            max(values[-1] / len(X), 1.0),
+        )
+        self._places = np.where(free, len(lengths) + np.cumsum(free) - 1, -1)
+
+    def restore(self, coef: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
+        mixed, places = coef[..., ~self.free, :], self._places[columns]
+        out = self._axes[columns] @ mixed if self._Z is None else self._Z.T[columns] @ (self._axes @ mixed)
+        out[..., places >= 0, :] = coef[..., places[places >= 0], :]
+        return out

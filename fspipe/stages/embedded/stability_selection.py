@@ -14,6 +14,7 @@ from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
+from fspipe.stages.embedded.mostly_zeros import standardised
 from fspipe.stages.embedded.path import Path, Problem, path_effort
 from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
 from fspipe.stages.ranking import Ranking, RankingStage
@@ -79,19 +80,17 @@ class StabilitySelection(RankingStage):
             )
 
     def effort(self, table: Table, run: Context) -> float:
-        picked = min(table.n_features, self._picks(table.units.count, table.n_rows))
-        screening = 1e-9 * table.n_rows * table.width * math.sqrt(picked * max(1, table.task.n_classes - 1))
-        return (
-            2 * self.pairs * (path_effort(table.n_rows, picked, table.task.n_classes) / 4 + screening + 1e-4)
-        )
+        path = path_effort(table, table.width, self._picks(table.units.count, table.n_rows))
+        return 2 * self.pairs * (path / 3 + 4e-8 * table.n_rows)  # each stops early
 
     def most_kept(self, n_features: int) -> int:
         return min(super().most_kept(n_features), self._picks(n_features))
 
     def rank(self, table: Table, run: Context) -> Ranking:
         units, q = table.units, self._picks(table.units.count, table.n_rows)
-        unit = units.of_feature[table.encoding.feature]
-        problem = Problem.of(table.matrix("standard"), table.y, table.weights, unit < 0)
+        X, encoding = standardised(table)
+        unit = units.of_feature[encoding.feature]
+        problem = Problem.of(X, table.y, table.weights, unit < 0)
         cluster = clusters(table)
         whole = table if cluster is None else table.changed(groups=cluster)
         rows = np.arange(table.n_rows)

@@ -1,0 +1,75 @@
+"""Tables that are mostly zeros, which some models fit much faster from a sparse matrix.
+
+The values decide, not how they are stored, so that dense and sparse input are fitted in the very same way.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.core.encoding import Encoding
+from fspipe.core.table import Table
+from fspipe.kernels.columns import Profile, Strip, frozen, profile
+from fspipe.kernels.standard_columns import Columns, sparse_columns
+
+_MOST_FILLED = 0.1
+
+
+def non_zeros(table: Table) -> Any:
+    """The raw values as CSC with no stored zero, if all are numbers and few are not 0. Otherwise None."""
+    return None if table.schema.categorical.any() else table.memo("non-zeros", lambda: _non_zeros(table))
+
+
+def _non_zeros(table: Table) -> Any:
+    most = _MOST_FILLED * table.n_rows * table.n_features
+    if sparse.issparse(table.store):
+        matrix = table.stored()
+        if not (matrix.has_canonical_format and matrix.data.all()):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        return matrix if matrix.nnz <= most or table.is_sparse else None
+    for _, values in table.blocks():
+        most -= np.count_nonzero(values != 0)
+        if most < 0:
+            return None
+    return sparse.hstack([_compress(values) for _, values in table.blocks()], format="csc")
+
+
+def _compress(values: np.ndarray) -> sparse.csc_matrix:
+    """Several times faster than SciPy's constructor."""
+    n, flat = len(values), values.ravel(order="F")
+    at = np.flatnonzero(flat != 0)
+    return sparse.csc_matrix(
+        (flat[at], at % n, np.searchsorted(at, np.arange(0, flat.size + 1, n))), values.shape
+    )
+
+
+def standardised(table: Table) -> tuple[np.ndarray | Columns, Encoding]:
+    """``table.matrix("standard")``, in sparse form if the table is mostly zeros, and its encoding."""
+    matrix = non_zeros(table)
+    if matrix is None:
+        return table.matrix("standard"), table.encoding
+    return table.memo("standard non-zeros", lambda: _standardise(matrix, table.weights))
+
+
+def encoding_of(table: Table) -> Encoding:
+    """``table.encoding``, in time proportional to the non-zeros if the table is mostly zeros."""
+    return table.encoding if non_zeros(table) is None else standardised(table)[1]
+
+
+def _standardise(matrix: Any, weights: np.ndarray | None) -> tuple[Columns, Encoding]:
+    (n, p), sizes, values = matrix.shape, np.diff(matrix.indptr), matrix.data
+    weights = np.ones(n) if weights is None else weights
+    seen = Profile(*profile(*Strip.of(matrix), frozen(weights)))
+    mean, scale = seen.mean, np.sqrt(np.where(seen.squares > 0, seen.squares / weights.sum(), 1.0))
+    if (seen.n_seen < n).any():
+        values = np.where(np.isnan(values), mean.repeat(sizes), values)
+    # A full column may lie far from 0, where centring it after a product would lose its digits.
+    now = np.where(sizes == n, mean, 0.0)
+    values = (values - now.repeat(sizes) if now.any() else values) / scale.repeat(sizes)
+    return (
+        sparse_columns(values, matrix.indices, matrix.indptr, (mean - now) / scale, n),
+        Encoding(np.arange(p), np.full(p, np.nan), mean, scale, seen.n_seen == 0),
+    )
