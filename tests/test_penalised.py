@@ -106,6 +106,20 @@ def test_optimality_conditions_hold_on_awkward_data(seed):
     assert_optimal(Problem.of(X, y, weights, free, ratio, ovr), X, free, 10 ** rng.uniform(-4, -1))
 
 
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("ratio", [1.0, 0.5])
+def test_optimality_conditions_hold_on_spectra(classes, ratio):
+    """Neighbouring wavelengths correlate at 0.9999 and more, where coordinate descent alone stalls."""
+    rng = np.random.default_rng(0)
+    amounts = rng.normal(size=(120, 15))
+    peaks = np.exp(-((np.linspace(0, 1, 80) - rng.random((15, 1))) ** 2) / 0.05)
+    X = amounts @ peaks + 10 * rng.normal(size=(120, 1)) + 1e-4 * rng.normal(size=(120, 80))
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), amounts[:, 0] + rng.normal(size=120) / 10
+    y = np.digitize(y, [-0.4, 0.4][: classes - 1]) if classes else y
+    free = np.zeros(80, dtype=bool)
+    assert_optimal(Problem.of(X, y, None, free, ratio), X, free, 1e-5)
+
+
 @pytest.mark.parametrize("shape", [(150, 30), (50, 200)])
 def test_cross_validation_is_scikit_learns(shape):
     X, y = planted(*shape)

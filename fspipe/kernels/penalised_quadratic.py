@@ -39,15 +39,19 @@ def minimise(
             return
         wait += 1
         if wait > 3 + active // 6:  # by now the sweeps have cost about as much as a factorisation
-            _jump(hessian, pull, coef, l1, l2, scratch)
+            while not _jump(hessian, pull, coef, l1, l2, scratch):
+                pass  # a sweep now would let the blocking coefficient straight back in
             wait = 0
 
 
 @part
 def _jump(
     hessian: np.ndarray, pull: np.ndarray, coef: np.ndarray, l1: np.ndarray, l2: np.ndarray, lower: np.ndarray
-) -> None:
-    """Head for the exact minimum under the present signs, which sweeps near slowly if columns correlate."""
+) -> bool:
+    """Head for the exact minimum under the present signs, which sweeps near slowly if columns correlate.
+
+    False if a coefficient reached 0 on the way, and stopped it.
+    """
     step, size = lower[-1], 0
     for a in range(len(coef)):
         if coef[a] != 0.0:
@@ -69,6 +73,7 @@ def _jump(
         change = -coef[a] if a == blocking else length * step[a]
         coef[a] += change
         add_scaled(pull, -change, hessian[a])
+    return blocking < 0
 
 
 @part

@@ -115,7 +115,7 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def validate(self, where: str | None = None) -> None:
         """Check the parameters against their annotations."""
-        params = {name: getattr(self, name) for name in parameters(type(self))}
+        params = {name: getattr(self, name) for name in parameters(self.__class__)}  # type: ignore[arg-type]
         validate(type(self), params, where or self.title)
         if "folds" in params:
             check_folds(params["folds"], f"{where or self.title}.folds")
