@@ -312,13 +312,12 @@ def test_optimality_conditions_hold_in_sparse_form(seed):
     X, y = mostly_zeros(*[(60, 300), (400, 100)][seed % 2], [0, 2, 3][seed % 3], seed)
     rng = np.random.default_rng(seed)
     table = make_table(X, y, sample_weight=rng.exponential(size=len(y)))
-    columns, free = standardised(table)[0], np.arange(X.shape[1]) == 2
+    columns, free = standardised(table), np.arange(X.shape[1]) == 2
     assert not isinstance(columns, np.ndarray)
     problem = Problem.of(columns, table.y, table.weights, free, [1, 1, 0.5, 0.1, 0][seed % 5], seed > 20)
+    sparse_mean = make_table(sparse.csc_array(X), y, sample_weight=table.weights).encoding.mean
     # The two forms round the mean of the column near 1e9 differently.
-    dense = (
-        table.matrix("standard") + (table.encoding.mean - standardised(table)[1].mean) / table.encoding.scale
-    )
+    dense = table.matrix("standard") + (table.encoding.mean - sparse_mean) / table.encoding.scale
     assert_optimal(problem, dense, free, 10 ** rng.uniform(-4, -1))
 
 

@@ -38,13 +38,10 @@ class Encoding:
 
     @classmethod
     def fit(cls, table: Table) -> Encoding:
-        mean, scale = np.zeros(table.n_features), np.ones(table.n_features)
-        empty = np.zeros(table.n_features, dtype=bool)
-        for part, values in table.blocks():
-            mean[part], variance = moments(values, table.weights)
-            scale[part] = np.sqrt(np.where(variance > 0, variance, 1.0))
-            if np.isnan(values[0]).any():
-                empty[part] = np.isnan(values).all(axis=0)
+        seen = table.profile
+        mean, empty = seen.mean.copy(), seen.n_seen == 0
+        # Gaps will hold the mean, so they count as rows but add no deviation.
+        scale = np.sqrt(np.where(seen.squares > 0, seen.squares / table.row_weights.sum(), 1.0))
         coded = np.flatnonzero(table.schema.categorical)
         if not len(coded):
             return cls(np.arange(len(mean)), np.full(len(mean), np.nan), mean, scale, empty)
@@ -92,7 +89,7 @@ class Encoding:
         out = np.empty(shape, order="F")
         for part, values in table.blocks():
             at = slice(self.starts[part.start], self.starts[part.stop])
-            out[:, at] = self._encode(values, part.start, at, form)
+            self._encode(values, part.start, at, form, out[:, at])
         return out
 
     def transform_sparse(self, table: Table, form: Form = "standard") -> sparse.csr_matrix:
@@ -104,41 +101,25 @@ class Encoding:
             out.data /= self.scale[out.indices]
         return out
 
-    def _encode(self, values: np.ndarray, first: int, at: slice, form: Form) -> np.ndarray:
-        out = values[:, self.feature[at] - first]
+    def _encode(self, values: np.ndarray, first: int, at: slice, form: Form, out: np.ndarray) -> None:
+        out[:] = values if values.shape == out.shape else values[:, self.feature[at] - first]
         gaps = np.isnan(out)
         for column in np.flatnonzero(~np.isnan(self.level[at])):
             level = self.level[at][column]
             out[:, column] = gaps[:, column] if level == GAP_LEVEL else out[:, column] == level
             gaps[:, column] = False
-        # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
-        np.copyto(out, self.mean[at], where=gaps if form != "gaps" else gaps & self.empty[at])
+        if gaps.any():
+            # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
+            np.copyto(out, self.mean[at], where=gaps if form != "gaps" else gaps & self.empty[at])
         if form == "standard":
             out -= self.mean[at]
             out /= self.scale[at]
-        return out
 
 
 def expected_width(schema: Schema) -> int:
     """About how many columns the features are encoded into, without a look at their values."""
     counts = map(len, schema.levels[schema.kinds == Kind.CATEGORICAL.value])
     return len(schema.kinds) + sum(min(count, MAX_LEVELS) - 1 for count in counts if count > 2)
-
-
-def moments(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean, and its variance once gaps hold that mean. A constant gets exactly 0."""
-    low = np.nan_to_num(np.fmin.reduce(values, axis=0))
-    shifted = values - low
-    gaps = np.isnan(shifted)
-    w = np.ones(len(values)) if weights is None else weights
-    seen = w.sum()
-    if gappy := gaps.any():
-        shifted[gaps], seen = 0.0, np.einsum("i,ij->j", w, ~gaps)
-    mean = np.einsum("i,ij->j", w, shifted) / np.where(seen > 0, seen, 1.0)
-    shifted -= mean
-    if gappy:
-        shifted[gaps] = 0.0
-    return low + mean, np.einsum("i,ij,ij->j", w, shifted, shifted) / w.sum()
 
 
 def _indicator_levels(table: Table, feature: np.integer) -> np.ndarray:

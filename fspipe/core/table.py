@@ -14,6 +14,7 @@ from fspipe.core.encoding import Encoding, Form, expected_width
 from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind, Schema, Units
 from fspipe.core.target import Task
+from fspipe.kernels.columns import Profile, Strip, frozen, profile
 
 T = TypeVar("T")
 BLOCK_CELLS = 2**20  # columns are worked on in blocks of this many values
@@ -180,6 +181,30 @@ class Table:
                 codes = np.nan_to_num(self.column(j), nan=-1).astype(np.intp)
                 frame.isetitem(j, pd.Categorical.from_codes(codes, self.schema.levels[j]))
         return frame
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weights, or ones."""
+        return self.memo(
+            "row_weights", lambda: frozen(np.ones(self.n_rows) if self.weights is None else self.weights)
+        )
+
+    def strips(self) -> Iterator[tuple[slice, Strip]]:
+        """As ``blocks``, for kernels. Sparse values stay sparse."""
+        if sparse.issparse(self.store):
+            yield slice(None), self.memo("strip", lambda: Strip.of(self.stored()))
+        else:
+            yield from ((part, Strip.of(values)) for part, values in self.blocks())
+
+    @property
+    def profile(self) -> Profile:
+        """Each feature's count, range and moments."""
+        return Profile(*self.memo("profile", self._profile))
+
+    def _profile(self) -> np.ndarray:
+        if self._parent and "profile" in self._parent[0]:
+            return self._parent[0]["profile"].take(self._parent[1], axis=1)
+        return np.concatenate([profile(*strip, self.row_weights) for _, strip in self.strips()], axis=1)
 
     # Encoded values
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL, moments
+from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.predictions import Predictions
 from fspipe.core.splits import clusters
@@ -149,13 +149,15 @@ def _level_name(table: Table, feature: int, level: float) -> str | None:
 def stand_ins(table: Table, kept: np.ndarray) -> list[dict[str, Any]]:
     """For each kept numeric feature, the dropped ones that correlate with it most, if strongly."""
     numeric = ~table.schema.categorical
-    sample = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _STAND_IN_ROWS)))
+    sample = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _STAND_IN_ROWS))).changed(
+        weights=None
+    )
     ours = sample.select(kept & numeric & (np.cumsum(kept) <= _STAND_IN_FEATURES))
     others = sample.select(~kept & numeric)
     if not ours.n_features or not others.n_features:
         return []
-    left = _unit_columns(ours.values)
-    correlation = np.hstack([left.T @ _unit_columns(values) for _, values in others.blocks()])
+    left = _unit_columns(ours, slice(None), ours.values)
+    correlation = np.hstack([left.T @ _unit_columns(others, *block) for block in others.blocks()])
     return [
         {"feature": name, "stand_in": others.names[j], "correlation": float(np.clip(r[j], -1, 1))}
         for name, r in zip(ours.names, correlation, strict=True)
@@ -164,6 +166,6 @@ def stand_ins(table: Table, kept: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def _unit_columns(values: np.ndarray) -> np.ndarray:
-    mean, variance = moments(values, None)
-    return np.nan_to_num(values - mean) / np.sqrt(np.where(variance > 0, variance, np.inf) * len(values))
+def _unit_columns(table: Table, part: slice, values: np.ndarray) -> np.ndarray:
+    mean, squares = table.profile.mean[part], table.profile.squares[part]
+    return np.nan_to_num(values - mean) / np.sqrt(np.where(squares > 0, squares, np.inf))

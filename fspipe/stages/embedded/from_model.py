@@ -19,7 +19,7 @@ from fspipe.scorers.predictor import linear_predictor
 from fspipe.scorers.shuffling import is_averaged_trees
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import encoding_of, non_zeros, standardised
+from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
 from fspipe.stages.embedded.path import Path, Problem, path_effort
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -103,7 +103,7 @@ def _sparse_l2_setting(model: Model, table: Table) -> float | None:
 def _fit_l2(setting: float, table: Table) -> Predictor:
     """Ridge or logistic regression, for its coefficients alone."""
     free = np.zeros(table.n_features, dtype=bool)
-    path = Path(Problem.of(standardised(table)[0], table.y, table.weights, free, 0.0))
+    path = Path(Problem.of(standardised(table), table.y, table.weights, free, 0.0))
     path.settle(path.problem.penalty(setting), path.grid())
     return linear_predictor(path.coef.T, path.intercept, table.task)
 
@@ -111,7 +111,7 @@ def _fit_l2(setting: float, table: Table) -> Predictor:
 def _scale_note(model: Model, fitted: Predictor, table: Table) -> list[str]:
     if model.preprocess == "standard" or hasattr(model.estimator, "steps") or coefficients(fitted) is None:
         return []
-    scale = encoding_of(table).scale
+    scale = table.encoding.scale
     if scale.max() < _UNEQUAL_SCALES * scale.min():
         return []
     return [

@@ -36,7 +36,7 @@ class Lasso(PenalisedStage):
     complexity = "folds x rows x (features + selected^2)"
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
-        X, encoding = standardised(table)
+        X, encoding = standardised(table), table.encoding
         return self.problem(table, X, table.schema.keep[encoding.feature], 1.0), as_they_are
 
     def count_to_reach(self, table: Table) -> int | None:

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from fspipe.core.encoding import Encoding
 from fspipe.core.table import Table
-from fspipe.kernels.columns import Profile, Strip, frozen, profile
 from fspipe.kernels.standard_columns import Columns, sparse_columns
+from fspipe.stages.filters.summaries import with_values
 
 _MOST_FILLED = 0.1
 
@@ -46,30 +46,25 @@ def _compress(values: np.ndarray) -> sparse.csc_matrix:
     )
 
 
-def standardised(table: Table) -> tuple[np.ndarray | Columns, Encoding]:
-    """``table.matrix("standard")``, in sparse form if the table is mostly zeros, and its encoding."""
+def standardised(table: Table) -> np.ndarray | Columns:
+    """``table.matrix("standard")``, in sparse form if the table is mostly zeros."""
     matrix = non_zeros(table)
     if matrix is None:
-        return table.matrix("standard"), table.encoding
-    return table.memo("standard non-zeros", lambda: _standardise(matrix, table.weights))
+        return table.matrix("standard")
+    return table.memo("standard non-zeros", lambda: _standardise(matrix, with_values(table, matrix).encoding))
 
 
-def encoding_of(table: Table) -> Encoding:
-    """``table.encoding``, in time proportional to the non-zeros if the table is mostly zeros."""
-    return table.encoding if non_zeros(table) is None else standardised(table)[1]
-
-
-def _standardise(matrix: Any, weights: np.ndarray | None) -> tuple[Columns, Encoding]:
-    (n, p), sizes, values = matrix.shape, np.diff(matrix.indptr), matrix.data
-    weights = np.ones(n) if weights is None else weights
-    seen = Profile(*profile(*Strip.of(matrix), frozen(weights)))
-    mean, scale = seen.mean, np.sqrt(np.where(seen.squares > 0, seen.squares / weights.sum(), 1.0))
-    if (seen.n_seen < n).any():
+def _standardise(matrix: Any, encoding: Encoding) -> Columns:
+    n, sizes, values, mean, scale = (
+        matrix.shape[0],
+        np.diff(matrix.indptr),
+        matrix.data,
+        encoding.mean,
+        encoding.scale,
+    )
+    if np.isnan(values).any():
         values = np.where(np.isnan(values), mean.repeat(sizes), values)
     # A full column may lie far from 0, where centring it after a product would lose its digits.
     now = np.where(sizes == n, mean, 0.0)
     values = (values - now.repeat(sizes) if now.any() else values) / scale.repeat(sizes)
-    return (
-        sparse_columns(values, matrix.indices, matrix.indptr, (mean - now) / scale, n),
-        Encoding(np.arange(p), np.full(p, np.nan), mean, scale, seen.n_seen == 0),
-    )
+    return sparse_columns(values, matrix.indices, matrix.indptr, (mean - now) / scale, n)

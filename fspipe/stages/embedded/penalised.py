@@ -12,7 +12,6 @@ from fspipe.core.splits import Folds, Split, make_splits
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.kernels.standard_columns import Columns
-from fspipe.stages.embedded.mostly_zeros import encoding_of
 from fspipe.stages.embedded.path import ROUGH, Path, Problem, path_effort
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.ranking import Ranking, RankingStage
@@ -80,7 +79,7 @@ class PenalisedStage(RankingStage):
 
     def rank(self, table: Table, run: Context) -> Ranking:
         problem, restore = self.pose(table)
-        path, encoding = Path(problem), encoding_of(table)
+        path, encoding = Path(problem), table.encoding
         grid, losses, how = self._tune(path, table, run)
         sizes = (np.abs(restore(path.coef, slice(None))) ** self.norm).sum(axis=1)
         scores = priority = encoding.per_feature(sizes) ** (1 / self.norm)
@@ -103,7 +102,7 @@ class PenalisedStage(RankingStage):
             path.settle(path.problem.penalty(given), grid)
             how = "given"
         elif count := self.count_to_reach(table):
-            reach_count(path, grid, table.units.of_feature[encoding_of(table).feature], count)
+            reach_count(path, grid, table.units.of_feature[table.encoding.feature], count)
             how = "count"
         elif splits := self._splits(table, run):
             losses = cross_validate(path.problem, grid, splits, run)
@@ -136,7 +135,7 @@ def _records(
 ) -> list[dict[str, Any]]:
     """The path of the leading features, each shown by its largest coefficient at the chosen penalty."""
     shown = np.sort(best_first(priority)[:_PATH_FEATURES])
-    problem, encoding = chosen.problem, encoding_of(table)
+    problem, encoding = chosen.problem, table.encoding
     place = int(np.flatnonzero(grid == chosen.penalty)[0])
     found = Path(problem).trace(grid, ROUGH / 4)
     found[place] = chosen.coef

@@ -42,7 +42,7 @@ class Ridge(PenalisedStage):
         return 3e-4 + rotation + path_effort(table, columns, columns) * (1 if self.alpha or self.C else 6)
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
-        X, encoding = standardised(table)
+        X, encoding = standardised(table), table.encoding
         free = table.schema.keep[encoding.feature]
         if not (isinstance(X, np.ndarray) and _rotates(table, len(free))):
             return replace(self.problem(table, X, free, 0.0), widest=len(free)), as_they_are

@@ -88,7 +88,7 @@ class StabilitySelection(RankingStage):
 
     def rank(self, table: Table, run: Context) -> Ranking:
         units, q = table.units, self._picks(table.units.count, table.n_rows)
-        X, encoding = standardised(table)
+        X, encoding = standardised(table), table.encoding
         unit = units.of_feature[encoding.feature]
         problem = Problem.of(X, table.y, table.weights, unit < 0)
         cluster = clusters(table)

@@ -10,7 +10,7 @@ from fspipe.core.table import Table
 from fspipe.kernels.association import Target, associate
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
-from fspipe.stages.filters.summaries import profile, row_weights, stored_cells, strips, varies
+from fspipe.stages.filters.summaries import stored_cells, varies
 from fspipe.stages.ranking import PValueStage, Ranking
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding
@@ -50,17 +50,17 @@ def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Asso
     ``against`` replaces the target by other values without gaps, and their number of levels: 0 for amounts.
     """
     y, n_classes = against or (table.y, table.task.n_classes)
-    columns, coded, w = profile(table), table.schema.categorical, row_weights(table)
+    columns, coded, w = table.profile, table.schema.categorical, table.row_weights
     if coded.any():
         columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
     lines, target = np.array(columns), Target.of(y, n_classes, w)
-    found = [associate(strip, lines[:, part], coded[part], target) for part, strip in strips(table)]
+    found = [associate(strip, lines[:, part], coded[part], target) for part, strip in table.strips()]
     return Association(*np.concatenate(found, axis=1))
 
 
 def counted_rows(table: Table) -> np.ndarray:
     """The n of each feature's statistic: weights count as repeats, unless they average less than 1."""
-    return np.maximum(profile(table).weight, profile(table).n_seen)
+    return np.maximum(table.profile.weight, table.profile.n_seen)
 
 
 def f_tail(found: Association, n: np.ndarray) -> np.ndarray:
@@ -113,7 +113,7 @@ class AssociationStage(PValueStage):
 
     def tail(self, found: Association, table: Table) -> np.ndarray:
         """P-values for independent rows: the contingency test for levels against classes, or else F."""
-        n = profile(table).n_seen
+        n = table.profile.n_seen
         if table.task.n_classes and table.schema.categorical.any():
             return np.where(table.schema.categorical, chi2_tail(found, n), f_tail(found, n))
         return f_tail(found, n)
@@ -156,12 +156,12 @@ class AssociationStage(PValueStage):
 
 def _priority(scores: np.ndarray, found: Association, table: Table) -> np.ndarray:
     varying = found.df > 0
-    df, n = found.df[varying], profile(table).n_seen[varying]
+    df, n = found.df[varying], table.profile.n_seen[varying]
     if not table.schema.categorical.any() and (df == df[:1]).all() and (n == table.n_rows).all():
         return scores
     return evidence(found, _kish(table))
 
 
 def _kish(table: Table) -> np.ndarray:
-    w = row_weights(table)
-    return profile(table).weight * (w.sum() / (w @ w))
+    w = table.row_weights
+    return table.profile.weight * (w.sum() / (w @ w))

@@ -11,7 +11,6 @@ from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, without
-from fspipe.stages.filters.summaries import profile
 from fspipe.stages.selection import Selection
 
 # "id" as a word of its own (not "lipid"), or what exports call their row numbers (not "price index").
@@ -74,7 +73,7 @@ def identifiers(table: Table, max_levels: int | None) -> Faults:
 
 
 def _counters(table: Table) -> Faults:
-    columns, n = profile(table), table.n_rows
+    columns, n = table.profile, table.n_rows
     span = columns.high - columns.low + 1
     whole = (columns.low % 1 == 0) & (columns.high % 1 == 0) & (table.schema.kinds == Kind.NUMERIC.value)
     sure, packed = {}, {}

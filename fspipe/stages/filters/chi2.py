@@ -8,7 +8,7 @@ from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
 from fspipe.stages.filters.discrete import BlindBinningStage
-from fspipe.stages.filters.summaries import empty_like, profile, with_values
+from fspipe.stages.filters.summaries import empty_like, with_values
 
 
 @register("chi2")
@@ -30,7 +30,7 @@ class Chi2(BlindBinningStage, AssociationStage):
     complexity = "rows x log(rows) x features"
 
     def prepare(self, table: Table) -> Table:
-        if not profile(table).n_between[~table.schema.categorical].any():
+        if not table.profile.n_between[~table.schema.categorical].any():
             return table  # two values are their own bins, and sparse ones stay sparse
         return table.memo(("chi2", self.bins), lambda: self._in_bins(table)).changed(y=table.y)
 
@@ -45,7 +45,7 @@ class Chi2(BlindBinningStage, AssociationStage):
         return counted_rows(table) * found.strength
 
     def tail(self, found: Association, table: Table) -> np.ndarray:
-        return chi2_tail(found, profile(table).n_seen)
+        return chi2_tail(found, table.profile.n_seen)
 
     def effort(self, table: Table, run: Context) -> float:
         return super().effort(table, run) + self.counting_effort(table, 1)

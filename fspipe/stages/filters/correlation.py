@@ -14,7 +14,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.faults import Faults, without
 from fspipe.stages.filters.pairs import SHARED_ROWS, closest, comparable, correlations, pairs_effort, tiles
-from fspipe.stages.filters.summaries import profile, ranked
+from fspipe.stages.filters.summaries import ranked
 from fspipe.stages.selection import Selection
 
 
@@ -76,7 +76,7 @@ class Correlation(Stage):
     def _among_categoricals(self, table: Table, features: np.ndarray) -> Faults:
         faults: Faults = {}
         waiting = np.zeros(table.n_features, dtype=bool)
-        waiting[features] = profile(table).high[features] < MAX_CLASSES
+        waiting[features] = table.profile.high[features] < MAX_CLASSES
         for j in features[waiting[features]].tolist():
             waiting[j] = False
             if j in faults or not waiting.any():
@@ -100,4 +100,4 @@ def _cramers_v(table: Table, feature: int, others: np.ndarray) -> np.ndarray:
     shared, levels = table.select(others).take_rows(rows), codes[rows].astype(np.intp)
     found = measure(shared, (levels, levels.max() + 1))
     v = np.sqrt(found.strength / np.maximum(np.maximum(found.feature_df, found.target_df), 1.0))
-    return v * (profile(shared).n_seen >= min(SHARED_ROWS, table.n_rows / 2))
+    return v * (shared.profile.n_seen >= min(SHARED_ROWS, table.n_rows / 2))

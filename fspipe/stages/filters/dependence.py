@@ -15,7 +15,7 @@ from fspipe.core.encoding import MAX_LEVELS
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.association import temper_all
-from fspipe.stages.filters.summaries import profile, row_weights, varies
+from fspipe.stages.filters.summaries import varies
 
 # Given lines ``a`` and a vector ``b``, the variance of each ``a @ b`` were they unrelated and, if that is
 # estimated from few terms, its degrees of freedom.
@@ -53,7 +53,7 @@ def design_p_values(table: Table) -> np.ndarray:
     """Each feature's p-value. Its tests of several levels or classes are joined by Bonferroni's rule."""
     least, tests = np.ones(table.n_features), np.zeros(table.n_features)
     for owner, rows, x in _variables(table):
-        w = row_weights(table)[rows]
+        w = table.row_weights[rows]
         x, groups, time = _standard(x, w), *(v if v is None else v[rows] for v in (table.groups, table.time))
         y = table.y[rows]
         for target in (y == code for code in _levels(y)) if table.task.n_classes else [y]:
@@ -65,7 +65,7 @@ def design_p_values(table: Table) -> np.ndarray:
 
 def _variables(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray | slice, np.ndarray]]:
     """Batches of variables as lines, with the feature of each and the rows in which they have a value."""
-    columns = profile(table)
+    columns = table.profile
     usable = varies(table) & (columns.n_seen > 2)
     together = usable & (columns.n_seen == table.n_rows) & ~table.schema.categorical
     for part, values in table.blocks():

@@ -14,7 +14,7 @@ from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.counting import bin_columns, cross_tables, joint_entropies
 from fspipe.kernels.mdl import merged_bins
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import profile, row_shares, row_weights
+from fspipe.stages.filters.summaries import row_shares
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]
@@ -117,7 +117,7 @@ class BlindBinningStage(BinningStage):
 
 def rows_counted(table: Table) -> float:
     """The number of rows, where weights count as repeats unless they average less than 1."""
-    return max(float(row_weights(table).sum()), table.n_rows)
+    return max(float(table.row_weights.sum()), table.n_rows)
 
 
 def countable(table: Table, part: slice, block: np.ndarray) -> np.ndarray:
@@ -146,7 +146,7 @@ def _bin_features(table: Table, bins: int) -> Binned:
 
 
 def _merge(table: Table, fine: Binned, y: np.ndarray) -> Binned:
-    gaps = profile(table).n_seen < table.n_rows
+    gaps = table.profile.n_seen < table.n_rows
     n_ordered = np.where(table.schema.categorical, 0, fine.sizes - gaps)
     merged = Binned(np.empty_like(fine.codes), np.empty_like(fine.sizes), fine.shares)
     for part, tables in fine.tables(y, rows_counted(table)):

@@ -13,7 +13,6 @@ from fspipe.kernels.counting import cross_tables
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import BlindBinningStage
 from fspipe.stages.filters.faults import without
-from fspipe.stages.filters.summaries import row_weights
 from fspipe.stages.selection import Selection
 
 
@@ -54,7 +53,7 @@ class Drift(BlindBinningStage):
         late = self._late(table)
         if not late.any():
             return Selection(without({}, table).kept, notes=["All rows have one time, so nothing can drift."])
-        binned, w = self.binned(table)[0], row_weights(table)
+        binned, w = self.binned(table)[0], table.row_weights
         sums = np.bincount(late, w)
         shares = cross_tables(binned.codes, binned.sizes, late, binned.shares) * (w.sum() / sums)
         used = shares.any(axis=2, keepdims=True)
@@ -79,7 +78,7 @@ class Drift(BlindBinningStage):
     def _late(self, table: Table) -> np.ndarray:
         """1 for the rows after the change of time that is nearest to the split, by weight."""
         moment = np.unique(table.rows if table.time is None else table.time, return_inverse=True)[1]
-        reached = np.bincount(moment, row_weights(table)).cumsum()
+        reached = np.bincount(moment, table.row_weights).cumsum()
         if len(reached) < 2:
             return moment
         return (moment > np.abs(reached[:-1] / reached[-1] - self.split).round(9).argmin()).astype(np.intp)

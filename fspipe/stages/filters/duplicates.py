@@ -9,7 +9,6 @@ from fspipe.core.table import Table
 from fspipe.kernels.columns import Strip, fingerprints
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, precedence, without
-from fspipe.stages.filters.summaries import strips
 from fspipe.stages.selection import Selection
 
 
@@ -35,7 +34,7 @@ class Duplicates(FaultStage):
 
 def copies(table: Table, gone: Faults) -> Faults:
     """Copies of a feature that stays. Those in ``gone`` cannot be that partner, unless in ``keep``."""
-    hashes = np.concatenate([fingerprints(*strip) for _, strip in strips(table)])
+    hashes = np.concatenate([fingerprints(*strip) for _, strip in table.strips()])
     coded = table.schema.categorical
     for j in np.flatnonzero(coded).tolist():
         hashes[j] = ~fingerprints(*Strip.of(_canonical(table, j)[:, None]))[0]
@@ -62,7 +61,7 @@ def _canonical(table: Table, feature: int) -> np.ndarray:
 def _content(table: Table, feature: int) -> bytes:
     """Where a feature is not 0, and what it holds there."""
     if sparse.issparse(table.store):
-        data, rows, starts = next(strips(table))[1]
+        data, rows, starts = next(table.strips())[1]
         values, rows = (v[starts[feature] : starts[feature + 1]] for v in (data, rows))
     else:
         values, rows = _canonical(table, feature), np.arange(table.n_rows)

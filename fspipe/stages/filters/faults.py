@@ -7,7 +7,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import profile, stored_cells
+from fspipe.stages.filters.summaries import stored_cells
 from fspipe.stages.selection import Selection
 
 Faults = dict[int, str]  # feature -> why it goes
@@ -35,4 +35,4 @@ def precedence(table: Table) -> np.ndarray:
     First ``keep``; then members of feature groups, which may stay anyway; then by fewest gaps; then by name.
     """
     bundle = table.schema.bundle
-    return np.lexsort((-profile(table).n_seen, np.bincount(bundle)[bundle] == 1, ~table.schema.keep))
+    return np.lexsort((-table.profile.n_seen, np.bincount(bundle)[bundle] == 1, ~table.schema.keep))

@@ -6,7 +6,7 @@ from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
-from fspipe.stages.filters.summaries import profile, ranked, ranking_effort, row_weights
+from fspipe.stages.filters.summaries import ranked, ranking_effort
 
 
 @register("kruskal")
@@ -34,7 +34,7 @@ class Kruskal(AssociationStage):
         return np.maximum(counted_rows(table) - ~table.schema.categorical, 0.0) * found.strength
 
     def tail(self, found: Association, table: Table) -> np.ndarray:
-        return chi2_tail(found, profile(table).n_seen - ~table.schema.categorical)
+        return chi2_tail(found, table.profile.n_seen - ~table.schema.categorical)
 
     def effort(self, table: Table, run: Context) -> float:
         return super().effort(table, run) + ranking_effort(table)
@@ -58,7 +58,7 @@ class Auc(Kruskal):
     suits = "Screening for two classes on the scale by which the model will be judged."
 
     def statistic(self, found: Association, table: Table) -> np.ndarray:
-        scores = 0.5 + found.contrast / np.maximum(profile(table).weight, np.finfo(float).tiny)
+        scores = 0.5 + found.contrast / np.maximum(table.profile.weight, np.finfo(float).tiny)
         for j in np.flatnonzero(table.schema.categorical & (found.df > 0)):
             scores[j] = _auc_of_levels(table, j)
         return np.minimum(scores, 1.0)
@@ -68,7 +68,7 @@ def _auc_of_levels(table: Table, feature: np.integer) -> float:
     codes, k = table.column(feature), table.task.n_classes
     seen = ~np.isnan(codes)
     cells = codes[seen].astype(np.intp) * k + table.y[seen]
-    counts = np.bincount(cells, row_weights(table)[seen], (cells.max() // k + 1) * k).reshape(-1, k)
+    counts = np.bincount(cells, table.row_weights[seen], (cells.max() // k + 1) * k).reshape(-1, k)
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     sizes = counts.sum(axis=1, keepdims=True)
     order = np.argsort(counts / sizes, axis=0)

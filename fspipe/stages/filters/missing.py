@@ -8,7 +8,6 @@ from fspipe.core.table import Table
 from fspipe.core.ties import at_least
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, without
-from fspipe.stages.filters.summaries import profile, row_weights
 from fspipe.stages.selection import Selection
 
 
@@ -39,8 +38,8 @@ class Missing(FaultStage):
 
 
 def missing_share(table: Table) -> np.ndarray:
-    columns = profile(table)
-    return np.where(columns.n_seen < table.n_rows, 1 - columns.weight / row_weights(table).sum(), 0.0)
+    columns = table.profile
+    return np.where(columns.n_seen < table.n_rows, 1 - columns.weight / table.row_weights.sum(), 0.0)
 
 
 def gappy(table: Table, threshold: float) -> Faults:

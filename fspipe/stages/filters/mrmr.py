@@ -14,7 +14,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.greedy import GreedyStage, Merits
-from fspipe.stages.filters.summaries import profile, row_weights, stored_cells, varies
+from fspipe.stages.filters.summaries import stored_cells, varies
 
 _FLOOR = 1e-3
 _BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
@@ -94,7 +94,7 @@ class _Correlations:
     """The absolute correlation of one feature with all. Each feature is asked for at most once."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.columns = table, profile(table)
+        self.table, self.columns = table, table.profile
         gaps = (self.columns.n_seen < table.n_rows).any()
         self.plain = not (gaps or table.schema.categorical.any() or sparse.issparse(table.store))
         self.ready: dict[int, np.ndarray] = {}
@@ -122,7 +122,7 @@ class _Correlations:
     def _of_numbers(self, batch: np.ndarray) -> np.ndarray:
         table, mean = self.table, self.columns.mean
         length = np.sqrt(np.where(self.columns.squares > 0, self.columns.squares, np.inf))
-        lines = (np.array([table.column(j) for j in batch]) - mean[batch, None]) * row_weights(table)
+        lines = (np.array([table.column(j) for j in batch]) - mean[batch, None]) * table.row_weights
         products = np.concatenate([values.T @ lines.T for _, values in table.blocks()]).T
         # The lines sum to 0 but for rounding, which a large mean would magnify.
         products = products - lines.sum(axis=1)[:, None] * mean

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fspipe.core.table import BLOCK_CELLS, DENSE_CELLS, Table
 from fspipe.stages.filters.faults import precedence
-from fspipe.stages.filters.summaries import profile, row_weights, varies
+from fspipe.stages.filters.summaries import varies
 
 TILE = 1024
 SHARED_ROWS = 10  # a correlation on fewer rows than this is too often high by chance
@@ -16,7 +16,7 @@ SHARED_ROWS = 10  # a correlation on fewer rows than this is too often high by c
 
 def comparable(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """The features that vary, in order of precedence: numbers with two-level categoricals, then the rest."""
-    columns, order = profile(table), precedence(table)
+    columns, order = table.profile, precedence(table)
     order = order[varies(table)[order]]
     many_levels = (table.schema.categorical & (columns.n_between > 0))[order]
     return order[~many_levels], order[many_levels]
@@ -28,7 +28,7 @@ def tiles(features: np.ndarray) -> list[np.ndarray]:
 
 def correlations(table: Table, left: np.ndarray, right: np.ndarray, pairwise: bool) -> np.ndarray:
     """Weighted correlations, left by right: on the rows that each pair shares, or with means in the gaps."""
-    columns = profile(table)
+    columns = table.profile
     complete = all((columns.n_seen[side] == table.n_rows).all() for side in (left, right))
     if complete and table.is_sparse:
         return _of_sparse(table, left, right)
@@ -67,7 +67,7 @@ def _read(table: Table, features: np.ndarray, rows: slice = slice(None)) -> Any:
 
 def _standard_rows(table: Table, left: np.ndarray, right: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Runs of rows of both sides, centred, weighted and of length 1 over all rows; and the weights' roots."""
-    columns, root = profile(table), np.sqrt(row_weights(table))[:, None]
+    columns, root = table.profile, np.sqrt(table.row_weights)[:, None]
 
     def standard(features: np.ndarray, rows: slice) -> np.ndarray:
         small = table.n_rows * table.n_features <= DENSE_CELLS
@@ -100,7 +100,7 @@ def _on_shared_rows(table: Table, left: np.ndarray, right: np.ndarray) -> np.nda
 
 
 def _of_sparse(table: Table, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    columns, w = profile(table), row_weights(table)
+    columns, w = table.profile, table.row_weights
     products = (_read(table, left).T @ (sparse.diags_array(w) @ _read(table, right))).toarray()
     products -= np.outer(w.sum() * columns.mean[left], columns.mean[right])
     return products / np.outer(np.sqrt(columns.squares[left]), np.sqrt(columns.squares[right]))

@@ -7,7 +7,7 @@ from fspipe.core.table import Table
 from fspipe.kernels.columns import Strip, midranks
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import Association, AssociationStage, measure
-from fspipe.stages.filters.summaries import profile, ranked, ranking_effort, row_weights
+from fspipe.stages.filters.summaries import ranked, ranking_effort
 
 
 @register("pearson")
@@ -55,7 +55,7 @@ class Spearman(Pearson):
         return _rank_target(ranked(table))
 
     def measure(self, table: Table) -> Association:
-        found, seen = np.array(measure(table)), profile(table).n_seen
+        found, seen = np.array(measure(table)), table.profile.n_seen
         if not table.task.n_classes:  # the target's ranks change with the rows that take part
             for j in np.flatnonzero((seen > 0) & (seen < table.n_rows)):
                 alone = table.select(np.arange(table.n_features) == j)
@@ -70,4 +70,4 @@ class Spearman(Pearson):
 def _rank_target(table: Table) -> Table:
     if table.task.n_classes:
         return table
-    return table.changed(y=midranks(Strip.of(table.y[:, None]), row_weights(table)))
+    return table.changed(y=midranks(Strip.of(table.y[:, None]), table.row_weights))

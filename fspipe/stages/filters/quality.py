@@ -10,7 +10,6 @@ from fspipe.stages.filters.cardinality import identifiers
 from fspipe.stages.filters.duplicates import copies
 from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.filters.missing import gappy
-from fspipe.stages.filters.summaries import profile
 from fspipe.stages.selection import Selection
 
 
@@ -52,7 +51,7 @@ class Quality(FaultStage):
 
 
 def _constants(table: Table) -> Faults:
-    columns, coded = profile(table), table.schema.categorical
+    columns, coded = table.profile, table.schema.categorical
     faults = {}
     for j in np.flatnonzero(columns.low == columns.high).tolist():
         if not columns.n_seen[j]:

@@ -11,7 +11,7 @@ from fspipe.core.params import Count
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels import relief
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.summaries import profile, row_shares, varies
+from fspipe.stages.filters.summaries import row_shares, varies
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME = 1e-6  # single-precision distances this close, relatively, are tied
@@ -31,7 +31,7 @@ class _Space:
     """The features that vary, scaled for the kernels."""
 
     def __init__(self, table: Table) -> None:
-        columns, coded, n = profile(table), table.schema.categorical, table.n_rows
+        columns, coded, n = table.profile, table.schema.categorical, table.n_rows
         self.used = varies(table)
         self.p = int(self.used.sum())
         self.gaps = bool((columns.n_seen < n)[self.used].any())

@@ -1,7 +1,6 @@
 """What filters learn about columns without the target, computed once for a table."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,49 +11,23 @@ from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.kernels import columns
-from fspipe.kernels.columns import Profile, Strip, frozen
-
-
-def row_weights(table: Table) -> np.ndarray:
-    """The table's weights, or ones."""
-    return table.memo(
-        "row_weights", lambda: frozen(np.ones(table.n_rows) if table.weights is None else table.weights)
-    )
 
 
 def row_shares(table: Table) -> np.ndarray:
     """Each row's part of the total weight."""
-    return row_weights(table) / row_weights(table).sum()
-
-
-def strips(table: Table) -> Iterator[tuple[slice, Strip]]:
-    """As ``table.blocks``, for kernels. Sparse values stay sparse."""
-    if sparse.issparse(table.store):
-        yield slice(None), table.memo("strip", lambda: Strip.of(table.stored()))
-    else:
-        yield from ((part, Strip.of(values)) for part, values in table.blocks())
-
-
-def profile(table: Table) -> Profile:
-    """Each feature's count, range and moments."""
-
-    def compute() -> Profile:
-        found = [columns.profile(*strip, row_weights(table)) for _, strip in strips(table)]
-        return Profile(*np.concatenate(found, axis=1))
-
-    return table.memo("profile", compute)
+    return table.row_weights / table.row_weights.sum()
 
 
 def varies(table: Table) -> np.ndarray:
     """Per feature: whether its values can tell rows apart. Those of constants and free text cannot."""
-    return (profile(table).squares > 0) & (table.schema.kinds != Kind.TEXT.value)
+    return (table.profile.squares > 0) & (table.schema.kinds != Kind.TEXT.value)
 
 
 def varies_encoded(table: Table) -> np.ndarray:
     """Per feature: whether a model sees it vary. A categorical's gaps are a level, and free text is blank."""
 
     def compute() -> np.ndarray:
-        found, kinds = profile(table), table.schema.kinds
+        found, kinds = table.profile, table.schema.kinds
         gappy = (kinds == Kind.CATEGORICAL) & (found.n_seen > 0) & (found.n_seen < table.n_rows)
         return ((found.high > found.low) | gappy) & (kinds != Kind.TEXT)
 
@@ -82,13 +55,13 @@ def empty_like(table: Table) -> np.ndarray:
 
 
 def _ranks(table: Table) -> Any:
-    shape, w = (table.n_rows, table.n_features), row_weights(table)
+    shape, w = (table.n_rows, table.n_features), table.row_weights
     if sparse.issparse(table.store):
-        _, strip = next(strips(table))
+        _, strip = next(table.strips())
         places = strip.rows.astype(np.intp), strip.starts.astype(np.intp)
         return sparse.csc_array((columns.midranks(strip, w), *places), shape)
     out = empty_like(table)
-    for part, strip in strips(table):
+    for part, strip in table.strips():
         out[:, part] = columns.midranks(strip, w).reshape(-1, table.n_rows).T
     for j in np.flatnonzero(table.schema.categorical):
         out[:, j] = table.column(j)

@@ -7,7 +7,7 @@ from fspipe.core.params import Fraction
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.filters.summaries import profile, row_weights, stored_cells
+from fspipe.stages.filters.summaries import stored_cells
 from fspipe.stages.ranking import RankingStage
 from fspipe.stages.selection import Selection
 
@@ -39,12 +39,12 @@ class Variance(RankingStage):
     max_share: Fraction | None = None
 
     def rank(self, table: Table, run: Context) -> np.ndarray:
-        columns = profile(table)
+        columns = table.profile
         # Two values become 0 and 1, whose variance is p(1 - p).
         unit = np.where((columns.n_between == 0) & (columns.squares > 0), columns.high - columns.low, 1.0)
         scores = columns.squares / np.maximum(columns.weight, np.finfo(float).tiny) / unit / unit
         for j in np.flatnonzero(table.schema.categorical):
-            shares = value_shares(table.column(j), row_weights(table))
+            shares = value_shares(table.column(j), table.row_weights)
             scores[j] = shares @ (1 - shares) / 2
         return scores
 
@@ -52,7 +52,7 @@ class Variance(RankingStage):
         selection = super().select(table, run)
         if self.max_share is None:
             return selection
-        w = row_weights(table)
+        w = table.row_weights
         top = np.array([value_shares(x, w).max(initial=0.0) for _, block in table.blocks() for x in block.T])
         lopsided, by_cut = top > self.max_share + 1e-12, selection.reason
         selection.kept = selection.kept & ~lopsided
