@@ -108,3 +108,12 @@ def test_titanics_identifiers_go_with_reasons(data_dir):
     gone = features.set_index("feature").loc[["PassengerId", "Name", "Ticket"]]
     assert (gone["dropped_by"] == "clean").all()
     assert gone["reason"].str.len().min() > 20
+
+
+def test_the_default_keeps_a_pair_that_helps_only_together():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 30))
+    y = 3 * X[:, 0] + X[:, 1:4] @ [0.2, 0.2, 0.2] + X[:, 5] + rng.normal(size=2000) / 3
+    X[:, 4] = 6 * X[:, 6] + X[:, 5] / 2
+    X[:, 5] = 6 * X[:, 6] - X[:, 5] / 2
+    assert {0, 4, 5} <= set(fspipe.make_stage("prune").fit(X, y).get_support(indices=True))

@@ -1,2 +1,2 @@
-# Logistic regression with C = 0.25, or ridge with alpha = 4.
+# Logistic regression for classes, and ridge for amounts.
 name: penalised_linear

@@ -24,9 +24,8 @@ R = TypeVar("R")
 
 _WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
 _BATCH_SECONDS = 2.0
-_SMALL_TABLE = (
-    2e7  # bytes; each worker copies the table, so a larger one needs that much more work to be worth it
-)
+# Each worker holds several copies of the table, so every this many bytes of it call for that much work again.
+_SMALL_TABLE = 5e6
 _WORKER_BYTES, _WORKER_COPIES = 5e8, 4
 
 

@@ -57,9 +57,8 @@ _stock("ridge", "linear_model", "RidgeClassifier", "Ridge")
 _CONVERGED = {"tol": 1e-8, "max_iter": 5000}
 _stock("logistic", "linear_model", "LogisticRegression", None, defaults={"classification": _CONVERGED})
 _stock(
-    "penalised_linear", "linear_model", "LogisticRegression", "Ridge",
-    defaults={"classification": _CONVERGED | {"C": 0.25}, "regression": {"alpha": 4.0}},
-)  # fmt: skip
+    "penalised_linear", "linear_model", "LogisticRegression", "Ridge", defaults={"classification": _CONVERGED}
+)
 _stock("knn", "neighbors", "KNeighborsClassifier", "KNeighborsRegressor")
 _stock("naive_bayes", "naive_bayes", "GaussianNB", None)
 _stock("lda", "discriminant_analysis", "LinearDiscriminantAnalysis", None)

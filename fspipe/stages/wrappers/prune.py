@@ -1,11 +1,9 @@
 """Forward selection on the training fit, as the default pipeline ends."""
 
-from typing import Literal
-
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.models import ModelSpec
-from fspipe.core.params import Count, Fraction
+from fspipe.core.params import Fraction
 from fspipe.core.splits import Folds, fold_count
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
@@ -44,7 +42,6 @@ class Prune(Forward):
     metric: str | None = "neg_loss"
     folds: Folds = 0
     min_gain: Fraction | None = 0.008
-    patience: Count | Literal["auto"] | None = 3
 
     def check(self, table: Table, run: Context) -> None:
         model = run.model_for(self.model, table)
