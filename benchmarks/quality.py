@@ -1,8 +1,9 @@
-"""python -m benchmarks.quality [TABLE ...]: a preset against all features, RFECV and cross-validated L1."""
+"""python -m benchmarks.quality [TRIAL ...]: presets against all features, RFECV and cross-validated L1."""
 
 import argparse
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.linear_model import LassoCV, LogisticRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import FURTHER, TABLES, load
+from benchmarks.tables import FURTHER, NONLINEAR, TABLES, load
 from fspipe import Chain, Context, Selection, Stage, Table
 from fspipe.config.documents import preset
 from fspipe.core.ingest import make_table
@@ -50,57 +51,69 @@ class Peer(Stage):
         return Selection(table.encoding.per_feature(columns, np.logical_or))
 
 
-def nested(chain: Chain, table: Table, seeds: int) -> tuple[float, float]:
-    """The mean score and size over the outer folds of each seed, with the default model and metric."""
-    found = []
-    for seed in range(seeds):
-        plan = make_plan(chain, table, Protocol(seed=seed), Context(seed=seed))
-        for _, (train, rows) in plan.splits:
-            fit, test = fit_chain(plan, table.take_rows(train), plan.context(1)), table.take_rows(rows)
-            found.append((plan.metric(test.y, fit.predict(test))[0], fit.kept.sum()))
+class Trial(NamedTuple):
+    pipeline: str
+    tables: Sequence[str]
+    seeds: int = 5
+    peers: bool = True
+    metric: str = "auto"
+
+
+TRIALS = {
+    "default": Trial("default", list(TABLES)),
+    "further": Trial("default", list(FURTHER)),
+    "fast": Trial("fast", ["spambase", "telco_churn", "house_prices", "pcmac"], peers=False),
+    "wide": Trial("wide", ["colon_alon", "leukemia_golub"], peers=False),
+    "nonlinear": Trial("nonlinear", list(NONLINEAR), seeds=1, peers=False, metric="accuracy"),
+}
+PEERS = {"rfecv": "RFECV", "l1": "L1 with CV"}
+
+
+def nested(name: str, which: str, trial: Trial) -> tuple[float, float]:
+    """The mean score and size over the outer folds of each seed, of all features, the preset or a peer."""
+    settings, table, found = preset("pipeline", trial.pipeline), make_table(*load(name)), []
+    ours = [(label, build_stage(stage, label)) for label, stage in settings["stages"].items()]
+    chain = Chain({"all": [], "ours": ours}.get(which, [(which, Peer(which=which))]))
+    with threadpool_limits(1):
+        for seed in range(trial.seeds):
+            run = Context(settings.get("default_model"), trial.metric, seed)
+            plan = make_plan(chain, table, Protocol(seed=seed), run)
+            for _, (train, rows) in plan.splits:
+                fit, test = fit_chain(plan, table.take_rows(train), plan.context(1)), table.take_rows(rows)
+                found.append((plan.metric(test.y, fit.predict(test))[0], fit.kept.sum()))
     return tuple(np.mean(found, axis=0))
 
 
-def measure(name: str, pipeline: str, seeds: int, peer_seeds: int) -> dict[str, Any]:
-    stages = preset("pipeline", pipeline)["stages"]
-    ours = Chain([(label, build_stage(settings, label)) for label, settings in stages.items()])
-    table = make_table(*load(name))
-    with threadpool_limits(1):
-        row = {"all": nested(Chain([]), table, seeds), "ours": nested(ours, table, seeds)}
-        peers = ("rfecv", "l1") if peer_seeds else ()
-        return row | {
-            which: nested(Chain([(which, Peer(which=which))]), table, peer_seeds) for which in peers
-        }
+def report(trial: Trial, n_jobs: int) -> None:
+    peers = PEERS if trial.peers else {}
+    heads = ["Table", "All features", f"`{trial.pipeline}`", "Change", *peers.values()]
+    print(f"\n| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
+    columns, changes, ratios = ["all", "ours", *peers], [], []
+    jobs = (joblib.delayed(nested)(name, which, trial) for name in trial.tables for which in columns)
+    results = joblib.Parallel(n_jobs, return_as="generator")(jobs)
+    for name in trial.tables:
+        everything, ours, *theirs = row = [next(results) for _ in columns]
+        changes.append(ours[0] - everything[0])
+        ratios.append(ours[1] / min(size for _, size in theirs or [everything]))
+        cells = [f"{score:.3f} ({size:,.0f})" for score, size in row]
+        print(f"| {' | '.join([name, *cells[:2], f'{changes[-1]:+.3f}', *cells[2:]])} |", flush=True)
+    next(results, None)  # lets the workers end
+    print(
+        f"\nMean change {np.mean(changes):+.4f}, worst {min(changes):+.4f}. Size against "
+        f"{'the sparser peer' if peers else 'all features'}: {np.exp(np.mean(np.log(ratios))):.3f} (geometric mean)."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", help="by default, those that the presets were chosen on")
-    parser.add_argument("--further", action="store_true", help="the tables that they were not chosen on")
-    parser.add_argument("--pipeline", default="default")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--peer-seeds", type=int, default=5, help="the peers are slow; 0 skips them")
+    parser.add_argument("trials", nargs="*", default=list(TRIALS), help=f"of {', '.join(TRIALS)}")
+    parser.add_argument("--no-peers", action="store_true", help="they take nearly all of the time")
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()
-    names = args.tables or list(FURTHER if args.further else TABLES)
-    print(f"| Table | All features | `{args.pipeline}` | Change | RFECV | L1 with CV |\n" + "|---" * 6 + "|")
-    jobs = (joblib.delayed(measure)(name, args.pipeline, args.seeds, args.peer_seeds) for name in names)
-    changes, ratios = [], []
-    for name, row in zip(names, joblib.Parallel(args.n_jobs, return_as="generator")(jobs), strict=True):
-        cells = [
-            f"{row[key][0]:.3f} ({row[key][1]:,.0f})" if key in row else ""
-            for key in ("all", "ours", "rfecv", "l1")
-        ]
-        changes.append(row["ours"][0] - row["all"][0])
-        ratios.append(row["ours"][1] / min(row.get(key, row["all"])[1] for key in ("rfecv", "l1")))
-        print(
-            f"| {name} | {cells[0]} | {cells[1]} | {changes[-1]:+.3f} | {cells[2]} | {cells[3]} |", flush=True
-        )
-    against = "the sparser peer" if args.peer_seeds else "all features"
-    print(
-        f"\nMean change {np.mean(changes):+.4f}, worst {min(changes):+.3f}. "
-        f"Size against {against}: {np.exp(np.mean(np.log(ratios))):.2f} (geometric mean)."
-    )
+    for name in args.trials:
+        if name not in TRIALS:
+            parser.error(f"there is no trial '{name}'")
+        report(TRIALS[name]._replace(peers=TRIALS[name].peers and not args.no_peers), args.n_jobs)
 
 
 if __name__ == "__main__":
