@@ -5,15 +5,29 @@ Finding the nearest row is then an integer minimum, which vectorises, and the ti
 distances that agree to about nine digits are equal, and the earlier training row wins.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from fspipe.kernels.alignment import aligned
+from fspipe.kernels.distances import Plan, add_up, make_plan
+from fspipe.kernels.inlining import allocating, in_order
 
-_GROUP = 256  # a group of rows is searched again only after its nearest row has been taken
+_GROUP = np.uint64(256)  # a group of rows is searched again only after its nearest row has been taken
 _KEYS = 4096  # subsets are searched together, up to this many keys, so that their waits overlap
 _TIE_BITS = 20
 _ONE, _LAST = np.uint64(1), np.uint64(2**64 - 1)
+
+
+class _Pool(NamedTuple):
+    """Training rows, and the room to search them."""
+
+    rows: np.ndarray
+    points: np.ndarray  # a line for each of the plan's columns, then one of zeros
+    sums: np.ndarray  # a line for each of the plan's slots
+    keys: np.ndarray
+    least: np.ndarray  # of each group of keys
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
@@ -35,125 +49,165 @@ def nearest(
     ``train[train_starts[f]:train_starts[f + 1]]``, and likewise its queries. Subset s is
     ``columns[starts[s]:starts[s + 1]]``, and its first ``shared[s]`` columns are those of the subset before.
     """
-    lines, used, kept = _number_columns(len(X), columns, shared)
-    x = np.empty(len(used))
+    plan = make_plan(len(X), columns, starts, shared)
+    x, waiting = np.zeros(len(plan.used) + 1), np.zeros(len(shared), dtype=np.int64)
     for f in range(len(train_starts) - 1):
-        if query_starts[f] == query_starts[f + 1]:
-            continue
+        which = range(query_starts[f], query_starts[f + 1])
         own = train[train_starts[f] : train_starts[f + 1]]
-        points = _gather(X, used, own)
-        n = points.shape[1]
-        together, low = max(1, _KEYS // n), np.uint64(2**_TIE_BITS - 1)
-        while low < n:
-            low += low + _ONE
-        sums, keys = aligned(kept + 3, n), aligned(together, n).view(np.uint64)
-        least = np.empty((together, -(-n // _GROUP)), dtype=np.uint64)
-        for q in range(query_starts[f], query_starts[f + 1]):
-            for j in range(len(used)):
-                x[j] = queries[used[j], q]
-            level = 0
-            for first in range(0, len(shared), together):
-                last = min(first + together, len(shared))
-                for s in range(first, last):
-                    # sums[d] is the distance over the first d columns, as far as the next subset shares them.
-                    source = level = min(level, shared[s])
-                    at, end = starts[s] + level, starts[s + 1] - 1
-                    while at < end and s + 1 < len(shared) and level < shared[s + 1]:
-                        _add_one(sums, level, level + 1, points, lines[at], x)
-                        source, level, at = level + 1, level + 1, at + 1
-                    while at < end:  # the rest go back and forth between the last two lines
-                        target = kept + 2 if source == kept + 1 else kept + 1
-                        if at + 4 <= end:
-                            _add_four(sums, source, target, points, lines, at, x)
-                        else:
-                            _add_one(sums, source, target, points, lines[at], x)
-                        source, at = target, at + (4 if at + 4 <= end else 1)
-                    j = lines[end]
-                    _pack(sums[source], points[j], x[j], low, keys[s - first], least[s - first])
-                for rank in range(rows.shape[2]):
-                    for s in range(first, last):
-                        key = _take_least(keys[s - first], least[s - first], low, rank + 1 < rows.shape[2])
-                        rows[s, q, rank] = own[key & low]
-                        distances[s, q, rank] = np.uint64(key & ~low).view(np.float64)
+        if not len(which):
+            continue
+        size = max(12 * rows.shape[2], len(own) // 32)  # of a shortlist, which is enough for most queries
+        pays = plan.independent and plan.common >= 2 and len(shared) >= 6 and len(own) >= 16 * size
+        every, near = _pool(plan, len(own)), _pool(plan, size * pays + 1)
+        by_row = np.zeros((len(own) * pays, len(plan.used)))
+        _gather(X, plan.used, own, every, by_row)
+        _answer(plan, every, near, by_row, queries, which, x, waiting, rows, distances)
 
 
-@njit(inline="always")
-def _number_columns(
-    count: int, columns: np.ndarray, shared: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """``columns`` as places among the distinct ones, those distinct ones, and the longest shared start."""
-    line, used = np.empty(count, dtype=np.int64), np.empty(count, dtype=np.int64)
-    n_used = longest = 0
-    for j in range(count):
-        line[j] = -1
-    lines = np.empty(len(columns), dtype=np.int64)
-    for at, j in enumerate(columns):
-        if line[j] < 0:
-            line[j], used[n_used] = n_used, j
-            n_used += 1
-        lines[at] = line[j]
-    for length in shared:
-        longest = max(longest, length)
-    return lines, used[:n_used], longest
+@allocating
+def _pool(plan: Plan, size: int) -> _Pool:
+    points = aligned(len(plan.used) + 1, size)
+    n = points.shape[1]
+    together = max(1, _KEYS // n)
+    least = np.empty((together, -(-n // np.int64(_GROUP))), dtype=np.uint64)
+    return _Pool(
+        np.zeros(n, dtype=np.int64),
+        points,
+        aligned(plan.slots, n),
+        aligned(together, n).view(np.uint64),
+        least,
+    )
 
 
-@njit(inline="always")
-def _gather(X: np.ndarray, used: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    points = aligned(len(used), len(rows))
+@in_order
+def _gather(X: np.ndarray, used: np.ndarray, own: np.ndarray, pool: _Pool, by_row: np.ndarray) -> None:
+    for t in range(len(pool.rows)):
+        pool.rows[t], pool.sums[0, t] = (own[t], 0.0) if t < len(own) else (0, np.inf)
     for j in range(len(used)):
-        for t in range(points.shape[1]):
-            points[j, t] = X[used[j], rows[t]] if t < len(rows) else np.inf
-    return points
+        for t in range(len(own)):
+            pool.points[j, t] = X[used[j], own[t]]
+        for t in range(len(by_row)):
+            by_row[t, j] = pool.points[j, t]
 
 
-@njit(inline="always")
-def _add_one(sums: np.ndarray, source: int, target: int, points: np.ndarray, j: int, x: np.ndarray) -> None:
-    at = x[j]
-    for t in range(sums.shape[1]):
-        sums[target, t] = sums[source, t] + (points[j, t] - at) ** 2
-
-
-@njit(inline="always")
-def _add_four(
-    sums: np.ndarray,
-    source: int,
-    target: int,
-    points: np.ndarray,
-    lines: np.ndarray,
-    first: int,
+@in_order
+def _answer(
+    plan: Plan,
+    every: _Pool,
+    near: _Pool,
+    by_row: np.ndarray,
+    queries: np.ndarray,
+    which: range,
     x: np.ndarray,
+    waiting: np.ndarray,
+    rows: np.ndarray,
+    distances: np.ndarray,
 ) -> None:
-    a, b, c, d = lines[first], lines[first + 1], lines[first + 2], lines[first + 3]
-    xa, xb, xc, xd = x[a], x[b], x[c], x[d]
-    for t in range(sums.shape[1]):
-        half = sums[source, t] + (points[a, t] - xa) ** 2 + (points[b, t] - xb) ** 2
-        sums[target, t] = half + (points[c, t] - xc) ** 2 + (points[d, t] - xd) ** 2
+    """Columns only add to a distance. So, given ``by_row``, the rows that are ``near`` in the columns common to all
+    subsets are searched first, and only the subsets that then reach beyond them go on to ``every`` row.
+    """
+    radius, low = 1.0, np.uint64(2**_TIE_BITS - 1)
+    while low < len(every.rows):
+        low += low + _ONE
+    for q in which:
+        for j in range(len(plan.used)):
+            x[j] = queries[plan.used[j], q]
+        for s in range(len(waiting)):
+            waiting[s] = s
+        add_up(plan, -1, every.points, x, every.sums)
+        count = len(waiting)
+        for last in range(0 if len(by_row) else 1, 2):
+            if not last:
+                radius = _shortlist(every, by_row, plan, radius, near)
+            _search(plan, every if last else near, low, x, waiting[:count], q, rows, distances)
+            count = 0
+            for s in range(0 if last else len(waiting)):
+                waiting[count] = s
+                count += distances[s, q, -1] * (1 + 1e-6) >= radius
 
 
-@njit(inline="always")
+@in_order
+def _shortlist(every: _Pool, by_row: np.ndarray, plan: Plan, guess: float, near: _Pool) -> float:
+    """Fill most of ``near``, in order, with all the rows within some squared radius, and return it."""
+    common, room, fits, overflows = every.sums[plan.common_slot], len(near.rows) - 1, 0.0, np.inf
+    radius = guess or 1.0
+    for _ in range(16):
+        count = 0
+        for t in range(len(common)):
+            count += common[t] < radius
+        fits, overflows = (radius, overflows) if count <= room else (fits, radius)
+        if 0.75 * room <= count <= room:
+            break
+        radius *= ((0.9 * room + 1) / (count + 1)) ** min(1, 2 / plan.common)
+        radius = radius if fits < radius < overflows else (fits + overflows) / 2
+    at = np.uint64(0)
+    for t in range(len(common)):
+        near.rows[at] = t
+        at += np.uint64(common[t] < fits)
+    for j in range(plan.common, by_row.shape[1]):
+        for a in range(at):
+            near.points[np.uint64(j), a] = by_row[np.uint64(near.rows[a]), np.uint64(j)]
+    for a in range(len(near.rows)):
+        t = np.uint64(near.rows[a] if a < at else 0)
+        near.rows[a], near.sums[plan.common_slot, a] = every.rows[t], common[t] if a < at else np.inf
+    return fits
+
+
+@in_order
+def _search(
+    plan: Plan,
+    pool: _Pool,
+    low: np.uint64,
+    x: np.ndarray,
+    subsets: np.ndarray,
+    q: int,
+    rows: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    for first in range(0, len(subsets), len(pool.keys)):
+        count = min(len(pool.keys), len(subsets) - first)
+        for at in range(count):
+            s = np.uint64(subsets[first + at])
+            add_up(plan, np.int64(s), pool.points, x, pool.sums)
+            slot, j = np.uint64(plan.ends[s, 0]), np.uint64(plan.ends[s, 1])
+            _pack(pool.sums[slot], pool.points[j], x[j], low, pool.keys[at], pool.least[at])
+        for rank in range(rows.shape[2]):
+            for at in range(count):
+                s = np.uint64(subsets[first + at])
+                key = _take_least(pool.keys[at], pool.least[at], low, rank + 1 < rows.shape[2])
+                rows[s, np.uint64(q), rank] = pool.rows[key & low]
+                distances[s, np.uint64(q), rank] = np.uint64(key & ~low).view(np.float64)
+
+
+@in_order
+def _rows_of(group: np.uint64, keys: np.ndarray) -> range:
+    return range(group * _GROUP, min(np.uint64(len(keys)), group * _GROUP + _GROUP))
+
+
+@in_order
 def _pack(
     sums: np.ndarray, points: np.ndarray, x: float, low: np.uint64, keys: np.ndarray, least: np.ndarray
 ) -> None:
     """Add the last column to the distances, round them to keys, and note each group's least."""
-    for g in range(len(least)):
+    for g in range(np.uint64(len(least))):
         best = _LAST
-        for t in range(np.uint64(g * _GROUP), np.uint64(min(len(keys), (g + 1) * _GROUP))):
+        for t in _rows_of(g, keys):
             bits = np.float64(sums[t] + (points[t] - x) * (points[t] - x)).view(np.uint64)
             keys[t] = key = ((bits + (low >> _ONE)) & ~low) | t
             best = min(best, key)
         least[g] = best
 
 
-@njit(inline="always")
+@in_order
 def _take_least(keys: np.ndarray, least: np.ndarray, low: np.uint64, replace: bool) -> np.uint64:
     """The least key not yet taken. With ``replace``, its group's next takes its place in ``least``."""
-    best, size = least[0], np.uint64(_GROUP)
+    best = least[0]
     for g in range(1, len(least)):
         best = min(best, least[g])
     if replace:
-        floor, group = best + _ONE, (best & low) // size
+        floor, group = best + _ONE, (best & low) // _GROUP
         gap = _LAST - floor
-        for t in range(group * size, min(np.uint64(len(keys)), group * size + size)):
+        for t in _rows_of(group, keys):
             gap = min(gap, keys[t] - floor)  # keys already taken wrap round
         least[group] = floor + gap
     return best
@@ -173,12 +227,12 @@ def vote(
         for q in range(n):
             total = 0.0
             for rank in range(k):
-                weight, row = 1.0, rows[s, q, rank]
+                weight, row = 1.0, np.uint64(rows[s, q, rank])
                 if weigh and distances[s, q, 0] > 0:
                     weight = 1.0 / np.sqrt(distances[s, q, rank])
                 elif weigh and distances[s, q, rank] > 0:
                     weight = 0.0
-                means[s, q, labels[row]] += weight * amounts[row]
+                means[s, q, np.uint64(labels[row])] += weight * amounts[row]
                 total += weight
             most, winner = -np.inf, 0
             for label in range(width):

@@ -139,9 +139,10 @@ class FastScorer(Scorer):
         # Chunks never depend on n_jobs, so neither does the rounding.
         fewest = min(_FEWEST, 1 + _LONGEST_SECONDS // seconds, 1 + 64 * _CHUNK_CELLS // cells)
         step = int(max(fewest, min(_CHUNK_CELLS // cells, _CHUNK_SECONDS // seconds)))
-        if len(subsets) <= step:
+        count = round(len(subsets) / step)  # of even size, since a short one would pay in full for the base
+        if count < 2:
             return self._score_chunk(subsets, base)
-        chunks = [subsets[first : first + step] for first in range(0, len(subsets), step)]
+        chunks = [subsets[len(subsets) * c // count : len(subsets) * (c + 1) // count] for c in range(count)]
         apply = self.run.map if seconds * len(subsets) > _THREAD_SECONDS else map
         return np.concatenate(list(apply(lambda chunk: self._score_chunk(chunk, base), chunks)))
 

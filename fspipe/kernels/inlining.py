@@ -1,0 +1,17 @@
+"""Decorators for the helpers of kernels.
+
+Helpers are inlined. Otherwise a process that compiles them runs other copies than one that loads them from the
+cache, with sums in another order, and its results differ in the last digits.
+"""
+
+from functools import partial
+
+from numba import njit
+
+_EXACT_ENOUGH = {"contract", "nnan", "nsz"}
+_helper = partial(njit, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+allocating = _helper(fastmath=_EXACT_ENOUGH | {"reassoc"}, _nrt=True)
+# These two cannot make or return arrays, and so skip counting references, which costs as much as a short loop.
+inlined = _helper(fastmath=_EXACT_ENOUGH | {"reassoc"}, _nrt=False)
+in_order = _helper(fastmath=_EXACT_ENOUGH, _nrt=False)
