@@ -107,8 +107,10 @@ class LogisticScorer(FastScorer):
     }
 
     def prepare(self) -> None:
-        self.design = _with_ones(self.X)
-        self.folds = [Likelihood(self.model, self.table.y, w, self.table.task) for w in self.W]
+        # The rows that a fold leaves out lie together, so that the kernel skips them.
+        order = np.argsort((self.W > 0).argmin(axis=0), kind="stable")
+        self.design, y = _with_ones(self.X, np.argsort(order)), self.table.y[order]
+        self.folds = [Likelihood(self.model, y, w[order], self.table.task) for w in self.W]
         for fold, (train, test) in zip(self.folds, self.splits, strict=True):
             fold.may_separate |= np.array_equal(train, test)
         self.around: Subset | None = None
@@ -213,9 +215,9 @@ def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:
     return model.params["tol"] <= _TIGHT and min(n_rows, width) * outputs <= most
 
 
-def _with_ones(lines: np.ndarray) -> np.ndarray:
+def _with_ones(lines: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
     design = aligned(len(lines) + 1, lines.shape[1])
-    design[:-1, : lines.shape[1]], design[-1] = lines, 1.0
+    design[:-1, slice(lines.shape[1]) if places is None else places], design[-1] = lines, 1.0
     return design
 
 
