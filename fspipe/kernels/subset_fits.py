@@ -1,11 +1,14 @@
-"""Least squares, linear predictions and Gaussian likelihoods for many subsets of columns and many folds.
+"""Least squares for many subsets of columns and many folds.
 
 ``X`` has a line a column. A fold is a line of row weights ``W``, zero outside its training rows. Subset s is
-``columns[starts[s]:starts[s + 1]]``. Test rows lie fold after fold, with fold f's from ``edges[f]``.
+``columns[starts[s]:starts[s + 1]]``.
 """
 
 import numpy as np
 from numba import njit
+
+from fspipe.kernels.alignment import aligned
+from fspipe.kernels.inlining import inlined
 
 _SUMS = {"reassoc", "contract"}
 DEPENDENT = 1e-12  # a column with less than this share of its scatter left depends on the columns before it
@@ -73,22 +76,22 @@ def solve_subsets(
         most = max(most, starts[s + 1] - starts[s])
     out = np.zeros((len(W), rhs.shape[1], len(columns)))
     unsure = np.zeros((len(shared), len(W)), dtype=np.bool_)
-    L, null, z = np.zeros((most, most)), np.zeros((most, most)), np.zeros((rhs.shape[1], most))
+    L, null, z = aligned(most, most), np.zeros((most, most)), aligned(rhs.shape[1], most)
     inverse, diagonal, b, stray = np.zeros(most), np.zeros(most), np.zeros(most), np.zeros(most)
     for f in range(len(W)):
         for s in range(len(shared)):
             start, size = starts[s], starts[s + 1] - starts[s]
             for i in range(shared[s], size):
-                p = columns[start + i]
-                for j in range(i + 1):
-                    q = columns[start + j]
+                p = np.uint64(columns[start + i])
+                for j in range(np.uint64(i + 1)):
+                    q = np.uint64(columns[np.uint64(start) + j])
                     entry = known[f, p, q] if known.size else 0.0
                     if entry == 0:
                         entry = _gram(X, W, means, between, f, max(p, q), min(p, q))
                         if known.size:
                             known[f, p, q] = known[f, q, p] = entry
                     L[i, j] = entry * scales[f, p] * scales[f, q]
-                diagonal[i] = L[i, i] + alpha
+                diagonal[i], L[i, i] = L[i, i] + alpha, 0.0
                 for o in range(len(z)):
                     z[o, i] = rhs[f, o, p] * scales[f, p]
             _factor(L, diagonal, inverse, z, stray, shared[s], size)
@@ -111,7 +114,7 @@ def solve_subsets(
     return out, unsure
 
 
-@njit(forceinline=True, fastmath=_SUMS)
+@inlined
 def _gram(
     X: np.ndarray, W: np.ndarray, means: np.ndarray, between: np.ndarray, f: int, a: int, b: int
 ) -> float:
@@ -123,7 +126,7 @@ def _gram(
     return entry
 
 
-@njit(forceinline=True, fastmath=_SUMS, error_model="numpy")
+@inlined
 def _factor(
     L: np.ndarray,
     diagonal: np.ndarray,
@@ -147,11 +150,12 @@ def _factor(
                 z[o, j] = left * inverse[j]
                 if inverse[j] == 0:
                     stray[j] += left**2 > DEPENDENT * diagonal[j] * _dot(z, o, z, o, j)
-        for i in range(max(first, j + 1), size):
-            L[i, j] = (L[i, j] - _dot(L, i, L, j, j)) * inverse[j]
+        whole = (j + 7) & ~7  # row j ends in zeros, and whole vectors are faster than fewer single numbers
+        for i in range(np.uint64(max(first, j + 1)), np.uint64(size)):
+            L[i, j] = (L[i, j] - _dot(L, i, L, j, whole)) * inverse[j]
 
 
-@njit(forceinline=True, fastmath=_SUMS)
+@inlined
 def _dot(A: np.ndarray, a: int, B: np.ndarray, b: int, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -159,7 +163,7 @@ def _dot(A: np.ndarray, a: int, B: np.ndarray, b: int, length: int) -> float:
     return total
 
 
-@njit(forceinline=True, fastmath=_SUMS)
+@inlined
 def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: int) -> None:
     for i in range(size - 1, -1, -1):
         b[i] = value = b[i] * inverse[i]
@@ -167,7 +171,7 @@ def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: in
             b[j] -= value * L[i, j]
 
 
-@njit(forceinline=True, fastmath=_SUMS)
+@inlined
 def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> None:
     for v in range(count):
         along = 0.0
@@ -177,7 +181,7 @@ def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> Non
             b[i] -= along * basis[v, i]
 
 
-@njit(error_model="numpy")
+@inlined
 def _add_null_vector(
     L: np.ndarray, inverse: np.ndarray, dependent: int, size: int, null: np.ndarray, count: int, v: np.ndarray
 ) -> None:
@@ -191,62 +195,3 @@ def _add_null_vector(
         length += v[i] * v[i]
     for i in range(size):
         null[count, i] = v[i] / np.sqrt(length)
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def linear_outputs(
-    tests: np.ndarray,
-    edges: np.ndarray,
-    columns: np.ndarray,
-    starts: np.ndarray,
-    coef: np.ndarray,
-    intercepts: np.ndarray,
-) -> np.ndarray:
-    """Subsets x outputs x test rows, from ``coef`` (folds x outputs x columns) and an intercept a subset."""
-    out = np.empty((len(starts) - 1, coef.shape[1], tests.shape[1]))
-    for f in range(len(coef)):
-        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
-        for s in range(len(out)):
-            for o in range(coef.shape[1]):
-                intercept, at = intercepts[f, o, s], starts[s]
-                for i in rows:
-                    out[s, o, i] = intercept
-                while at + 4 <= starts[s + 1]:  # four columns a pass, since stores set the pace
-                    a, b, c, d = columns[at], columns[at + 1], columns[at + 2], columns[at + 3]
-                    p, q, r, t = coef[f, o, at], coef[f, o, at + 1], coef[f, o, at + 2], coef[f, o, at + 3]
-                    for i in rows:
-                        out[s, o, i] += p * tests[a, i] + q * tests[b, i] + r * tests[c, i] + t * tests[d, i]
-                    at += 4
-                for rest in range(at, starts[s + 1]):
-                    a, p = columns[rest], coef[f, o, rest]
-                    for i in rows:
-                        out[s, o, i] += p * tests[a, i]
-    return out
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-def gaussian_logits(
-    tests: np.ndarray,
-    edges: np.ndarray,
-    columns: np.ndarray,
-    starts: np.ndarray,
-    means: np.ndarray,
-    variances: np.ndarray,
-    smoothing: np.ndarray,
-    log_priors: np.ndarray,
-) -> np.ndarray:
-    """Subsets x classes x test rows, from moments (folds x classes x columns) and a smoothing a subset."""
-    out = np.empty((len(starts) - 1, means.shape[1], tests.shape[1]))
-    for f in range(len(means)):
-        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
-        for s in range(len(out)):
-            for c in range(means.shape[1]):
-                for i in rows:
-                    out[s, c, i] = log_priors[f, c]
-                for at in range(starts[s], starts[s + 1]):
-                    j = columns[at]
-                    mean, variance = means[f, c, j], variances[f, c, j] + smoothing[f, s]
-                    height, curve = -0.5 * np.log(2 * np.pi * variance), 0.5 / variance
-                    for i in rows:
-                        out[s, c, i] += height - curve * (tests[j, i] - mean) * (tests[j, i] - mean)
-    return out

@@ -7,7 +7,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 from fspipe.core.predictions import Predictions
-from fspipe.kernels.subset_fits import fold_moments, gaussian_logits
+from fspipe.kernels.subset_fits import fold_moments
+from fspipe.kernels.subset_outputs import gaussian_logits
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.linear import GramScorer

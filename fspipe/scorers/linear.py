@@ -9,7 +9,8 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 from fspipe.core.models import Model
 from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
-from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, linear_outputs, solve_subsets
+from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, solve_subsets
+from fspipe.kernels.subset_outputs import linear_outputs
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
 from fspipe.scorers.fast import FastScorer, anything

@@ -12,7 +12,7 @@ from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.logistic_fits import fit_subsets
-from fspipe.kernels.subset_fits import linear_outputs
+from fspipe.kernels.subset_outputs import linear_outputs
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -70,9 +71,17 @@ class Space:
 
     def fill(self, priorities: np.ndarray, sizes: np.ndarray) -> list[Subset]:
         """For each row of priorities, its highest affordable units, as near its size as the limits allow."""
-        wanted = np.clip(sizes, max(self.low, 1), self.high).tolist()
-        orders = np.argsort(-priorities, axis=1, kind="stable")
-        return [self._first(order, size) for order, size in zip(orders, wanted, strict=True)]
+        wanted = np.clip(sizes, max(self.low, 1), self.high)
+        most = wanted.max(initial=1)
+        tops = np.sort(np.partition(priorities, -most, axis=1)[:, -most:], axis=1)
+        chosen = priorities >= tops[np.arange(len(tops)), -wanted, None]
+        units, ends = (np.flatnonzero(chosen) % self.n).tolist(), chosen.sum(axis=1).cumsum().tolist()
+        subsets = [tuple(units[start:end]) for start, end in pairwise([0, *ends])]
+        # Only a tie or the cost limit needs all units in order.
+        return [
+            subset if len(subset) == size and self.affords(subset) else self._first(row, size)
+            for subset, size, row in zip(subsets, wanted.tolist(), priorities, strict=True)
+        ]
 
     def random(self, rng: np.random.Generator, count: int) -> list[Subset]:
         """Allowed subsets, of sizes drawn evenly."""
@@ -83,10 +92,11 @@ class Space:
         """Subsets x units: who is a member."""
         masks = np.zeros((len(subsets), self.n), dtype=bool)
         rows = np.repeat(np.arange(len(subsets)), [len(subset) for subset in subsets])
-        masks[rows, [unit for subset in subsets for unit in subset]] = True
+        masks[rows, np.fromiter(chain.from_iterable(subsets), np.intp, len(rows))] = True
         return masks
 
-    def _first(self, order: np.ndarray, size: int) -> Subset:
+    def _first(self, priorities: np.ndarray, size: int) -> Subset:
+        order = np.argsort(-priorities, kind="stable")
         subset = tuple(sorted(order[:size].tolist()))
         if self.affords(subset):
             return subset

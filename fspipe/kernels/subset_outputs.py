@@ -1,0 +1,67 @@
+"""Linear predictions and Gaussian likelihoods for many subsets of columns and many folds.
+
+Subset s is ``columns[starts[s]:starts[s + 1]]``. ``tests`` has a line a column, and its rows lie fold after fold,
+with fold f's from ``edges[f]``.
+"""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def linear_outputs(
+    tests: np.ndarray,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    coef: np.ndarray,
+    intercepts: np.ndarray,
+) -> np.ndarray:
+    """Subsets x outputs x test rows, from ``coef`` (folds x outputs x columns) and an intercept a subset."""
+    out = np.empty((len(starts) - 1, coef.shape[1], tests.shape[1]))
+    for f in range(len(coef)):
+        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
+        for s in range(len(out)):
+            for o in range(coef.shape[1]):
+                intercept, at = intercepts[f, o, s], starts[s]
+                for i in rows:
+                    out[s, o, i] = intercept
+                while at + 4 <= starts[s + 1]:  # four columns a pass, since stores set the pace
+                    a, b, c, d = columns[at], columns[at + 1], columns[at + 2], columns[at + 3]
+                    p, q, r, t = coef[f, o, at], coef[f, o, at + 1], coef[f, o, at + 2], coef[f, o, at + 3]
+                    for i in rows:
+                        out[s, o, i] += p * tests[a, i] + q * tests[b, i] + r * tests[c, i] + t * tests[d, i]
+                    at += 4
+                for rest in range(at, starts[s + 1]):
+                    a, p = columns[rest], coef[f, o, rest]
+                    for i in rows:
+                        out[s, o, i] += p * tests[a, i]
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def gaussian_logits(
+    tests: np.ndarray,
+    edges: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    means: np.ndarray,
+    variances: np.ndarray,
+    smoothing: np.ndarray,
+    log_priors: np.ndarray,
+) -> np.ndarray:
+    """Subsets x classes x test rows, from moments (folds x classes x columns) and a smoothing a subset."""
+    out = np.empty((len(starts) - 1, means.shape[1], tests.shape[1]))
+    for f in range(len(means)):
+        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
+        for s in range(len(out)):
+            for c in range(means.shape[1]):
+                for i in rows:
+                    out[s, c, i] = log_priors[f, c]
+                for at in range(starts[s], starts[s + 1]):
+                    j = columns[at]
+                    mean, variance = means[f, c, j], variances[f, c, j] + smoothing[f, s]
+                    height, curve = -0.5 * np.log(2 * np.pi * variance), 0.5 / variance
+                    for i in rows:
+                        out[s, c, i] += height - curve * (tests[j, i] - mean) * (tests[j, i] - mean)
+    return out
