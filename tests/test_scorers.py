@@ -20,7 +20,7 @@ from fspipe.core.ingest import make_table
 from fspipe.core.metrics import get_metric
 from fspipe.core.models import resolve_model
 from fspipe.core.splits import make_splits
-from fspipe.scorers import fast, knn, piecewise, refit
+from fspipe.scorers import fast, knn, linear, piecewise, refit
 from fspipe.scorers.choose import make_scorer, subset_effort
 from fspipe.scorers.fitted import fit_effort, fit_estimator, fit_model, linear_fitter
 from fspipe.scorers.tuning import tuned
@@ -218,6 +218,55 @@ def test_tied_neighbours_go_to_the_earlier_row(route, monkeypatch):
             expected = [by_the_tie_rule(X, y, ours.splits, list(subset), 7) for subset in subsets]
             np.testing.assert_allclose(ours.score(subsets, base), expected)
             np.testing.assert_allclose(ours.score(subsets), expected)
+
+
+@pytest.mark.parametrize("levels", [2, 12, 10_000])
+def test_a_forward_step_on_many_rows_finds_the_neighbours_beyond_its_shortlist(levels):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, levels, (900, 10)), rng.normal(size=900)
+    X[:, 8], X[:, 9] = 1, X[:, 9] ** 2  # never beyond it, and mostly
+    model = {"name": "knn", "n_neighbors": 2, "preprocess": "minimal"}
+    ours = scorer(
+        model, make_table(X / 10, y), "neg_mean_squared_error", [(np.arange(800), np.arange(800, 900))]
+    )
+    subsets = steps((0, 1, 2), 10)[0]
+    expected = [by_the_tie_rule(X, y, ours.splits, list(subset), 2) for subset in subsets]
+    np.testing.assert_allclose(ours.score(subsets, (0, 1, 2)), expected)
+
+
+def test_neighbours_under_subsets_that_share_starts_of_every_length():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 4, (60, 24)), rng.normal(size=60)
+    ours = scorer({"name": "knn", "preprocess": "minimal"}, make_table(X, y), "neg_mean_squared_error")
+    everything = tuple(range(24))
+    scattered = [tuple(np.flatnonzero(rng.random(24) < 0.8).tolist()) for _ in range(20)]
+    nested = [everything[:size] for size in (1, 9, 24, 13, 13, 14, 2, 20)]
+    for subsets, base in [(steps(everything, 24)[1], everything), (scattered, None), (nested, None)]:
+        expected = [by_the_tie_rule(X, y, ours.splits, list(subset), 5) for subset in subsets]
+        np.testing.assert_allclose(ours.score(subsets, base), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4, 5, 7])
+def test_logistic_models_of_many_rows_fitted_together(classes):
+    table = make_table(*data(classes, n=1100, p=24))
+    unlike = [tuple(range(12)), tuple(range(12, 24)), (0,), (0, 23)]
+    spec = {"name": "logistic", "solver": "newton-cholesky"}
+    assert_as_refit((spec, classes, "logistic"), table, base=(0, 2, 3, 5, 8), extra=unlike, folds=2)
+
+
+def test_least_squares_on_many_rows():
+    assert_as_refit("linear", make_table(*data(0, n=5000)), folds=2)
+
+
+def test_forgetting_gram_entries_changes_nothing(monkeypatch):
+    table = make_table(*data(0, p=12))
+    asked = [(steps(base, 12)[0], base) for base in [(0, 1), (0, 1, 5), (7, 8, 9), (0, 1, 2, 3, 4, 9)]]
+    asked += [([(1, 2, 11)], None), ([(1, 2, 10), (0, 11)], None)]
+    roomy = scorer("linear", table)
+    monkeypatch.setattr(linear, "_KNOWN_CELLS", 3 * 4**2)
+    cramped = scorer("linear", table)
+    for subsets, base in asked:
+        np.testing.assert_array_equal(cramped.score(subsets, base), roomy.score(subsets, base))
 
 
 @pytest.mark.parametrize("name", ["linear", "logistic3", "knn2", "bayes2", "lda3"])
@@ -454,3 +503,11 @@ def test_separated_classes_need_no_estimator_for_the_training_score(monkeypatch)
     monkeypatch.delattr(LogisticRegression, "fit")
     fast = make_scorer(table, model, metric, make_splits(table, 0, 0), run)
     np.testing.assert_allclose(fast.score([(0, 1), (1, 2)], (1,)), 0, atol=1e-7)
+
+
+def test_logits_too_large_for_exp_need_no_estimator(monkeypatch):
+    x = np.r_[np.linspace(0, 1, 30), 1.001 + np.linspace(0, 1, 30), 2.002 + np.linspace(0, 1, 30)]
+    table = make_table(x[:, None], np.arange(90) // 30)
+    ours = scorer({"name": "logistic", "C": np.inf}, table, "neg_log_loss", folds=0)
+    monkeypatch.delattr(LogisticRegression, "fit")
+    np.testing.assert_allclose(ours.score([(0,)]), 0, atol=1e-2)

@@ -10,7 +10,7 @@ from fspipe.search.choice import choose
 from fspipe.search.driver import Driver
 from fspipe.search.exhaustive import branch_and_bound, every_subset
 from fspipe.search.local import annealing, best_first, hill_climbing
-from fspipe.search.population import ant_colony, genetic
+from fspipe.search.population import _mutated, ant_colony, genetic
 from fspipe.search.sequential import backward, forward, trim
 from fspipe.search.space import Space
 
@@ -226,3 +226,20 @@ def test_beats_random_search_at_equal_evaluations(search):
 
         ours, theirs = (found(s, space, landscape, budget=1000, seed=seed) for s in (search, random_search))
         assert landscape(ours) > landscape(theirs) + 3
+
+
+@pytest.mark.parametrize("levels", [3, 10**9])
+def test_filling_takes_the_highest_priorities_and_of_ties_the_earlier(levels):
+    rng = np.random.default_rng(0)
+    priorities, sizes = rng.integers(levels, size=(40, 30)), rng.integers(0, 31, 40)
+    orders = np.argsort(-priorities, axis=1, kind="stable")
+    expected = [tuple(sorted(order[:size])) for order, size in zip(orders, sizes.clip(2, 20), strict=True)]
+    assert Space(30, 2, 20).fill(priorities, sizes) == expected
+
+
+def test_a_mutation_moves_as_many_units_in_as_out_and_favours_none():
+    draw, genes = np.random.default_rng(0).random, {0, 3, 4, 11}
+    moved = np.bincount([unit for _ in range(4000) for unit in genes ^ _mutated(genes, 12, 2.0, draw)])
+    np.testing.assert_allclose(
+        moved / 4000, [1 / 4 if unit in genes else 1 / 8 for unit in range(12)], atol=0.025
+    )

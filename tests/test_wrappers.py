@@ -18,6 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fspipe import Context, UserError, make_stage
 from fspipe.core.ingest import make_table
+from fspipe.stages.wrappers.sequential import Forward
 from fspipe.stages.wrappers.subset_search import SearchStage
 
 SEARCHES = [
@@ -393,3 +394,10 @@ def test_refusals_name_the_cause(method, settings, message):
 def mlxtend_compares_versions_as_text(monkeypatch):
     """It takes scikit-learn 1.10 for older than 1.4, and passes an argument that no longer exists."""
     monkeypatch.setattr("mlxtend.feature_selection.utilities.sklearn_version", "1.9", raising=False)
+
+
+def test_a_forward_search_too_long_to_remember_gives_the_same_reasons(monkeypatch):
+    X, y = planted(p=30)
+    expected = fit("forward", X, y).reasons_
+    monkeypatch.setattr(Forward, "remembered", lambda self: 10)
+    assert fit("forward", X, y).reasons_ == expected

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.kernels.inlining import allocating, in_order
+from fspipe.kernels.inlining import allocating, in_order, spliced
 
 
 class Plan(NamedTuple):
@@ -28,28 +28,13 @@ class Plan(NamedTuple):
 @allocating
 def make_plan(n_columns: int, columns: np.ndarray, starts: np.ndarray, shared: np.ndarray) -> Plan:
     """Subset s is ``columns[starts[s]:starts[s + 1]]``, of which ``shared[s]`` lead the subset before it too."""
-    count = len(shared)
     number, used, n_used = np.zeros(n_columns, dtype=np.int64), np.zeros(n_columns, dtype=np.int64), 0
     for j in columns:
         if not number[j]:
             used[n_used] = j
             number[j] = n_used = n_used + 1
-    # A subset resumes from the sum of its first columns, so the pass that adds the last of those must end there.
-    resumes, adder, wanted = (
-        np.zeros(count, dtype=np.int64),
-        np.zeros(n_columns + 1, dtype=np.int64),
-        np.zeros(len(columns) + 1, dtype=np.int64),
-    )
-    common, deepest = starts[1] - starts[0] - 1, 0
-    for s in range(count):
-        size = starts[s + 1] - starts[s]
-        if s:
-            resumes[s] = min(shared[s], size - 1, starts[s] - starts[s - 1] - 1)
-            common, deepest = min(common, resumes[s]), max(deepest, resumes[s])
-            wanted[adder[resumes[s]]] = 1
-        for level in range(resumes[s] + 1, size):
-            adder[level] = starts[s] + level
-    resumes[0] = common
+    resumes, wanted, deepest = _resumptions(n_columns, starts, shared)
+    count, common = len(shared), resumes[0]
     passes, firsts = np.zeros((len(columns), 6), dtype=np.int64), np.zeros(count + 2, dtype=np.int64)
     ends, slot_of = np.zeros((count, 2), dtype=np.int64), np.zeros(n_columns + 1, dtype=np.int64)
     done = slots = common_slot = 0
@@ -74,6 +59,26 @@ def make_plan(n_columns: int, columns: np.ndarray, starts: np.ndarray, shared: n
         else:
             ends[s, 0], ends[s, 1] = source, number[columns[start + stop]] - 1
     return Plan(used[:n_used], passes, firsts, ends, slots + 1, common, common_slot, deepest == common)
+
+
+@spliced
+def _resumptions(
+    n_columns: int, starts: np.ndarray, shared: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """How many columns of each subset are summed already; where among all columns a sum is wanted; and the most."""
+    resumes, wanted = np.zeros(len(shared), dtype=np.int64), np.zeros(starts[-1] + 1, dtype=np.int64)
+    latest = np.zeros(n_columns + 1, dtype=np.int64)  # where the sum of so many columns was last reached
+    common, deepest = starts[1] - starts[0] - 1, 0
+    for s in range(len(shared)):
+        size = starts[s + 1] - starts[s]
+        if s:
+            resumes[s] = min(shared[s], size - 1, starts[s] - starts[s - 1] - 1)
+            common, deepest = min(common, resumes[s]), max(deepest, resumes[s])
+            wanted[latest[resumes[s]]] = 1
+        for level in range(resumes[s] + 1, size):
+            latest[level] = starts[s] + level
+    resumes[0] = common
+    return resumes, wanted, deepest
 
 
 @in_order

@@ -8,10 +8,12 @@ from functools import partial
 
 from numba import njit
 
-_EXACT_ENOUGH = {"contract", "nnan", "nsz"}
+_FAST = {"contract", "nnan", "nsz"}
 _helper = partial(njit, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-allocating = _helper(fastmath=_EXACT_ENOUGH | {"reassoc"}, _nrt=True)
+# Becomes part of its caller's code, under its options. Each level of the others compiles all below it again.
+spliced = njit(inline="always")
+allocating = _helper(fastmath=_FAST | {"reassoc"}, _nrt=True)
 # These two cannot make or return arrays, and so skip counting references, which costs as much as a short loop.
-inlined = _helper(fastmath=_EXACT_ENOUGH | {"reassoc"}, _nrt=False)
-in_order = _helper(fastmath=_EXACT_ENOUGH, _nrt=False)
+inlined = _helper(fastmath=_FAST | {"reassoc"}, _nrt=False)
+in_order = _helper(fastmath=_FAST, _nrt=False)

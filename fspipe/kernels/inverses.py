@@ -5,8 +5,9 @@ A parameter that is left out has a row and a column of zeros. Rows and vectors a
 
 import numpy as np
 
+from fspipe.kernels.alignment import LANES
 from fspipe.kernels.inlining import inlined
-from fspipe.kernels.products import dot, subtract
+from fspipe.kernels.products import clear, dot, subtract
 
 
 @inlined
@@ -16,18 +17,23 @@ def multiply(A: np.ndarray, v: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def invert(A: np.ndarray) -> None:
-    """Gauss-Jordan in place, which needs no pivoting for a positive definite matrix."""
+def invert(A: np.ndarray, v: np.ndarray) -> None:
+    """In place, from the lower triangle, by sweeping each parameter. A positive definite matrix needs no pivoting."""
     for a in range(len(A)):
         if A[a, a] == 0:
             continue
-        scale, A[a, a] = 1 / A[a, a], 1.0
-        for b in range(A.shape[1]):
-            A[a, b] *= scale
+        scale = 1 / A[a, a]
         for b in range(len(A)):
-            if b != a:
-                ratio, A[b, a] = A[b, a], 0.0
-                subtract(A[b], ratio, A[a])
+            v[b] = A[max(a, b), min(a, b)]
+        for b in range(len(A)):
+            ratio = v[b] * scale
+            subtract(A[b, : (b // LANES + 1) * LANES], ratio, v)
+        for b in range(len(A)):
+            A[max(a, b), min(a, b)] = v[b] * scale
+        A[a, a] = -scale
+    for a in range(len(A)):
+        for b in range(a + 1):
+            A[a, b] = A[b, a] = -A[a, b]
 
 
 @inlined
@@ -62,7 +68,7 @@ def leave_out(A: np.ndarray, stays: np.ndarray, theta: np.ndarray) -> None:
         for a in range(len(A)):
             A[a, gone] = A[gone, a] = 0.0
     if not sound:
-        A.fill(0.0)
+        clear(A)
 
 
 @inlined

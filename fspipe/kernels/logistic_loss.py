@@ -10,8 +10,10 @@ import numpy as np
 
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.elementary import LARGEST, exp
-from fspipe.kernels.inlining import allocating, in_order, inlined
+from fspipe.kernels.inlining import in_order, inlined, spliced
 from fspipe.kernels.products import TOGETHER, add_combinations, add_products, whole_passes
+
+_CLIPPED = np.exp(LARGEST - 1)
 
 
 class Loss(NamedTuple):
@@ -24,7 +26,7 @@ class Loss(NamedTuple):
     scratch: np.ndarray  # a block of rows for whole passes of outputs, and for one more
 
 
-@inlined
+@spliced
 def evaluate(
     loss: Loss,
     own: np.ndarray,
@@ -38,16 +40,15 @@ def evaluate(
 ) -> None:
     """Update the logits ``z``, probabilities ``p`` and ``gradient`` of each running model, a line of ``theta``.
 
-    ``moved`` gets the furthest that a model's logits moved among the training rows. ``spare`` is two arrays of
-    zeros, as ``add_products`` and ``add_combinations`` take them.
+    ``moved`` gets the furthest that a model's logits moved among the training rows. ``spare`` is room for
+    the ``coef`` of ``add_combinations`` and the ``out`` of ``add_products``, and is at first 0.
     """
     M, scratch, coef, sums = len(loss.hits), loss.scratch, spare[0], spare[1]
-    sums.fill(0.0)
-    moved.fill(0.0)
     for g in range(len(theta)):
+        moved[g] = 0.0
         for j in range(len(own)):
             for c in range(M):
-                coef[g * M + c, j] = theta[g, j * M + c]
+                coef[g * M + c, j], sums[g * M + c, j] = theta[g, j * M + c], 0.0
     for block in loss.blocks:
         rows = range(block[0], block[1])
         for o in range(len(coef)):
@@ -82,8 +83,20 @@ def _to_residuals(loss: Loss, rows: range, lines: np.ndarray, z: np.ndarray, p: 
             z[c, row] = logit
             lines[c, i] = odds = exp(min(max(logit, -LARGEST), LARGEST))
             total[i] += odds
+    clipped = 0
     for i in range(count):
+        clipped += total[i] > _CLIPPED
         total[i] = 1 / total[i]
+    # Where classes are separated, several of a row's logits may be too large for exp. Only their gaps matter.
+    for i in range(count if clipped and len(z) > 1 else np.uint64(0)):
+        if total[i] * _CLIPPED < 1:
+            top, row_total = 0.0, 0.0
+            for c in range(len(z)):
+                top = max(top, z[c, first + i])
+            for c in range(len(z)):
+                lines[c, i] = odds = np.exp(max(z[c, first + i] - top, -100.0))
+                row_total += odds
+            total[i] = 1 / row_total
     for c in range(len(z)):
         for i in range(count):
             p[c, first + i] = share = lines[c, i] * total[i]
@@ -97,7 +110,7 @@ def _coupling(M: int) -> float:
     return 1 / (M + 1) if M > 1 else 0.0
 
 
-@allocating
+@spliced
 def hessian_rows(loss: Loss, own: np.ndarray, places: np.ndarray, known: int, p: np.ndarray) -> np.ndarray:
     """For the parameters of the lines ``own[places[known:]]``, against those of the places up to their own."""
     M, lines = len(p), np.empty(len(places), dtype=np.int64)
@@ -109,7 +122,7 @@ def hessian_rows(loss: Loss, own: np.ndarray, places: np.ndarray, known: int, p:
         for c in range(M):
             for e in range(c + 1):
                 jobs[t, 0], jobs[t, 1], jobs[t, 2], t = k, c, e, t + 1
-    sums = np.zeros((whole_passes(len(jobs)), len(places) + 3))
+    sums = aligned(whole_passes(len(jobs)), len(places) + 3)
     _add_curvatures(loss, lines, jobs, p, sums)
     H = aligned((len(places) - known) * M, len(own) * M)
     for t in range(len(jobs)):

@@ -103,8 +103,10 @@ def _answer(
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Columns only add to a distance. So, given ``by_row``, the rows that are ``near`` in the columns common to all
-    subsets are searched first, and only the subsets that then reach beyond them go on to ``every`` row.
+    """Search for the queries ``which``, among a shortlist first if ``by_row`` has the points a row a line.
+
+    Columns only add to a distance. So the rows that are ``near`` in the columns common to all subsets are enough,
+    except for the subsets whose neighbours lie beyond them, which go on to ``every`` row.
     """
     radius, low = 1.0, np.uint64(2**_TIE_BITS - 1)
     while low < len(every.rows):
@@ -148,8 +150,8 @@ def _shortlist(every: _Pool, by_row: np.ndarray, plan: Plan, guess: float, near:
         for a in range(at):
             near.points[np.uint64(j), a] = by_row[np.uint64(near.rows[a]), np.uint64(j)]
     for a in range(len(near.rows)):
-        t = np.uint64(near.rows[a] if a < at else 0)
-        near.rows[a], near.sums[plan.common_slot, a] = every.rows[t], common[t] if a < at else np.inf
+        place = np.uint64(near.rows[a] if a < at else 0)
+        near.rows[a], near.sums[plan.common_slot, a] = every.rows[place], common[place] if a < at else np.inf
     return fits
 
 
@@ -167,8 +169,8 @@ def _search(
     for first in range(0, len(subsets), len(pool.keys)):
         count = min(len(pool.keys), len(subsets) - first)
         for at in range(count):
+            add_up(plan, subsets[first + at], pool.points, x, pool.sums)
             s = np.uint64(subsets[first + at])
-            add_up(plan, np.int64(s), pool.points, x, pool.sums)
             slot, j = np.uint64(plan.ends[s, 0]), np.uint64(plan.ends[s, 1])
             _pack(pool.sums[slot], pool.points[j], x[j], low, pool.keys[at], pool.least[at])
         for rank in range(rows.shape[2]):
@@ -189,9 +191,9 @@ def _pack(
     sums: np.ndarray, points: np.ndarray, x: float, low: np.uint64, keys: np.ndarray, least: np.ndarray
 ) -> None:
     """Add the last column to the distances, round them to keys, and note each group's least."""
-    for g in range(np.uint64(len(least))):
+    for g in range(len(least)):
         best = _LAST
-        for t in _rows_of(g, keys):
+        for t in _rows_of(np.uint64(g), keys):
             bits = np.float64(sums[t] + (points[t] - x) * (points[t] - x)).view(np.uint64)
             keys[t] = key = ((bits + (low >> _ONE)) & ~low) | t
             best = min(best, key)

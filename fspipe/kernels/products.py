@@ -1,7 +1,7 @@
 """Products of chosen lines of a matrix with a few other lines, inlined into the kernels that use them.
 
 Loads and stores set the pace, so a pass takes four lines of the matrix and three of the others. That is three
-times as fast as one against one, and as BLAS on such thin shapes.
+times as fast as four against one, or as BLAS on such thin shapes.
 """
 
 import numpy as np
@@ -24,6 +24,12 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 def subtract(a: np.ndarray, times: float, b: np.ndarray) -> None:
     for i in range(len(a)):
         a[i] -= times * b[i]
+
+
+@inlined
+def clear(array: np.ndarray) -> None:
+    for at in range(array.size):
+        array.flat[at] = 0.0
 
 
 @inlined

@@ -11,6 +11,7 @@ from fspipe.kernels.alignment import aligned
 from fspipe.kernels.inlining import inlined
 
 _SUMS = {"reassoc", "contract"}
+_ROWS = 2048  # at a time, so that a tall table's columns are read from the cache
 DEPENDENT = 1e-12  # a column with less than this share of its scatter left depends on the columns before it
 
 
@@ -54,9 +55,10 @@ def solve_subsets(
     scales: np.ndarray,
     between: np.ndarray,
     rhs: np.ndarray,
-    known: np.ndarray,
     alpha: float,
     doubt: float,
+    known: np.ndarray,
+    slots: np.ndarray,
     columns: np.ndarray,
     starts: np.ndarray,
     shared: np.ndarray,
@@ -64,8 +66,8 @@ def solve_subsets(
     """Solve ``(G + alpha I) b = rhs`` for each subset and fold, with the least norm where G is singular.
 
     G is the centred Gram matrix less ``between @ between.T``, and the norm is that of ``b / scales``. A column
-    of scale 0 gets 0. ``known`` remembers entries of G, unless it is empty. The Cholesky rows of a subset's
-    first ``shared`` columns are reused.
+    of scale 0 gets 0. ``known`` remembers entries of G between the columns whose ``slots`` in it are not -1.
+    The Cholesky rows of a subset's first ``shared`` columns are reused.
 
     Returns the solutions, folds x outputs x columns, and which subsets x folds are in doubt: a pivot was
     neither negligible nor above ``doubt`` times the trace (with ``alpha``, its own diagonal entry), or the
@@ -78,23 +80,21 @@ def solve_subsets(
     unsure = np.zeros((len(shared), len(W)), dtype=np.bool_)
     L, null, z = aligned(most, most), np.zeros((most, most)), aligned(rhs.shape[1], most)
     inverse, diagonal, b, stray = np.zeros(most), np.zeros(most), np.zeros(most), np.zeros(most)
+    scale, missing = np.zeros(most), np.empty((most * (most + 1) // 2, 2), dtype=np.uint64)
     for f in range(len(W)):
         for s in range(len(shared)):
             start, size = starts[s], starts[s + 1] - starts[s]
-            for i in range(shared[s], size):
-                p = np.uint64(columns[start + i])
-                for j in range(np.uint64(i + 1)):
-                    q = np.uint64(columns[np.uint64(start) + j])
-                    entry = known[f, p, q] if known.size else 0.0
-                    if entry == 0:
-                        entry = _gram(X, W, means, between, f, max(p, q), min(p, q))
-                        if known.size:
-                            known[f, p, q] = known[f, q, p] = entry
-                    L[i, j] = entry * scales[f, p] * scales[f, q]
+            own, first = columns[start : start + size], shared[s]
+            _gram_rows(X, W[f], means[f], between[f], known[f], slots, own, first, missing, L)
+            for i in range(size):
+                scale[i] = scales[f, own[i]]
+            for i in range(first, size):
+                for j in range(i + 1):
+                    L[i, j] *= scale[i] * scale[j]
                 diagonal[i], L[i, i] = L[i, i] + alpha, 0.0
                 for o in range(len(z)):
-                    z[o, i] = rhs[f, o, p] * scales[f, p]
-            _factor(L, diagonal, inverse, z, stray, shared[s], size)
+                    z[o, i] = rhs[f, o, own[i]] * scale[i]
+            _factor(L, diagonal, inverse, z, stray, first, size)
             n_null, trace = 0, 0.0
             for i in range(size):
                 trace += diagonal[i]
@@ -110,20 +110,47 @@ def solve_subsets(
                 _back_substitute(L, inverse, b, size)
                 _project_out(b, null, n_null, size)
                 for i in range(size):
-                    out[f, o, start + i] = b[i] * scales[f, columns[start + i]]
+                    out[f, o, start + i] = b[i] * scale[i]
     return out, unsure
 
 
 @inlined
-def _gram(
-    X: np.ndarray, W: np.ndarray, means: np.ndarray, between: np.ndarray, f: int, a: int, b: int
-) -> float:
-    entry, mean_a, mean_b = 0.0, means[f, a], means[f, b]
-    for i in range(W.shape[1]):
-        entry += W[f, i] * (X[a, i] - mean_a) * (X[b, i] - mean_b)
-    for c in range(between.shape[1]):
-        entry -= between[f, c, a] * between[f, c, b]
-    return entry
+def _gram_rows(
+    X: np.ndarray,
+    w: np.ndarray,
+    means: np.ndarray,
+    between: np.ndarray,
+    known: np.ndarray,
+    slots: np.ndarray,
+    own: np.ndarray,
+    first: int,
+    missing: np.ndarray,
+    L: np.ndarray,
+) -> None:
+    """Fill the lower triangle of L, from row ``first``, with one fold's G for the columns ``own``."""
+    count = 0
+    for i in range(np.uint64(first), np.uint64(len(own))):
+        p = slots[np.uint64(own[i])]
+        for j in range(i + np.uint64(1)):
+            q = slots[np.uint64(own[j])]
+            L[i, j] = entry = known[np.uint64(p), np.uint64(q)] if min(p, q) >= 0 else 0.0
+            if entry == 0:
+                missing[count, 0], missing[count, 1], count = i, j, count + 1
+    for start in range(0, len(w) if count else 0, _ROWS):
+        for at in range(count):
+            i, j = missing[at, 0], missing[at, 1]
+            a, b = max(own[i], own[j]), min(own[i], own[j])
+            entry, mean_a, mean_b = 0.0, means[a], means[b]
+            for row in range(np.uint64(start), np.uint64(min(start + _ROWS, len(w)))):
+                entry += w[row] * (X[a, row] - mean_a) * (X[b, row] - mean_b)
+            L[i, j] += entry
+    for at in range(count):
+        i, j = missing[at, 0], missing[at, 1]
+        for c in range(len(between)):
+            L[i, j] -= between[c, own[i]] * between[c, own[j]]
+        p, q = slots[own[i]], slots[own[j]]
+        if min(p, q) >= 0:
+            known[p, q] = known[q, p] = L[i, j]
 
 
 @inlined

@@ -7,6 +7,8 @@ with fold f's from ``edges[f]``.
 import numpy as np
 from numba import njit
 
+_ROWS = 2048  # at a time, so that a tall table's columns are read from the cache
+
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def linear_outputs(
@@ -19,8 +21,12 @@ def linear_outputs(
 ) -> np.ndarray:
     """Subsets x outputs x test rows, from ``coef`` (folds x outputs x columns) and an intercept a subset."""
     out = np.empty((len(starts) - 1, coef.shape[1], tests.shape[1]))
-    for f in range(len(coef)):
-        rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))
+    f = stop = 0
+    while stop < edges[-1]:
+        while stop == edges[f + 1]:
+            f += 1
+        first, stop = stop, min(stop + _ROWS, edges[f + 1])
+        rows = range(np.uint64(first), np.uint64(stop))
         for s in range(len(out)):
             for o in range(coef.shape[1]):
                 intercept, at = intercepts[f, o, s], starts[s]

@@ -64,7 +64,7 @@ class DiscriminantScorer(GramScorer):
         self.set_equations(self.W, means, scales, between, rhs, 0.0, 1e-7)
 
     def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
-        coef, unsure = self.solve(batch.columns, batch.starts, batch.shared)
+        coef, unsure = self.solve(batch)
         at_means = self.log_priors - batch.reduce(coef * self.offsets.take(batch.columns, axis=2)) / 2
         separates = batch.reduce(self.separates.take(batch.columns, axis=1), np.logical_or)
         return self.outputs(batch, coef, at_means), unsure | separates.T

@@ -1,6 +1,8 @@
 """Least squares and ridge, from Gram matrices."""
 
+from collections.abc import Sequence
 from functools import partial
+from math import isqrt
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,6 +13,7 @@ from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
 from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, solve_subsets
 from fspipe.kernels.subset_outputs import linear_outputs
+from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
 from fspipe.scorers.fast import FastScorer, anything
@@ -18,7 +21,7 @@ from fspipe.scorers.fitter import Equation, Fitter
 from fspipe.scorers.predictor import Predictor, as_predictions
 
 _DOUBT = 1e-10  # past this conditioning the normal equations lose too many digits
-_KNOWN_CELLS = 2**23  # Gram entries are remembered if there are no more than this
+_KNOWN_CELLS = 2**23  # the most Gram entries to remember
 
 
 class GramScorer(FastScorer):
@@ -35,9 +38,33 @@ class GramScorer(FastScorer):
         doubt: float,
     ) -> None:
         """The arguments are those of ``solve_subsets``."""
-        side = len(self.X) if len(W) * len(self.X) ** 2 <= _KNOWN_CELLS else 0
-        known, self.means = np.zeros((len(W), side, side)), means
-        self.solve = partial(solve_subsets, self.X, W, means, scales, between, rhs, known, alpha, doubt)
+        self.means, self._solve = (
+            means,
+            partial(solve_subsets, self.X, W, means, scales, between, rhs, alpha, doubt),
+        )
+        room = isqrt(_KNOWN_CELLS // len(W))
+        self._side = len(self.X) if len(self.X) <= room else min(room, 4 * self.widest())
+        self._forget()
+        if self._side == len(self.X):
+            self._slots = np.arange(self._side)
+
+    def _forget(self) -> None:
+        self._known = np.zeros((len(self.splits), self._side, self._side))
+        self._slots, self._taken = np.full(len(self.X), -1), 0
+
+    def prepare_batch(self, subsets: Sequence[Subset], base: Subset | None) -> None:
+        """Of too many columns to remember, give room to those that the search is building on."""
+        if self._side == len(self.X):
+            return
+        columns = self.layout.columns(tuple(set().union(*subsets)) if base is None else base)[: self._side]
+        if self._taken + np.count_nonzero(self._slots[columns] < 0) > self._side:
+            self._forget()
+        new = columns[self._slots[columns] < 0]
+        self._slots[new] = self._taken + np.arange(len(new))
+        self._taken += len(new)
+
+    def solve(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return self._solve(self._known, self._slots, batch.columns, batch.starts, batch.shared)
 
     def outputs(self, batch: Batch, coef: np.ndarray, at_means: np.ndarray) -> Predictions:
         """The predictions of ``coef``, given what they are at each fold's mean."""
@@ -75,7 +102,7 @@ class LinearScorer(GramScorer):
         self.one_class = np.count_nonzero(self.class_sizes, axis=1) == 1 if task.n_classes else False
 
     def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
-        coef, unsure = self.solve(batch.columns, batch.starts, batch.shared)
+        coef, unsure = self.solve(batch)
         return self.outputs(batch, coef, self.centres[..., None]), unsure | self.one_class
 
     @staticmethod

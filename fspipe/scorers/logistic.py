@@ -26,6 +26,8 @@ _MOST_IF_TALL, _MOST_IF_WIDE = 150, 400  # and beyond these only when it is carr
 _LEAST_PENALTY = 1e-11  # for each unit of weight; of collinear columns' optima it picks that of least norm
 _MANY = 16  # subsets, over which one more fit pays for itself
 _TIGHT = 1e-6
+# Newton decrements, for each unit of weight: of an optimum, and of a point that others only start from.
+_CONVERGED, _NEAR = 1e-16, 1e-6
 
 
 class Solution(NamedTuple):
@@ -49,7 +51,7 @@ class Likelihood:
             w = w * class_factors(model, task, sizes[None])[0][y]
         rows = aligned(len(self.present), len(y))
         rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
-        self.w, self.hits = rows[0], rows[1:]
+        self.w, self.hits, self.total = rows[0], rows[1:], float(w.sum())
         self.strength = _strength(model.params)
         # Without a penalty, separated classes have no optimum, and other rows' predictions are arbitrary.
         self.may_separate = bool(self.strength)
@@ -62,28 +64,36 @@ class Likelihood:
             self.absent = np.where(sizes > 0, 0.0, -np.inf)
 
     def fit(
-        self, design: np.ndarray, lines: np.ndarray, starts: np.ndarray, parent: Solution
+        self,
+        design: np.ndarray,
+        lines: np.ndarray,
+        starts: np.ndarray,
+        parent: Solution,
+        until: float = _CONVERGED,
     ) -> tuple[Solution, np.ndarray]:
         """The subsets' solutions end to end, and which of them have no optimum that was found."""
-        penalties = np.full(len(design), self.strength or _LEAST_PENALTY * self.w.sum())
+        penalties = np.full(len(design), self.strength or _LEAST_PENALTY * self.total)
         if self.strength:
             penalties[-1] = 0.0
-        theta, inverse, states = fit_subsets(design, self.hits, self.w, penalties, lines, starts, *parent)
+        theta, inverse, states = fit_subsets(
+            design, self.hits, self.w, penalties, until * self.total, lines, starts, *parent
+        )
         return Solution(lines, theta, inverse), states > self.may_separate
 
     def fit_one(
-        self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING
+        self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING, until: float = _CONVERGED
     ) -> Solution | None:
         if len(self.present) < 2:
             return None
         lines = np.concatenate([columns, [len(design) - 1]])
-        solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent)
+        solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent, until)
         return None if failed[0] else solution
 
     def fit_parent(self, design: np.ndarray, columns: np.ndarray) -> Solution:
-        """A solution whose inverse Hessian is exact, by a second fit that starts at the optimum without one."""
-        first = self.fit_one(design, columns)
-        return (first and self.fit_one(design, columns, first._replace(inverse=_NOTHING.inverse))) or _NOTHING
+        """A start for other fits. Its inverse Hessian is exact, by a second fit that begins without one."""
+        first = self.fit_one(design, columns, _NOTHING, _NEAR)
+        second = first and self.fit_one(design, columns, first._replace(inverse=_NOTHING.inverse), _NEAR)
+        return second or _NOTHING
 
     def coefficients(self, solution: Solution) -> np.ndarray:
         """(1 or classes) x lines."""
@@ -153,7 +163,7 @@ class LogisticScorer(FastScorer):
 
     @staticmethod
     def effort(n_rows: int, width: int) -> float:
-        return 3e-6 + n_rows * (1e-8 + 8e-10 * width + 2e-11 * width**2) + 1e-10 * width**3
+        return 4e-6 + n_rows * (8e-9 + 4e-10 * width + 7e-12 * width**2) + 1e-10 * width**3
 
     @staticmethod
     def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:

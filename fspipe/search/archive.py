@@ -53,8 +53,11 @@ class Archive:
             self.scores.update(zip(subsets, means, strict=True))
         self.evaluations += len(subsets)
         priced = self.space.prices is not None
+        alike = not priced and len(set(map(len, subsets))) == 1
         for at in sorted(range(len(means)), key=means.__getitem__, reverse=True):
             subset, mean = subsets[at], means[at]
+            if alike and mean <= self._bars[len(subset)]:
+                break
             if mean > (-math.inf if priced else self._bars[len(subset)]) and self.space.affords(subset):
                 entry = Entry(subset, mean, folds[at].copy(), self.space.cost(subset))
                 self._offer_leader(entry)

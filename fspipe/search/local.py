@@ -10,7 +10,7 @@ import numpy as np
 
 from fspipe.search.protocol import Batch, Patience, Search, beats, winner
 from fspipe.search.sequential import LEAST_GAIN
-from fspipe.search.space import Space, Subset, toggled
+from fspipe.search.space import Space, Subset, outsider, toggled
 
 _SWAP_SHARE = 0.3
 _COOLING = 0.02  # the last temperature, as a share of the first
@@ -108,13 +108,11 @@ def _random_step(
 ) -> tuple[Subset, Subset]:
     """A neighbour and its base, from three uniform numbers."""
     size = len(subset)
-    outsider = int(second * (space.n - size))
-    for unit in subset:
-        outsider += unit <= outsider
+    new = outsider(subset, int(second * (space.n - size)))
     without = toggled(subset, subset[int(first * size)]) if size else subset
     grow = kind > (1 + _SWAP_SHARE) / 2
     if size < space.high and (grow or not size):
-        return toggled(subset, outsider), subset
+        return toggled(subset, new), subset
     if size > space.low and ((kind > _SWAP_SHARE and not grow) or size == space.n):
         return without, subset
-    return (toggled(without, outsider) if 0 < size < space.n else subset), without
+    return (toggled(without, new) if 0 < size < space.n else subset), without

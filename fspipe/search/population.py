@@ -1,10 +1,15 @@
 """Searches that improve a whole population of subsets at a time."""
 
+import math
+from bisect import insort
+from collections.abc import Callable, Iterator
+from itertools import chain
+
 import numpy as np
 
 from fspipe.core.ties import best_first
 from fspipe.search.protocol import Batch, Patience, Search, ranked
-from fspipe.search.space import Space, Subset
+from fspipe.search.space import Space, Subset, outsider
 
 _TOURNAMENT = 3
 _LOYALTY = 3  # the power of its pheromone to which a unit's weight is proportional
@@ -22,6 +27,7 @@ def genetic(
 ) -> Search:
     """Tournaments, uniform crossover and mutation; the best distinct parents and children survive."""
     waiting = Patience(patience)
+    draw = chain.from_iterable(iter(lambda: rng.random(1024).tolist(), None)).__next__  # one by one is slow
     fitness: dict[Subset, float] = {}
     children = space.random(rng, population)
     while True:
@@ -33,17 +39,43 @@ def genetic(
             return
         # Parents are in order of fitness, so the lowest number drawn wins a tournament.
         drawn = rng.integers(len(parents), size=(2, population, _TOURNAMENT)).min(axis=2)
-        mothers, fathers = space.masks(parents)[drawn]
-        crossed = (rng.random(mothers.shape) < 0.5) & (rng.random((population, 1)) < crossover)
-        genes = _mutate(np.where(crossed, fathers, mothers), mutation, rng)
-        children = space.fill(genes + rng.random(genes.shape), genes.sum(axis=1))
+        children = []
+        for mother, father in drawn.T.tolist():
+            genes = set(parents[mother])
+            if draw() < crossover:
+                genes ^= {
+                    unit for unit in sorted(genes.symmetric_difference(parents[father])) if draw() < 0.5
+                }
+            children.append(_repaired(space, _mutated(genes, space.n, mutation, draw), rng, draw))
 
 
-def _mutate(genes: np.ndarray, flips: float, rng: np.random.Generator) -> np.ndarray:
+def _mutated(genes: set[int], n: int, flips: float, draw: Callable[[], float]) -> set[int]:
     """As many units leave as enter, on average. One rate for all would bloat small subsets of many units."""
-    size = genes.sum(axis=1, keepdims=True)
-    among = np.where(genes, size, genes.shape[1] - size)
-    return genes ^ (rng.random(genes.shape) < np.minimum(flips / 2 / among, 0.5))
+    members, others = sorted(genes), n - len(genes)
+    moving = [members[at] for at in _picks(len(members), flips / 2, draw)]
+    moving += [outsider(members, at) for at in _picks(others, flips / 2, draw)]
+    return genes.symmetric_difference(moving)
+
+
+def _picks(n: int, mean: float, draw: Callable[[], float]) -> Iterator[int]:
+    """Numbers below ``n``: ``mean`` of them on average, or half. The gaps are drawn, so ``n`` costs nothing."""
+    at, rate = -1, math.log1p(-min(mean / max(n, 1), 0.5))
+    while rate and (gap := math.log1p(-draw()) / rate) < n - at - 1:
+        at += 1 + int(gap)
+        yield at
+
+
+def _repaired(space: Space, genes: set[int], rng: np.random.Generator, draw: Callable[[], float]) -> Subset:
+    """With random units added or removed until it is within the limits."""
+    units = sorted(genes)
+    while len(units) < max(space.low, 1):
+        insort(units, outsider(units, int(draw() * (space.n - len(units)))))
+    while len(units) > space.high:
+        units.pop(int(draw() * len(units)))
+    child = tuple(units)
+    if space.affords(child):
+        return child
+    return space.fill(space.masks([child]) + rng.random(space.n), np.array([len(child)]))[0]
 
 
 def ant_colony(

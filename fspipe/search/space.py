@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -113,6 +114,11 @@ def toggled(subset: Subset, unit: int) -> Subset:
     if at and subset[at - 1] == unit:
         return subset[: at - 1] + subset[at:]
     return (*subset[:at], unit, *subset[at:])
+
+
+def outsider(subset: Sequence[int], place: int) -> int:
+    """The unit at that place among those that the subset lacks."""
+    return place + bisect(range(len(subset)), place, key=lambda at: subset[at] - at)
 
 
 def difference(one: Subset, other: Subset) -> int:

@@ -16,18 +16,8 @@ from fspipe.stages.catalog import register
 from fspipe.stages.wrappers.subset_search import SearchStage
 
 
-class PopulationStage(SearchStage):
-    """A search that ranks all features to draw each subset, which on a wide table outweighs scoring it."""
-
-    def effort(self, table: Table, run: Context) -> float:
-        count = self.planned(self.space(table), table, run)[0]
-        return super().effort(table, run) + min(
-            6e-8 * count * table.units.count, self.max_seconds or math.inf
-        )
-
-
 @register("genetic")
-class Genetic(PopulationStage):
+class Genetic(SearchStage):
     """Breed subsets by tournaments, uniform crossover and mutation; the best parents and children survive.
 
     After Siedlecki and Sklansky (1989), "A note on genetic algorithms for large-scale feature selection". A
@@ -65,7 +55,7 @@ class Genetic(PopulationStage):
 
 
 @register("ant_colony")
-class AntColony(PopulationStage):
+class AntColony(SearchStage):
     """Ants draw features by their pheromone, which moves towards the features of the best subsets so far.
 
     After the MAX-MIN ant system of Stutzle and Hoos (2000): only the best subsets lay pheromone, and it has a
@@ -102,3 +92,8 @@ class AntColony(PopulationStage):
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         affordable = self.max_evaluations is None or self.max_evaluations >= 2 * space.n
         return ant_colony(space, rng, self.ants, self.evaporation, self.heuristic * affordable, self.patience)
+
+    def effort(self, table: Table, run: Context) -> float:
+        # Each ant draws a number for every feature, which on a wide table outweighs scoring its subset.
+        drawing = 2e-8 * self.planned(self.space(table), table, run)[0] * table.units.count
+        return super().effort(table, run) + min(drawing, self.max_seconds or math.inf)

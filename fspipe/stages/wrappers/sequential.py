@@ -56,6 +56,10 @@ class Forward(SearchStage):
         )
         return forward(space, self.floating, self._patience(space), inert, self.least_gain(table.task))
 
+    def remembered(self) -> float:
+        # Reasons need the scores beside the chosen subset, and only without a budget can they score those again.
+        return super().remembered() if self.floating or self.max_evaluations or self.max_seconds else 50_000
+
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         patience = self._patience(space)
         steps = min(space.high, max(space.low, USUAL_SIZE + patience)) if patience else space.high
