@@ -6,13 +6,11 @@ from numba import njit
 
 def auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted ROC AUC of each line of ``scores``. Ties count half; NaN if one class is absent."""
-    if positive.all() or not positive.any():
-        return np.full(len(scores), np.nan)
     scores = np.ascontiguousarray(scores, dtype=np.float64)
     return _auc_in_order(positive, scores, np.argsort(scores, axis=1), np.array(weights, dtype=np.float64))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _auc_in_order(positive: np.ndarray, scores: np.ndarray, order: np.ndarray, w: np.ndarray) -> np.ndarray:
     out = np.empty(len(scores))
     for m in range(len(scores)):
