@@ -140,3 +140,9 @@ def test_an_exact_name_wins_over_a_glob():
     assert match_columns(["a?", "total"], names, "drop") == ["a1", "ab", "Total"]
     with pytest.raises(UserError, match="Did you mean 'Total'"):
         match_columns(["Totl"], names, "drop")
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+def test_a_table_of_no_features_can_be_encoded(stored):
+    table = make_table(stored(np.eye(4)), [0, 1, 0, 1]).select(np.zeros(4, dtype=bool))
+    assert table.matrix().shape == table.encoding.transform(table).shape == (4, 0)

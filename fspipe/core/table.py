@@ -204,7 +204,10 @@ class Table:
     def _profile(self) -> np.ndarray:
         if self._parent and "profile" in self._parent[0]:
             return self._parent[0]["profile"].take(self._parent[1], axis=1)
-        return np.concatenate([profile(*strip, self.row_weights) for _, strip in self.strips()], axis=1)
+        found = np.empty((len(Profile._fields), self.n_features))
+        for part, strip in self.strips():
+            found[:, part] = profile(*strip, self.row_weights)
+        return found
 
     # Encoded values
 
