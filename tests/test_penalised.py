@@ -108,9 +108,10 @@ def test_optimality_conditions_hold_on_awkward_data(seed):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("ratio", [1.0, 0.5])
-def test_optimality_conditions_hold_on_spectra(classes, ratio):
+@pytest.mark.parametrize("seed", [0, 10])
+def test_optimality_conditions_hold_on_spectra(classes, ratio, seed):
     """Neighbouring wavelengths correlate at 0.9999 and more, where coordinate descent alone stalls."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     amounts = rng.normal(size=(120, 15))
     peaks = np.exp(-((np.linspace(0, 1, 80) - rng.random((15, 1))) ** 2) / 0.05)
     X = amounts @ peaks + 10 * rng.normal(size=(120, 1)) + 1e-4 * rng.normal(size=(120, 80))

@@ -1,14 +1,15 @@
 """The exponential and the logarithm, to about 14 digits. Unlike the library's, they vectorise."""
 
 import numpy as np
-from numba import njit
+
+from fspipe.kernels.inlining import spliced
 
 LARGEST = 600.0  # ``exp`` takes no larger size, which is short of overflow
 _LOG_2 = 0.6931471805599453
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of the square root of a half
 
 
-@njit(inline="always")
+@spliced
 def exp(x: float) -> float:
     """A power of two times a series."""
     k = np.floor(x * (1 / _LOG_2) + 0.5)
@@ -18,7 +19,7 @@ def exp(x: float) -> float:
     return series * np.int64((np.int32(k) + 1023) << 52).view(np.float64)
 
 
-@njit(inline="always")
+@spliced
 def log(x: float) -> float:
     """Of a positive number: its power of two, plus the series of the area tangent for the rest."""
     bits = np.float64(x).view(np.int64)

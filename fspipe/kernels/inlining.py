@@ -1,12 +1,13 @@
 """Decorators for the helpers of kernels.
 
-Helpers are inlined. Otherwise a process that compiles them runs other copies than one that loads them from the
-cache, with sums in another order, and its results differ in the last digits.
+Helpers that may reorder sums are inlined. Otherwise a process that compiles them runs other copies than one
+that loads them from the cache, with sums in another order, and its results differ in the last digits.
 """
 
 from functools import partial
 
 from numba import njit
+from numba.extending import register_jitable
 
 _FAST = {"contract", "nnan", "nsz"}
 _helper = partial(njit, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -17,3 +18,5 @@ allocating = _helper(fastmath=_FAST | {"reassoc"}, _nrt=True)
 # These two cannot make or return arrays, and so skip counting references, which costs as much as a short loop.
 inlined = _helper(fastmath=_FAST | {"reassoc"}, _nrt=False)
 in_order = _helper(fastmath=_FAST, _nrt=False)
+# Nor can this. It stays a function of its own, and keeps every sum as it is written.
+part = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)

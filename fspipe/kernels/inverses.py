@@ -7,7 +7,7 @@ import numpy as np
 
 from fspipe.kernels.alignment import LANES
 from fspipe.kernels.inlining import inlined
-from fspipe.kernels.products import clear, dot, subtract
+from fspipe.kernels.products import add_scaled, clear, dot
 
 
 @inlined
@@ -27,7 +27,7 @@ def invert(A: np.ndarray, v: np.ndarray) -> None:
             v[b] = A[max(a, b), min(a, b)]
         for b in range(len(A)):
             ratio = v[b] * scale
-            subtract(A[b, : (b // LANES + 1) * LANES], ratio, v)
+            add_scaled(A[b, : (b // LANES + 1) * LANES], -ratio, v)
         for b in range(len(A)):
             A[max(a, b), min(a, b)] = v[b] * scale
         A[a, a] = -scale
@@ -44,7 +44,7 @@ def take_in(A: np.ndarray, a: int, row: np.ndarray, u: np.ndarray) -> bool:
     if pivot <= 1e-6 * row[a] + 1e-100:
         return False
     for b in range(len(A)):
-        subtract(A[b], -u[b] / pivot, u)
+        add_scaled(A[b], u[b] / pivot, u)
     return True
 
 
@@ -63,7 +63,7 @@ def leave_out(A: np.ndarray, stays: np.ndarray, theta: np.ndarray) -> None:
             if a != gone and A[a, gone]:
                 ratio = A[a, gone] / A[gone, gone]
                 theta[a] -= ratio * theta[gone]
-                subtract(A[a], ratio, A[gone])
+                add_scaled(A[a], -ratio, A[gone])
         theta[gone] = 0.0
         for a in range(len(A)):
             A[a, gone] = A[gone, a] = 0.0
@@ -92,5 +92,5 @@ def bfgs(
         step_a, u_a = step[a], u[a]
         for b in range(len(u)):
             A[a, b] -= step_a * u[b] + u_a * step[b]
-    subtract(newton, dot(u, after), step)
-    subtract(newton, dot(step, after), u)
+    add_scaled(newton, -dot(u, after), step)
+    add_scaled(newton, -dot(step, after), u)

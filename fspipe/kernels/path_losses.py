@@ -9,18 +9,9 @@ import numpy as np
 
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.elementary import LARGEST, exp, log
-from fspipe.kernels.standard_columns import (
-    Columns,
-    combine,
-    dot,
-    four_dots,
-    fused,
-    line,
-    part,
-    products,
-    section,
-    squares,
-)
+from fspipe.kernels.inlining import in_order, part, spliced
+from fspipe.kernels.products import dot
+from fspipe.kernels.standard_columns import Columns, combine, four_dots, line, products, squares
 
 LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
 _ROW_BLOCK = 512
@@ -104,7 +95,7 @@ def derive(data: Data, fit: Fit, coefficients: np.ndarray, second: bool, out: np
             out[places[0, a] * outputs + k] = amounts[a]
 
 
-@section
+@spliced
 def cover(data: Data, fit: Fit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
     """Give the Hessian a row for each member from ``first`` on."""
     for k in range(len(fit.mean) if first == 0 else 0):
@@ -173,7 +164,7 @@ def _curve(
         out[i] = values[i] * weights[i] * (1.0 if family == LINEAR else mine[i] * (own - linked * theirs[i]))
 
 
-@fused
+@in_order
 def _evaluate(data: Data, fit: Fit) -> None:
     """Means, residuals and losses from the margins."""
     margin, mean, targets = fit.margin, fit.mean, data.targets
@@ -199,7 +190,7 @@ def _evaluate(data: Data, fit: Fit) -> None:
     fit.loss[0], fit.loss[1] = dot(data.weights, losses), dot(data.held, losses)
 
 
-@fused
+@in_order
 def _softmax(margin: np.ndarray, mean: np.ndarray, log_total: np.ndarray, total: np.ndarray) -> None:
     rows = range(len(total))
     for i in rows:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fspipe.kernels.standard_columns import add_scaled, dot, part
+from fspipe.kernels.inlining import part
+from fspipe.kernels.products import add_scaled, dot
 
 _MOST_SWEEPS = 2000
 _JITTER = 1e-10  # one-hot blocks, copies and the softmax all make the Hessian singular

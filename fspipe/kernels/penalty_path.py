@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from fspipe.kernels.inlining import part, spliced
 from fspipe.kernels.path_losses import LINEAR, SOFTMAX, Data, Fit, cover, derive, shift
 from fspipe.kernels.penalised_quadratic import minimise
+from fspipe.kernels.products import clear
 from fspipe.kernels.quasi_newton import MEMORY, estimate_step
-from fspipe.kernels.standard_columns import part, section
 
 # Places in State.counts
 SIZE = 0  # members
@@ -91,7 +92,7 @@ def descend(
     return len(penalties)
 
 
-@section
+@spliced
 def _start(data: Data, fit: Fit, state: State) -> None:
     """The model of intercepts alone."""
     outputs, first = len(data.targets), len(state.coef) - len(data.targets)
@@ -110,7 +111,7 @@ def _start(data: Data, fit: Fit, state: State) -> None:
     derive(data, fit, state.members, False, state.pull)
 
 
-@section
+@spliced
 def _converge(data: Data, fit: Fit, state: State, penalty: float, tolerance: float) -> bool:
     """Step until no optimality condition is off by more than ``tolerance``. False if room runs out."""
     l1, l2, counts = penalty * state.l1_ratio, penalty * (1.0 - state.l1_ratio), state.counts
@@ -280,7 +281,7 @@ def _newton_step(state: State, tolerance: float) -> None:
         work[_STEP, a] -= work[_OLD, a]
 
 
-@section
+@spliced
 def _move(data: Data, fit: Fit, state: State, keep_signs: bool, shortest: float) -> float:
     """Take the step, halved until the objective does not rise, and remember it. Returns the share taken.
 
@@ -289,13 +290,18 @@ def _move(data: Data, fit: Fit, state: State, keep_signs: bool, shortest: float)
     work, coef, members = state.per_member, state.coef, state.members[: state.counts[SIZE]]
     before, share = fit.loss[0], 1.0
     while True:
-        added = 0.0
+        added, afresh = (
+            0.0,
+            share < 1.0,
+        )  # undoing a step that was far too long would leave its rounding behind
+        if afresh:
+            clear(fit.margin)
         for a in range(len(members)):
             old, l1 = work[_OLD, a], work[_L1, a]
             new = old + share * work[_STEP, a]
             if keep_signs & (l1 > 0) & (new * (old if old != 0.0 else work[_SLOPE, a]) <= 0):
                 new = 0.0
-            work[_SPARE, a], coef[members[a]] = new - coef[members[a]], new
+            work[_SPARE, a], coef[members[a]] = new - (0.0 if afresh else coef[members[a]]), new
             added += l1 * (abs(new) - abs(old)) + work[_L2, a] * (new + old) * (new - old) / 2
         shift(data, fit, members, work[_SPARE])
         if share == 0.0 or fit.loss[0] + added <= before + data.rounding:

@@ -14,6 +14,7 @@ TOGETHER = 3
 
 @inlined
 def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Over the length of ``a``; ``b`` may be longer."""
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -21,9 +22,9 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @inlined
-def subtract(a: np.ndarray, times: float, b: np.ndarray) -> None:
-    for i in range(len(a)):
-        a[i] -= times * b[i]
+def add_scaled(out: np.ndarray, scale: float, values: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] += scale * values[i]
 
 
 @inlined

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fspipe.kernels.standard_columns import add_scaled, dot, part, weighted_squares
+from fspipe.kernels.inlining import part
+from fspipe.kernels.products import add_scaled, dot
+from fspipe.kernels.standard_columns import weighted_squares
 
 MEMORY = 12
 

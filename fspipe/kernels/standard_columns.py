@@ -3,19 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
-# For the parts of a kernel. They allocate nothing, and without reference counts compile and run faster.
-part = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)
-fused = register_jitable(
-    _nrt=False, error_model="numpy", fastmath={"contract"}, no_cfunc_wrapper=True, forceinline=True
-)
-_sums = register_jitable(
-    _nrt=False, fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True, forceinline=True
-)
-# Pasted into its caller. Each level of real calls compiles all the levels below it again.
-section = njit(inline="always")
+from fspipe.kernels.inlining import inlined, part, spliced
+from fspipe.kernels.products import add_scaled, dot
 
 
 class Columns(NamedTuple):
@@ -42,16 +32,7 @@ def sparse_columns(
     return Columns(np.empty((0, 0)), np.ones(n_rows), values, rows, starts, np.append(centres, -1.0))
 
 
-@_sums
-def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """Over the length of ``a``; ``b`` may be longer."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@_sums
+@inlined
 def four_dots(
     shared: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray
 ) -> tuple[float, float, float, float]:
@@ -65,18 +46,12 @@ def four_dots(
     return with_a, with_b, with_c, with_d
 
 
-@_sums
+@inlined
 def weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
     total = 0.0
     for i in range(len(values)):
         total += values[i] * values[i] * weights[i]
     return total
-
-
-@fused
-def add_scaled(out: np.ndarray, scale: float, values: np.ndarray) -> None:
-    for i in range(len(out)):
-        out[i] += scale * values[i]
 
 
 @part
@@ -142,6 +117,6 @@ def combine(X: Columns, chosen: np.ndarray, amounts: np.ndarray, out: np.ndarray
         add_scaled(out, amounts[a], line(dense, ones, chosen[a]))
 
 
-@section
+@spliced
 def line(dense: np.ndarray, ones: np.ndarray, j: int) -> np.ndarray:
     return dense[j] if j < len(dense) else ones
