@@ -5,9 +5,10 @@ import datetime
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _MISSING = (
 _MISSING_AMONG_NUMBERS = {"none", "na", "n/a", "n.a.", "null", "missing", ".", "-", "--", "\u2013", "\u2014"}
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^\W\d_]{1,4}")
+_DIGIT = re.compile("[0-9]")
 _PROBE = 1000  # different values that are enough to recognise plain text
 _FEW_WORDS, _MANY_NUMBERS = 5, 20
 UNSURE = "?"  # the decimal mark of a file in which 1.234 may well be a thousand
@@ -82,9 +84,8 @@ class Cells:
                 f"Column '{column.name}' holds lists or records. Split it into columns, or add it to data.drop."
             ) from None
         values = found.tolist()
-        if isinstance(column.dtype, pd.StringDtype) and all(
-            map(str.isascii, values)
-        ):  # most text, and faster
+        # Most text, and faster.
+        if isinstance(column.dtype, pd.StringDtype) and all(map(str.isascii, values)):
             values = list(map(str.strip, values))
             return cls(column, values, codes).without(list(map(missing.__contains__, values)))
         cells = cls(column, list(map(clean, values)), codes)
@@ -122,8 +123,17 @@ class Interpreter:
     """The conventions of one file, applied to each of its columns."""
 
     settings: DataSettings
-    mark: str | None  # the decimal mark that the user or the file's first rows gave
+    find_mark: Callable[[], str | None]
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark that the user or the file's first rows give. Words have no need of it."""
+        return self.find_mark()
+
+    @cached_property
+    def _missing(self) -> set[str]:
+        return missing_markers(self.settings)
 
     def notes(self) -> list[str]:
         """One sentence for each kind of remark, however many columns it concerns."""
@@ -131,11 +141,11 @@ class Interpreter:
 
     def labels(self, column: pd.Series) -> pd.Categorical:
         """A column as categories, whatever it looks like."""
-        return Cells.of(column, missing_markers(self.settings)).labels()
+        return Cells.of(column, self._missing).labels()
 
     def typed(self, column: pd.Series, is_time: bool = False) -> Any:
         """A column as numbers, dates or booleans if that is what it holds, and otherwise as categories."""
-        cells = Cells.of(column, missing_markers(self.settings))
+        cells = Cells.of(column, self._missing)
         if not cells.values:
             return cells.spread([])
         if is_time and self.settings.date_format:
@@ -146,7 +156,7 @@ class Interpreter:
         if all(str(value).lower() in ("true", "false") for value in cells.values):
             truth = cells.spread([value.lower() == "true" for value in cells.values])
             return pd.array(truth, dtype="boolean") if (cells.codes < 0).any() else truth == 1
-        found = self._measured(cells, probe) if any(map(re.compile("[0-9]").search, probe)) else None
+        found = self._measured(cells, probe) if any(map(_DIGIT.search, probe)) else None
         return cells.labels() if found is None else found
 
     def _plain(self, cells: Cells) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Faults in a table's values, reported by their row in the file."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -40,7 +41,7 @@ def check_target(y: pd.Series, is_test: np.ndarray | None) -> None:
     """Refuse classes that are spelt in two ways."""
     if y.dtype.kind != "O":
         return
-    if twins := _same_but_for_case(y):
+    if twins := _same_but_for_case(y.array.categories if y.dtype == "category" else y.unique()):
         places = [f"'{text}' (data row {y.index[(y == text).argmax()] + 1:,})" for text in twins]
         raise UserError(
             f"The target, '{y.name}', has labels that differ only in letter case: {listing(places)}. "
@@ -55,17 +56,18 @@ def check_target(y: pd.Series, is_test: np.ndarray | None) -> None:
 
 def spelling_notes(X: pd.DataFrame) -> list[str]:
     """Features whose levels differ only in case. That can be meant, as in the genotypes Aa and aa."""
-    text = [name for name, dtype in zip(X.columns, X.dtypes, strict=True) if dtype.kind == "O"]
-    found = [f"{name} ({' and '.join(twins)})" for name in text if (twins := _same_but_for_case(X[name]))]
+    levels = (
+        (name, dtype.categories if isinstance(dtype, pd.CategoricalDtype) else X[name].dropna().unique())
+        for name, dtype in X.dtypes.items()
+        if dtype.kind == "O"
+    )
+    found = [f"{name} ({' and '.join(twins)})" for name, own in levels if (twins := _same_but_for_case(own))]
     return (
         [f"Levels that differ only in letter case count as different: {listing(found, 5)}."] if found else []
     )
 
 
-def _same_but_for_case(column: pd.Series) -> list[str]:
-    levels = (
-        column.array.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.dropna().unique()
-    )
+def _same_but_for_case(levels: Iterable[object]) -> list[str]:
     seen: dict[str, str] = {}
     for text in map(str, islice(levels, _LEVELS_COMPARED)):
         if seen.setdefault(text.casefold(), text) != text:

@@ -61,14 +61,14 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
         raise UserError(
             f"No features are left among the columns: {listing(frame.columns, 5)}. Check data.drop and data.sep."
         )
-    frame = frame.drop(columns=list(dropped))
+    frame = frame.drop(columns=list(dropped)) if dropped else frame
     for name in match_columns(settings.categorical, [*frame, *dropped], "data.categorical"):
         if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
             frame[name] = Cells.of(frame[name], set()).labels()
     frame = _usable_rows(frame, roles, Path(settings.path or str(settings.name)), notes)
     frame, is_test = _with_holdout(frame, roles, settings, holdout, notes)
     check_target(frame[roles["target"]], is_test)
-    source_rows, frame = frame.index.to_numpy(), frame.reset_index(drop=True)
+    source_rows, frame.index = frame.index.to_numpy(), pd.RangeIndex(len(frame))
     series = {role: _detached(frame[name]) for role, name in roles.items()}
     frame = _in_one_block(frame.drop(columns=list(set(roles.values()))))
     notes += spelling_notes(frame) + _repeated_ids(series)

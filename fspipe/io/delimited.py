@@ -44,7 +44,7 @@ def read_delimited(request: Request) -> pd.DataFrame:
     width = usual_width(rows[start:])[0] or len(names)
     body = [row for row in rows[start:] if len(row) == width]
     names = _fitted(names, width, body, request.notes)
-    sample = [[cell.strip() for cell in column] for column in zip(*body, strict=True)] or [[]] * width
+    sample = [list(map(str.strip, dict.fromkeys(cells))) for cells in zip(*body, strict=True)] or [[]] * width
     request.mark = request.settings.decimal or common_mark(sample) or (UNSURE if sep == ";" else None)
 
     line_length = sum(map(len, lines[ends[start] :])) / max(len(body), 1) + 1
@@ -197,12 +197,19 @@ def _explained(error: Exception, misfits: list[arrow_csv.InvalidRow], plan: _Pla
     )
 
 
+def _has_line_break(text: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring(text, "\n")).as_py())
+
+
 def _check_quotes(table: pa.Table, names: list[str], request: Request) -> None:
     """A stray quote makes one value of many lines, which would pass for a table with fewer rows."""
     field = f"[^{re.escape(request.sep or ',')}\\r\\n]*"
     whole_row = f"[\\r\\n]{field}(?:{re.escape(request.sep or ',')}{field}){{{min(len(names) - 1, 100)}}}"
-    for name, column in zip(names, table.columns, strict=True):
-        if column.type == pa.string() and pc.any(pc.match_substring(column, "\n")).as_py():
+    text = {j: table.column(j) for j, kind in enumerate(table.schema.types) if kind == pa.string()}
+    if not _has_line_break(pa.chunked_array([part for c in text.values() for part in c.chunks], pa.string())):
+        return
+    for name, column in ((names[j], column) for j, column in text.items()):
+        if _has_line_break(column):
             row = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
             if row < 0:
                 continue

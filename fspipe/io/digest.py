@@ -12,7 +12,11 @@ from fspipe.core.ingest import as_instants, factorise
 
 def digest(X: pd.DataFrame, roles: Mapping[str, pd.Series | None]) -> str:
     """32 hex digits for the features, by name, and the columns with other roles, by role."""
-    parts = [("feature", name, _hash(column)) for name, column in X.items()]
+    if all(dtype == np.float64 for dtype in X.dtypes):  # a Series takes longer to make than to hash
+        hashes = [_hash_numbers(values, None, len(X)) for values in X.to_numpy().T]
+    else:
+        hashes = [_hash(column) for _, column in X.items()]
+    parts = [("feature", name, found) for name, found in zip(X.columns.tolist(), hashes, strict=True)]
     parts += [("role", role, _hash(column)) for role, column in roles.items() if column is not None]
     return hashlib.sha256(repr((len(X), sorted(parts))).encode()).hexdigest()[:32]
 

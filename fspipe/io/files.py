@@ -83,7 +83,8 @@ def read_raw(request: Request) -> pd.DataFrame:
         frame = _without_blanks(_transposed(frame, str(key)))
     if frame.empty:
         raise UserError("The table has no data rows. Check the path, and data.header or data.sheet.")
-    return frame.set_axis(pd.Index(_unique(frame.columns.tolist()), dtype=object), axis=1)
+    frame.columns = pd.Index(_unique(frame.columns.tolist()), dtype=object)
+    return frame
 
 
 def _check_path(path: Path) -> None:

@@ -119,7 +119,9 @@ def from_arrow(table: pa.Table, types: Any = None) -> pd.DataFrame:
 
 
 def named(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
-    """The frame under the file's names, which may still be blank or repeated."""
-    return frame.set_axis(
-        pd.Index([" ".join(label(name).splitlines()) for name in names], dtype=object), axis=1
-    )
+    """Give the frame the file's names, which may still be blank or repeated.
+
+    In place, as even a shallow copy of a frame visits each of its text or sparse columns.
+    """
+    frame.columns = pd.Index([" ".join(label(name).splitlines()) for name in names], dtype=object)
+    return frame

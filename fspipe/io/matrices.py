@@ -88,8 +88,10 @@ def read_svmlight(request: Request) -> pd.DataFrame:
         X, y, queries = load_svmlight_file(unpacked(request.path, file), zero_based=True, query_id=True)
     first = int(not (X.indices == 0).any())
     frame = named(_from_sparse(X[:, first:]), [f"x{j}" for j in range(first, X.shape[1])])
-    extra = ({"qid": queries} if len(queries) else {}) | {"target": y}
-    return pd.concat([frame, pd.DataFrame(extra)], axis=1)
+    if len(queries):
+        frame["qid"] = queries
+    frame["target"] = y
+    return frame
 
 
 def read_npz(request: Request) -> pd.DataFrame:

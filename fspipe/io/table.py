@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
                 roles[role] = find_role(getattr(settings, role), names, role)
     ignored = present(settings.drop, names) - set(roles.values())
     as_text, time = request.as_text(names), roles.get("time")
-    interpreter = Interpreter(settings, _decimal_mark(frame, request.mark, ignored | as_text))
+    interpreter = Interpreter(settings, partial(_decimal_mark, frame, request.mark, ignored | as_text))
 
     changed = {}
     for name, dtype in zip(names, frame.dtypes, strict=True):
@@ -105,7 +106,7 @@ def _decimal_mark(frame: pd.DataFrame, known: str | None, skipped: set[str]) -> 
     if known in (".", ","):
         return known
     text = (name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and name not in skipped)
-    return common_mark(map(clean, frame[name].head(HEAD_ROWS).dropna().tolist()) for name in text) or known
+    return common_mark(map(clean, frame[name].head(HEAD_ROWS).tolist()) for name in text) or known
 
 
 def _without_sentinels(frame: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
@@ -122,7 +123,7 @@ def _replaced(frame: pd.DataFrame, columns: dict[str, object]) -> pd.DataFrame:
     """All at once: one column at a time takes time in proportion to the width for each."""
     if not columns:
         return frame
-    parts = [frame.drop(columns=list(columns)), pd.DataFrame(columns, index=frame.index)]
+    parts = [frame.drop(columns=list(columns)), pd.DataFrame(columns, index=frame.index, copy=False)]
     return pd.concat(parts, axis=1)[frame.columns]
 
 
@@ -130,14 +131,15 @@ def _refuse_totals(frame: pd.DataFrame, declared: set[str]) -> None:
     """Stop at a row near either end that is labelled as a summary, or that adds up the others."""
     n = len(frame)
     edges = [row for row in (0, *range(max(n - _EDGE_ROWS, 1), n)) if n > _EDGE_ROWS]
-    kinds = dict(zip(frame.columns, frame.dtypes, strict=True))
+    kinds = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
     text = [name for name, dtype in kinds.items() if dtype.kind == "O" and name not in declared]
     numeric = [name for name, dtype in kinds.items() if dtype.kind in "fiu"][:_SUMMED_COLUMNS]
     sums = np.array([_summed(frame[name].to_numpy(float), edges) for name in numeric]).reshape(
         -1, len(edges) or 1
     )
+    labels = {name: frame[name].array for name in text[:_SUMMED_COLUMNS]}
     for at, row in enumerate(edges):
-        cells = {name: frame[name].iloc[row] for name in text[:_SUMMED_COLUMNS]}
+        cells = {name: column[row] for name, column in labels.items()}
         labelled = [name for name, cell in cells.items() if _SUMMARY.fullmatch(str(cell).strip())]
         signs = [
             f"'{name}' is '{cells[name]}'" for name in labelled if (frame[name] == cells[name]).sum() == 1
@@ -153,6 +155,8 @@ def _refuse_totals(frame: pd.DataFrame, declared: set[str]) -> None:
 
 def _summed(values: np.ndarray, rows: list[int]) -> np.ndarray:
     """For each of some rows: 1 if it is the sum of the others, -1 if not, and 0 if there is no telling."""
-    values = np.where(np.isfinite(values), values, 0.0)
-    telling = (values[rows] != 0) & (np.count_nonzero(values) > _EDGE_ROWS + 1)
-    return np.where(np.isclose(2 * values[rows], values.sum(), rtol=1e-4, atol=0), 1, -1) * telling
+    if not (finite := np.isfinite(values)).all():
+        values = np.where(finite, values, 0.0)
+    ends, total = values[rows], values.sum()
+    telling = (ends != 0) & (np.count_nonzero(values != 0) > _EDGE_ROWS + 1)
+    return np.where(abs(2 * ends - total) <= 1e-4 * abs(total), 1, -1) * telling
