@@ -69,7 +69,7 @@ def _seconds(job: Callable[[], Any]) -> float:
     return min(times)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
@@ -81,7 +81,7 @@ def _time_cell(job: Callable[[], Any], estimate: float, reading: float, patience
     ratio = max(seconds - reading, 0.1 * seconds) / estimate
     mark = "" if 1 / 4 <= ratio <= 4 or max(seconds - reading, estimate) < 0.005 else "**"
     memory = f" {added:,.0f} MB" if added > 100 else ""
-    answer.put(f"{_duration(seconds)} ({mark}{ratio:.2g}x{mark}){memory}")
+    answer.put(f"{duration(seconds)} ({mark}{ratio:.2g}x{mark}){memory}")
 
 
 class Column:
@@ -101,7 +101,7 @@ class Column:
             return "refused"
         estimate = stage.effort(self.table, Context())
         if estimate > limit:
-            return f"skipped: about {_duration(estimate)}"
+            return f"skipped: about {duration(estimate)}"
         with suppress(UserError):
             stage.fit(*self.sample)  # loads the kernels
         forking = multiprocessing.get_context("fork")
@@ -110,8 +110,15 @@ class Column:
         child.start()
         child.join()
         if child.exitcode == -signal.SIGPROF:
-            return f"**stopped** at {_duration(patience)}; estimated {_duration(estimate)}"
+            return f"**stopped** at {duration(patience)}; estimated {duration(estimate)}"
         return "**failed**" if child.exitcode else answer.get()
+
+
+def named_parts(parser: argparse.ArgumentParser, names: list[str]) -> list[list[str]]:
+    """The shapes and the methods among the names. Where there are none of a kind, all of that kind."""
+    if unknown := set(names) - {*SHAPES, *STAGES}:
+        parser.error(f"neither a method nor a shape: {', '.join(sorted(unknown))}")
+    return [[name for name in known if name in names] or list(known) for known in (SHAPES, STAGES)]
 
 
 def main() -> int:
@@ -121,9 +128,7 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=3, help="skip what is estimated at more seconds")
     parser.add_argument("--regression", action="store_true", help="predict amounts instead of classes")
     args = parser.parse_args()
-    if unknown := set(args.names) - {*SHAPES, *STAGES}:
-        parser.error(f"neither a method nor a shape: {', '.join(sorted(unknown))}")
-    shapes, methods = ([n for n in known if n in args.names] or list(known) for known in (SHAPES, STAGES))
+    shapes, methods = named_parts(parser, args.names)
     failed = False
     with threadpool_limits(1):
         columns = [Column(shape, args.scale, args.regression) for shape in shapes]

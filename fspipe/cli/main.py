@@ -1,5 +1,7 @@
 """The entry point. It imports little, so that help is instant."""
 
+import atexit
+import gc
 import math
 import os
 import signal
@@ -36,11 +38,14 @@ Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
 """
 COMMANDS = ("init", "check", "methods", "compare", "apply", "rerun", "sync", "ui")
 USER_ERROR, INTERRUPTED = 2, 130
+_COLLECTIONS_BEFORE_A_FULL_ONE = 150  # of the middle generation; a short run has about 110
 _SECONDS_TO_TIDY = 2.0  # a second signal within them would cut short the marking of runs as KILLED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # the process is ours
+        _spare_the_collector()
     if not args or args[0] in ("-h", "--help", "help"):
         print(HELP, end="")
         return 0
@@ -63,6 +68,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:  # a bug, perhaps a plugin's, so whoever mends it needs to see where
         is_plain = isinstance(error, OSError) and not hasattr(error, "__notes__")
         return _fail(error, 1) if is_plain else _fail(scrub(traceback.format_exc().rstrip()), 1, "")
+
+
+def _spare_the_collector() -> None:
+    """A full collection visits every object of every library: eight times as they load, and again at exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_BEFORE_A_FULL_ONE)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ class _Loader(ConfigLoaderImpl):
     def __init__(self, source: Source) -> None:
         super().__init__(create_config_search_path(None))
         self.source = source
+        self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def load_configuration(
         self,
@@ -64,9 +66,13 @@ class _Loader(ConfigLoaderImpl):
         parsed = [parse(text) for text in overrides]
         own = [override for override in parsed if not override.is_hydra_override()]
         hydras = [str(override.input_line) for override in parsed if override.is_hydra_override()]
-        config = super().load_configuration(
-            config_name, hydras, run_mode, from_shell, validate_sweep_overrides
-        )
+        # Hydra asks twice for each job of a sweep, and its own node is the same every time.
+        key = (config_name, *hydras, run_mode, validate_sweep_overrides)
+        if key not in self._composed:
+            self._composed[key] = super().load_configuration(
+                config_name, hydras, run_mode, from_shell, validate_sweep_overrides
+            )
+        config = deepcopy(self._composed[key])
         config.hydra.overrides.task = [override.input_line for override in own]
         config.hydra.job.override_dirname = ",".join(sorted(str(override.input_line) for override in own))
         # Source.job meets a mistake again, and reports it. Here it would stop a whole sweep for one job's

@@ -41,6 +41,7 @@ class Dataset:
     is_test: np.ndarray | None
     dropped: dict[str, str]  # the reason for each column of data.drop
     columns: list[str]  # the features in the file's order, with those of data.drop
+    booleans: set[str]  # the features of true and false
     notes: list[str]
     digest: str
 
@@ -74,9 +75,11 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     notes += spelling_notes(frame) + _repeated_ids(series)
     used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
     used["holdout"] = None if is_test is None else pd.Series(is_test)
+    booleans = {name for name, dtype in frame.dtypes.items() if dtype.kind == "b"}
     return Dataset(
         _name(settings), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
-        roles["target"], source_rows, is_test, dropped, columns, list(dict.fromkeys(notes)), digest(frame, used),
+        roles["target"], source_rows, is_test, dropped, columns, booleans, list(dict.fromkeys(notes)),
+        digest(frame, used),
     )  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from fspipe.io.streams import UNPACKERS, decoded, unpacked_size
 
 _HEAD_CHARACTERS, _LONG_LINES = 2**18, 4
 _BLOCK_ROWS = 1000
+_TEXT = pa.large_string()  # as pandas holds it
 
 
 @dataclass
@@ -141,7 +142,7 @@ def _types(request: Request, names: list[str], sample: list[list[str]]) -> list[
     types = []
     for name, column in zip(names, sample, strict=True):
         values = set(column) - missing
-        types.append(number if values and name not in as_text and all(map(plain, values)) else pa.string())
+        types.append(number if values and name not in as_text and all(map(plain, values)) else _TEXT)
     return types
 
 
@@ -205,8 +206,11 @@ def _check_quotes(table: pa.Table, names: list[str], request: Request) -> None:
     """A stray quote makes one value of many lines, which would pass for a table with fewer rows."""
     field = f"[^{re.escape(request.sep or ',')}\\r\\n]*"
     whole_row = f"[\\r\\n]{field}(?:{re.escape(request.sep or ',')}{field}){{{min(len(names) - 1, 100)}}}"
-    text = {j: table.column(j) for j, kind in enumerate(table.schema.types) if kind == pa.string()}
-    if not _has_line_break(pa.chunked_array([part for c in text.values() for part in c.chunks], pa.string())):
+    text = {j: table.column(j) for j, kind in enumerate(table.schema.types) if kind in (_TEXT, pa.string())}
+    parts = [
+        part for column in text.values() for part in column.chunks
+    ]  # a table has only one of those types
+    if not parts or not _has_line_break(pa.chunked_array(parts)):
         return
     for name, column in ((names[j], column) for j, column in text.items()):
         if _has_line_break(column):

@@ -154,9 +154,8 @@ def pick_columns(frame: pd.DataFrame, wanted: Sequence[str], path: Path) -> pd.D
     """The columns of a further file that match the first file's, whatever their letter case."""
     exact = set(frame.columns)
     spare = {name.casefold(): name for name in exact.difference(wanted)}
-    frame = frame.rename(
-        columns={spare[n.casefold()]: n for n in wanted if n not in exact and n.casefold() in spare}
-    )
+    renamed = {spare[n.casefold()]: n for n in wanted if n not in exact and n.casefold() in spare}
+    frame = frame.rename(columns=renamed) if renamed else frame
     absent = [name for name in wanted if name not in frame.columns]
     if reader_for(path) is read_svmlight:  # such a file does not mention a feature that is 0 throughout
         zeros = pd.arrays.SparseArray(np.zeros(len(frame)), fill_value=0.0)

@@ -17,6 +17,7 @@ from fspipe.io.settings import DataSettings
 
 HEAD_ROWS = 500
 MAX_COLUMNS = 500_000
+_ROWS_WORTH_A_THREAD = 10_000  # PyArrow makes a task of each column
 _NEAR = 20  # how many rows of the table's shape may come before the header
 
 
@@ -113,8 +114,13 @@ def _is_data(names: list[str], below: Sequence[Sequence[Any]]) -> bool:
 
 def from_arrow(table: pa.Table, types: Any = None) -> pd.DataFrame:
     """The system's allocator gives the memory back once the frame is gone; PyArrow's own would keep it."""
+    threads = len(table) > _ROWS_WORTH_A_THREAD
     return table.to_pandas(
-        pa.system_memory_pool(), ignore_metadata=True, date_as_object=False, types_mapper=types
+        pa.system_memory_pool(),
+        ignore_metadata=True,
+        date_as_object=False,
+        types_mapper=types,
+        use_threads=threads,
     )
 
 

@@ -1,11 +1,13 @@
 """From settings to a plan: reading the data, and filling in every default."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
 import joblib
+import pandas as pd
 
 from fspipe.config.settings import RUN_LEVEL, Settings
 from fspipe.config.source import Job
@@ -15,10 +17,11 @@ from fspipe.core.estimators import OWN_KEYS
 from fspipe.core.ingest import make_table
 from fspipe.core.models import Model
 from fspipe.core.progress import Progress
+from fspipe.core.table import Table
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.result import Result
-from fspipe.io.dataset import load_dataset
+from fspipe.io.dataset import Dataset, load_dataset
 from fspipe.tracking.model import check_exportable
 
 _LIBRARIES = ("fspipe", "numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow-skinny")
@@ -52,22 +55,40 @@ class Study:
         return replace(
             result, name=self.name, target=self.target, notes=[*self.notes, *result.notes], config=self.config,
             excluded=self.excluded, data_digest=self.digest, command=self.command, predictions=predictions,
-            versions=versions(), overrides=dict(text.partition("=")[::2] for text in self.overrides),
+            versions=dict(versions()), overrides=dict(text.partition("=")[::2] for text in self.overrides),
         )  # fmt: skip
 
 
+@cache
 def versions() -> dict[str, str]:
     return {"python": python_version()} | {name.removesuffix("-skinny"): version(name) for name in _LIBRARIES}
 
 
-def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
+class Reader:
+    """Keeps the last table that it read, which the next job of a sweep is likely to ask for."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Dataset, Table]] = {}
+
+    def read(self, settings: Settings) -> tuple[Dataset, Table]:
+        """The table, and its dataset. That keeps no values of the features, or they might be held twice."""
+        about, holdout, gap = settings.data, settings.evaluation.holdout, settings.evaluation.gap
+        key = repr((about, holdout, gap))
+        if key not in self._last:
+            self._last.clear()
+            data = load_dataset(about, holdout)
+            table = make_table(
+                data.X, data.y, task=about.task, positive=about.positive, groups=data.groups, time=data.time,
+                sample_weight=data.weights, gap=gap,
+            )  # fmt: skip
+            self._last[key] = replace(data, X=pd.DataFrame()), table
+        return self._last[key]
+
+
+def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Reader | None = None) -> Study:
     """Read the data and check the settings against it. Nothing is fitted."""
     settings, evaluation = job.settings, job.settings.evaluation
-    data = load_dataset(settings.data, evaluation.holdout)
-    table = make_table(
-        data.X, data.y, task=settings.data.task, positive=settings.data.positive, groups=data.groups,
-        time=data.time, sample_weight=data.weights, gap=evaluation.gap,
-    )  # fmt: skip
+    data, table = (reader or Reader()).read(settings)
     roles = {data.target: "is the target"} | dict.fromkeys(data.dropped, "is in data.drop")
     for name in roles.keys() & set(settings.keep):
         raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")
@@ -83,13 +104,12 @@ def prepare(job: Job, progress: Progress, cores: int | None = None) -> Study:
     plan = make_plan(settings.chain(), table, protocol, run)
     if settings.tracking.model:
         check_exportable(plan.model, plan.development)
-    booleans = {str(name) for name, dtype in data.X.dtypes.items() if dtype.kind == "b"}
     labels = {
         name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
     }
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
-        data.dropped, data.digest, job.command, job.overrides, data.source_rows, labels, booleans,
+        data.dropped, data.digest, job.command, job.overrides, data.source_rows, labels, data.booleans,
     )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
 from fspipe.study.execution import executor_for
 from fspipe.study.faults import interruptible, writing_to
-from fspipe.study.prepare import Study, prepare
+from fspipe.study.prepare import Reader, Study, prepare
 from fspipe.study.watcher import Watcher
 from fspipe.tracking import records
 from fspipe.tracking.folder import SUMMARY, write_run
@@ -34,6 +34,7 @@ def run_job(
     parent: TrackedRun | None = None,
     name: str | None = None,
     cores: int | None = None,
+    reader: Reader | None = None,
 ) -> Result:
     """Check, compute, write the run folder and upload it.
 
@@ -43,7 +44,7 @@ def run_job(
         raise UserError(f"{folder} already holds a finished run. Choose another hydra.run.dir.")
     with writing_to(folder):
         TemporaryFile(dir=folder).close()
-    study = prepare(job, watcher, cores)
+    study = prepare(job, watcher, cores, reader)
     watcher.planned(study)
     store = Store.at(job.settings.tracking.uri, runs)
     # The UI nests a job under its sweep only within one experiment.

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from fspipe.evaluation.comparison import Comparison, compare
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import render_comparison
 from fspipe.study.faults import interruptible, writing_to
-from fspipe.study.prepare import prepare
+from fspipe.study.prepare import Reader, prepare
 from fspipe.study.single import not_started, not_uploaded, run_job
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
@@ -50,6 +50,7 @@ class _SweepTask:
     runs: Path
     parent: TrackedRun
     watcher: Watcher
+    reader: Reader = field(default_factory=Reader)
 
     def __call__(self, slot: Slot) -> float | None:
         label = " ".join(slot.varied) or "base"
@@ -59,7 +60,9 @@ class _SweepTask:
             with interruptible(), _threads(slot.cores):
                 (slot.folder / ERROR).unlink(missing_ok=True)
                 job = self.source.job(slot.overrides)
-                return run_job(job, slot.folder, self.runs, watcher, self.parent, name, slot.cores).score
+                return run_job(
+                    job, slot.folder, self.runs, watcher, self.parent, name, slot.cores, self.reader
+                ).score
         except Exception as error:
             text = str(error) if isinstance(error, UserError | RunError) else traceback.format_exc()
             with suppress(OSError):  # a full disk may be why it failed
