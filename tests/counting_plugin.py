@@ -1,6 +1,10 @@
-"""A plugin whose parts are slow, and write a line to the file $WORK_LOG whenever they work."""
+"""A plugin whose parts are slow, and write a line to the file $WORK_LOG whenever they work.
+
+With KILL_AT="filter 9", the process is killed during the ninth piece of work of that kind.
+"""
 
 import os
+import signal
 import time
 
 import numpy as np
@@ -12,7 +16,21 @@ import fspipe
 def work(what, seconds):
     with open(os.environ["WORK_LOG"], "a") as log:
         log.write(f"{what} {os.getpid()}\n")
+    kind, _, count = os.environ.get("KILL_AT", "").partition(" ")
+    if count and sum(done.startswith(kind) for done, _ in logged()) == int(count):
+        os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(seconds)
+
+
+def logged():
+    with open(os.environ["WORK_LOG"]) as log:
+        return [line.split() for line in log]
+
+
+def meet(processes):
+    deadline = time.monotonic() + 120
+    while len({pid for _, pid in logged()}) < processes and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 @fspipe.register("slow_filter")

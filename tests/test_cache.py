@@ -311,10 +311,11 @@ def test_a_killed_run_resumes_to_the_uninterrupted_result(
     overrides = [counting.setting, "data=wine", "pipeline=none", "n_jobs=1", *settings.split()]
     expected, whole = fspipe.run(overrides=[*overrides, "cache=false"]), counting.total(counted)
     counting.take()
-    process = subprocess.Popen([sys.executable, "-m", "fspipe", *overrides], stdout=subprocess.DEVNULL)
-    counting.wait(lambda: counting.total(counted) > 0.7 * whole, process)
-    process.kill()
-    assert process.wait() == -signal.SIGKILL
+    doomed = os.environ | {"KILL_AT": f"{counted} {int(0.7 * whole) + 1}"}
+    process = subprocess.run(
+        [sys.executable, "-m", "fspipe", *overrides], stdout=subprocess.DEVNULL, env=doomed
+    )
+    assert process.returncode == -signal.SIGKILL
     before = counting.total(counted)
     subprocess.run(process.args, stdout=subprocess.DEVNULL, check=True)
     assert before < whole <= counting.total(counted) <= whole + lost < whole + before

@@ -95,7 +95,8 @@ def launch(*overrides):
 def test_the_cluster_gives_the_local_result_without_the_plugin_file(cluster, folder, counting, assert_same):
     local = fspipe.run(overrides=[*STUDY, counting.setting, "keep=[ash]", "cache=false"])
     counting.take()
-    vanishing = "if run.final:\n            os.remove(__file__)\n        if self.asks =="
+    # Each fit waits for both workers to have begun one, or the quicker might take them all.
+    vanishing = "os.remove(__file__) if run.final else meet(3)\n        if self.asks =="
     counting.file.write_text(counting.file.read_text().replace("if self.asks ==", vanishing, 1))
     assert_same(fspipe.run(overrides=[*STUDY, counting.setting, "keep=[ash]", cluster.setting]), local)
     assert not counting.file.exists()
@@ -186,7 +187,8 @@ def test_a_lost_scheduler_is_reported(folder, counting, tmp_path_factory, monkey
     assert "was lost" in errors
 
 
-def test_an_address_where_nothing_answers(command):
+def test_an_address_where_nothing_answers(command, monkeypatch):
+    monkeypatch.setattr("fspipe.study.cluster._CONNECT_SECONDS", 0.5)
     pytest.importorskip("distributed", reason="Dask is not installed: pip install 'fspipe[dask]'")
     with socket.socket() as held:  # bound but not listening, so nothing else can have the port
         held.bind(("127.0.0.1", 0))

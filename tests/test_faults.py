@@ -18,6 +18,8 @@ import pytest
 import sqlalchemy
 
 import fspipe
+from fspipe.study.api import application, launch
+from fspipe.study.watcher import Watcher
 from fspipe.tracking.store import Store, sqlite_uri
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
@@ -197,6 +199,15 @@ def test_eight_processes_on_an_empty_folder(tmp_path, monkeypatch, tracked):
     assert len({run.info.experiment_id for run in runs}) == 1
     in_folders = [fspipe.load(path.parent).run_id for path in tmp_path.glob("runs/*/summary.json")]
     assert sorted(in_folders) == sorted(run.info.run_id for run in runs)
+
+
+@pytest.mark.parametrize("sweep", [(), ("-m", "seed=1")], ids=["run", "sweep"])
+def test_a_folder_name_that_another_process_takes_first(folder, sweep):
+    app = application(None, [*TINY, *sweep])
+    (taken := app.folder).mkdir()
+    launch(app, Watcher())
+    assert not list(taken.iterdir())
+    assert fspipe.load("last").folder.is_relative_to(app.folder)
 
 
 @pytest.mark.parametrize("table", ["experiments", "datasets"])

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import fspipe
+from fspipe.io.dataset import load_dataset
 from fspipe.study.api import application
 
 STUDY = ("data=wine", "pipeline=none", "significance.permutations=0", "evaluation.folds=3")
@@ -42,6 +43,16 @@ def test_the_parent_run_has_the_shared_settings_and_the_best_score(folder, track
     assert parent.metrics["best_score"] == results[1].score > results[0].score
     assert (parent.metrics["n_finished"], parent.metrics["n_failed"]) == (2, 0)
     assert parent.tags["best"] == tracked()[2].info.run_name == "#1 stages.screen.k=6"
+
+
+def test_jobs_share_a_table_only_if_they_read_it_alike(folder):
+    swept = ["data.drop=[],[proline]", "evaluation.holdout=null,0.3", "keep=[ash],[]"]
+    with patch("fspipe.study.prepare.load_dataset", wraps=load_dataset) as reading:
+        results = fspipe.run(overrides=[*SCREEN, "stages.screen.k=2", "-m", *swept])
+    assert reading.call_count == 1 + 4  # the first is the check before the sweep starts
+    assert [result.n_features for result in results] == [13] * 4 + [12] * 4
+    assert [result.holdout_score is None for result in results] == [True, True, False, False] * 2
+    assert ["ash" in result.selected for result in results] == [True, False] * 4
 
 
 def test_submitit_jobs_get_the_plugin_and_only_their_share_of_threads(folder, tracked, monkeypatch):

@@ -109,9 +109,9 @@ def server_port(backend, tmp_path_factory):
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
     settings = {"MLFLOW_BACKEND_STORE_URI": backend, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     home = tmp_path_factory.mktemp("server")
-    with serving(
-        command, lambda: answers(f"http://127.0.0.1:{port}/health"), cwd=home, env=os.environ | settings
-    ):
+    # Unlike /health, this opens the store, which makes the first request slow.
+    search = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=1"
+    with serving(command, lambda: answers(search), cwd=home, env=os.environ | settings):
         yield port
 
 
@@ -147,6 +147,7 @@ class Gate(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(server_port, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setattr("fspipe.tracking.store.PATIENCE", 120.0)  # a busy machine is no fault of the server's
     with ThreadingHTTPServer(("127.0.0.1", 0), Gate) as gate:
         gate.behind, gate.fails_at, gate.is_down, gate.released = server_port, None, False, threading.Event()
         gate.released.set()  # so a server that is down hangs up at once
@@ -229,12 +230,13 @@ def test_everything_works_from_a_run_id_without_a_folder(
 def test_a_server_that_fails_during_a_run(command, folder, study, server, runs_of, monkeypatch, fails_at):
     def fail(*_):
         server.fails_at = fails_at
+        if fails_at == "experiments/search":  # the first request after the computing, and it hangs
+            server.released.clear()
+            during.setattr("fspipe.tracking.store.PATIENCE", 3.0)
 
-    if fails_at == "experiments/search":  # the first request after the computing, and it hangs
-        server.released.clear()
-    monkeypatch.setattr("fspipe.cli.terminal.Terminal.scored", fail)
-    monkeypatch.setattr("fspipe.tracking.store.PATIENCE", 3.0)
-    done = command(*study, f"tracking.uri={server.uri}")
+    with monkeypatch.context() as during:
+        during.setattr("fspipe.cli.terminal.Terminal.scored", fail)
+        done = command(*study, f"tracking.uri={server.uri}")
     assert done.status == 1
     assert "fspipe sync" in done.err
     result = fspipe.load("last")

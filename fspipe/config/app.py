@@ -29,7 +29,6 @@ from fspipe.core.errors import UserError
 from fspipe.tracking.credentials import hide_password
 
 _PRIMARY = "fspipe_study"
-# Microseconds keep runs that start together apart.
 _STAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"
 
 
@@ -124,6 +123,17 @@ class Application:
     def folder(self) -> Path:
         with _as_user_errors():
             return Path(str(self._config.hydra["sweep" if self.is_sweep else "run"].dir)).resolve()
+
+    def make_folder(self) -> None:
+        """If another run has read the same time from the clock, this one reads it again."""
+        written: Any = OmegaConf.to_container(self._config.hydra["sweep" if self.is_sweep else "run"])
+        while True:
+            try:
+                return self.folder.mkdir(parents=True, exist_ok=not str(written["dir"]).endswith(_STAMP))
+            except FileExistsError:
+                if not self.folder.is_dir():
+                    raise
+                OmegaConf.clear_cache(self._config)
 
     def show(self, part: str, resolve: bool) -> str:
         """What ``--cfg job``, ``hydra`` or ``all`` prints. Of a sweep, the settings are its first job's."""

@@ -33,7 +33,7 @@ def application(config: str | Path | None, arguments: Sequence[str]) -> Applicat
 
 def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
     with writing_to(app.folder):
-        app.folder.mkdir(parents=True, exist_ok=True)
+        app.make_folder()
     try:
         return (run_sweep if app.is_sweep else _run_one)(app, runs_folder(), watcher)
     finally:

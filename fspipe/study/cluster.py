@@ -24,7 +24,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CONNECT_SECONDS = 4
+_CONNECT_SECONDS, _STAFFED_SECONDS = 15, 4
 _DESERTED_SECONDS = 60  # how long to wait for a worker to come back, once there are none
 _INSTALL = "pip install 'fspipe[dask]'"
 _RESUME = "Give the same command again to resume."
@@ -75,7 +75,7 @@ class Cluster(Executor):
     def check(self, plan: Plan) -> None:
         """Fail now, if the workers would later."""
         try:
-            self.client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            self.client.wait_for_workers(1, timeout=_STAFFED_SECONDS)
         except TimeoutError:
             raise RunError(
                 f"The Dask scheduler has no workers. Start some with: dask worker {self.address}"
