@@ -1,6 +1,7 @@
 """Files as people save them give the clean table, or a message that says what to change."""
 
 import bz2
+import gc
 import gzip
 import io
 import lzma
@@ -226,6 +227,20 @@ def test_doubt_stops_with_cause_column_and_row(load, content, message):
 def test_damaged_files_are_user_errors(load, name):
     with refused(f"{name}: "):
         load("not what it says\n", name=name)
+
+
+def test_the_collector_runs_again_after_a_refusal(load):
+    with refused("is empty"):
+        load("")
+    assert gc.isenabled()
+
+
+def test_lists_are_refused_beside_numbers_stored_as_text(load, tmp_path):
+    pd.DataFrame({"x": ["1.5", "2"], "tags": [[1], [2, 3]], "churn": ["a", "b"]}).to_parquet(
+        tmp_path / "t.pq"
+    )
+    with refused("'tags' holds lists"):
+        load(tmp_path / "t.pq")
 
 
 def test_bad_paths(load, save, tmp_path):

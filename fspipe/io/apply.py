@@ -17,6 +17,7 @@ from pyarrow import feather, parquet
 from fspipe.core.errors import UserError, listing
 from fspipe.io.cells import label
 from fspipe.io.files import about, pick_columns, read_raw
+from fspipe.io.garbage import collector_paused
 from fspipe.io.layout import Request
 from fspipe.io.second import join_settings, joined, own_key
 from fspipe.io.settings import DataSettings
@@ -63,6 +64,7 @@ def write_columns(
     return len(frame)
 
 
+@collector_paused()
 def _read(request: Request, needed: list[str]) -> pd.DataFrame:
     settings, join = request.settings, request.settings.join
     with about(request.path):

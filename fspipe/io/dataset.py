@@ -15,6 +15,7 @@ from fspipe.io.cells import Cells
 from fspipe.io.checks import check_rows, check_target, spelling_notes
 from fspipe.io.digest import digest
 from fspipe.io.files import ROW_LABELS, about, reader_for
+from fspipe.io.garbage import collector_paused
 from fspipe.io.holdout import rows_after, rows_marked
 from fspipe.io.matrices import read_npz, read_svmlight
 from fspipe.io.second import read_joined, read_test_rows
@@ -46,6 +47,7 @@ class Dataset:
     digest: str
 
 
+@collector_paused()
 def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     """Read the table and sort its columns by role.
 
