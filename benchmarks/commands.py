@@ -14,7 +14,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
-from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,7 +23,7 @@ import pandas as pd
 from sklearn.datasets import dump_svmlight_file
 from threadpoolctl import threadpool_limits
 
-from benchmarks.survey import SHAPES, duration, make_data, named_parts
+from benchmarks.survey import duration, make_data, named_parts
 from fspipe import make_stage
 from fspipe.cli.main import USER_ERROR
 from fspipe.cli.main import main as fspipe
