@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,15 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 # Started in the background, this process would ignore Ctrl-C, and so would the commands that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_cached_kernel_has_one_signature():
+    """Numba's cache has no lock, so processes that compile two signatures at once can file one as the other."""
+    yield
+    modules = [module for name, module in sys.modules.items() if name.startswith("fspipe.kernels.")]
+    kernels = [item for module in modules for item in vars(module).values() if hasattr(item, "signatures")]
+    assert [kernel for kernel in kernels if kernel.stats.cache_path and len(kernel.signatures) > 1] == []
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,12 @@
 """Arrays laid out for vectorised loops."""
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 LANES = 32  # lines are padded to whole turns of those loops
 
 
-@njit(cache=True, nogil=True)
+@register_jitable(no_cfunc_wrapper=True)
 def aligned(lines: int, length: int) -> np.ndarray:
     """Zeros, with each line padded and starting on a cache line: a vector that straddles two is much slower."""
     length = -(-length // LANES) * LANES

@@ -18,7 +18,7 @@ def merged_bins(tables: np.ndarray, n_ordered: np.ndarray) -> np.ndarray:
     return (opens.cumsum(axis=1) - 1).astype(np.uint8)
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _describe(below: np.ndarray, start: int, stop: int) -> tuple[float, float, int]:
     """The rows, the entropy in nats and the number of classes in a run of bins."""
     rows, terms, classes = 0.0, 0.0, 0
@@ -29,7 +29,7 @@ def _describe(below: np.ndarray, start: int, stop: int) -> tuple[float, float, i
     return rows, np.log(rows) - terms / rows if classes > 1 else 0.0, classes
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _worthwhile_cut(below: np.ndarray, start: int, stop: int) -> int:
     """Where to cut a run of bins, or 0."""
     rows, entropy, classes = _describe(below, start, stop)

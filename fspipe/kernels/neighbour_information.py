@@ -140,7 +140,7 @@ def _digammas(n: int) -> np.ndarray:
     return digamma(np.arange(n + 1.0))
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _crowding(x: np.ndarray, n: int, centres: np.ndarray, radii: np.ndarray, psi: np.ndarray) -> float:
     """The sum over n centres of digamma(how many of ``x[:n]`` lie strictly within the centre's radius)."""
     low, high = np.zeros(n, dtype=np.uint64), np.zeros(n, dtype=np.uint64)
@@ -241,7 +241,7 @@ def _with_amounts(
         out[j] = psi[n] + psi[min(k, n - 1)] - total / n
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _plane_radii(x: np.ndarray, y: np.ndarray, places: np.ndarray, n: int, k: int, radii: np.ndarray) -> None:
     """The maximum-norm distance from each point ``(x[places[i]], y[i])`` to its k-th nearest.
 

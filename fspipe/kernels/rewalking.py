@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numba import njit, uint64
 
+from fspipe.kernels.inlining import part
+
 _NODE = np.dtype(
     [("threshold", "f8"), ("column", "i4"), ("gaps_left", "i4"), ("children", "u4", 2)], align=True
 )
@@ -126,7 +128,7 @@ def _rewalk(
                     out[row, r, c] += values[at, c] - values[old, c]
 
 
-@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
+@part
 def _advance(
     nodes: np.ndarray, X: np.ndarray, slot: np.ndarray, stops: np.ndarray, walking: np.ndarray, count: int
 ) -> None:
