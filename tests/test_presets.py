@@ -5,10 +5,16 @@ import pandas as pd
 import pytest
 
 import fspipe
+from fspipe.config.documents import preset
 from fspipe.config.source import Source
 from fspipe.core.executor import Executor
+from fspipe.core.ingest import make_table
 from fspipe.core.progress import Progress
 from fspipe.evaluation.nested import run_plan
+from fspipe.evaluation.plan import make_plan
+from fspipe.evaluation.protocol import Protocol
+from fspipe.evaluation.significance import choose_test
+from fspipe.stages.catalog import build_stage
 from fspipe.study.prepare import prepare
 
 FIVE = ["alcohol", "flavanoids", "color_intensity", "hue", "proline"]
@@ -117,3 +123,22 @@ def test_the_default_keeps_a_pair_that_helps_only_together():
     X[:, 4] = 6 * X[:, 6] + X[:, 5] / 2
     X[:, 5] = 6 * X[:, 6] - X[:, 5] / 2
     assert {0, 4, 5} <= set(fspipe.make_stage("prune").fit(X, y).get_support(indices=True))
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "test"),
+    [
+        ((5000, 100), {}, "refit"),  # the elastic net soon finds nothing in a permuted target
+        ((5000, 100), {"keep": [0]}, "frozen"),
+        ((2000, 3000), {}, "frozen"),  # what the screen picks out of noise passes for signal
+        ((100, 3000), {}, "refit"),
+    ],
+)
+def test_the_default_refits_for_its_p_value_unless_that_is_costly(shape, settings, test):
+    rng = np.random.default_rng(0)
+    stages = [
+        (label, build_stage(stage, label)) for label, stage in preset("pipeline", "default")["stages"].items()
+    ]
+    table = make_table(rng.normal(size=shape), rng.integers(2, size=shape[0]))
+    plan = make_plan(fspipe.Chain(stages, **settings), table, Protocol(), fspipe.Context())
+    assert choose_test(plan).test == test

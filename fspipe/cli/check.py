@@ -13,7 +13,7 @@ from fspipe.core.schema import Kind
 from fspipe.core.splits import subsample
 from fspipe.evaluation.findings import findings
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.significance import choose_test
+from fspipe.evaluation.significance import choose_test, refit_seconds
 from fspipe.evaluation.tables import names_of
 from fspipe.report.wording import duration
 from fspipe.scorers.fitted import fit_effort, fit_model, model_width
@@ -86,6 +86,7 @@ def _show_plan(plan: Plan) -> None:
 
 def _cost(plan: Plan) -> tuple[int, float]:
     folds = 0 if plan.holdout_only else len(plan.splits)
-    fits = 1 + folds + choose_test(plan).refits
+    fits, refits = 1 + folds, choose_test(plan).refits
     baseline = fit_effort(plan.model, plan.table.n_rows, model_width(plan.model, plan.table))
-    return fits, (fits * plan.fit_seconds + len(plan.splits) * baseline) / max(1.0, 0.8 * plan.run.n_jobs)
+    seconds = fits * plan.fit_seconds() + refit_seconds(plan, refits) + len(plan.splits) * baseline
+    return fits + refits, seconds / max(1.0, 0.8 * plan.run.n_jobs)

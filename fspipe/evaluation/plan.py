@@ -69,15 +69,14 @@ class Plan:
     def group_traits(self) -> bool:
         return has_group_traits(self.table)
 
-    @cached_property
-    def fit_seconds(self) -> float:
-        """Rough time of one fit of the chain and the model, from shapes alone."""
+    def fit_seconds(self, permuted: bool = False) -> float:
+        """Rough time of one fit of the chain and the model, on the real or a permuted target, from shapes alone."""
         table = self.development
+        efforts = self.chain.efforts(table, self.run, permuted)
+        kept = self.chain.most_kept(table.n_features) if len(efforts) == len(self.chain.stages) else 1
         grid = np.prod([len(values) for values in self.model.tune.values()]) * 5 if self.model.tune else 0
-        model = fit_effort(
-            self.model, table.n_rows, model_width(self.model, table, self.chain.most_kept(table.n_features))
-        )
-        return float(self.chain.effort(table, self.run) + (1 + grid) * model)
+        model = fit_effort(self.model, table.n_rows, model_width(self.model, table, kept))
+        return float(sum(efforts) + (1 + grid) * model)
 
     def context(self, threads: int, final: bool = False) -> Context:
         """The context of one fit. Only the final one reports its own progress."""

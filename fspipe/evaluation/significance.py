@@ -16,7 +16,7 @@ from fspipe.evaluation.intervals import corrected_p_value
 from fspipe.evaluation.nulls import BeyondKeep, Null, PermutedTarget, WithinClass, null_score, scoring_weights
 from fspipe.evaluation.plan import Plan
 
-_OUT_OF_PROPORTION = 100.0  # estimated seconds of refitting, on one core
+_OUT_OF_PROPORTION = 60.0  # estimated seconds of refitting, on one core
 _FROZEN_REACH = 0.005
 _FROZEN_ROWS = 4000  # a fold; beyond this, permuting would cost more than the study
 _FROZEN_CELLS = 2**18  # predictions scored at once
@@ -45,14 +45,21 @@ def choose_test(plan: Plan) -> Choice:
     if scheme.invalid:
         return Choice(None, f"No p-value: {scheme.invalid}.")
     refits *= 2 if _has_additions(plan) else 1
-    costly = test == "auto" and plan.table.time is None and refits * plan.fit_seconds > _OUT_OF_PROPORTION
+    costly = test == "auto" and plan.table.time is None and refit_seconds(plan, refits) > _OUT_OF_PROPORTION
     if test == "frozen" or (costly and _frozen_floor(plan) <= _FROZEN_REACH):
         scheme = min(_fold_schemes(plan), key=lambda found: found.hypothesis == "chance")
         note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative."
-        note += " Refitting would take minutes; significance.test=refit does it." * costly
+        note += " Refitting could take minutes; significance.test=refit does it." * costly
         return Choice("frozen", note, 0, scheme.hypothesis)
     note = f"The target was {scheme.rule}, and the whole chain refitted each time."
     return Choice("refit", note, refits, scheme.hypothesis)
+
+
+def refit_seconds(plan: Plan, refits: int) -> float:
+    """Rough time of a test's fits. Beside ``keep`` and within classes, some signal is left to find."""
+    return refits * plan.fit_seconds(
+        plan.protocol.test != "within_class" and not plan.table.schema.keep.any()
+    )
 
 
 def significance(plan: Plan, folds: Sequence[FoldResult], executor: Executor) -> dict[str, Any]:

@@ -102,6 +102,10 @@ class Stage(SelectorMixin, BaseEstimator):
         """At most, or typically, how many features pass. Later stages' effort is estimated from it."""
         return n_features
 
+    def noise_effort(self, table: Table, run: Context) -> float | None:
+        """As ``effort``, if on a permuted target the stage soon finds nothing and leaves later stages no work."""
+        return None
+
     # What fspipe calls
 
     @property

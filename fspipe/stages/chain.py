@@ -74,12 +74,20 @@ class Chain(Stage):
             except UserError as error:
                 raise UserError(f"stages.{label}: {error}") from None
 
-    def efforts(self, table: Table, run: Context) -> list[float]:
-        """Rough seconds for one fit of each stage."""
-        return [
-            stage.effort(shape.take_rows(np.arange(min(shape.n_rows, stage.max_rows or shape.n_rows))), run)
-            for _, stage, shape in self.plan(table)
-        ]
+    def efforts(self, table: Table, run: Context, permuted: bool = False) -> list[float]:
+        """Rough seconds for one fit of each stage, or of each that has work to do on a ``permuted`` target."""
+        found = []
+        for _, stage, shape in self.plan(table):
+            shape = shape.take_rows(np.arange(min(shape.n_rows, stage.max_rows or shape.n_rows)))
+            # What an earlier stage has picked out of noise passes for signal.
+            if (
+                permuted
+                and shape.family in (None, shape.n_features)
+                and (last := stage.noise_effort(shape, run))
+            ):
+                return [*found, last]
+            found.append(stage.effort(shape, run))
+        return found
 
     def effort(self, table: Table, run: Context) -> float:
         return sum(self.efforts(table, run))

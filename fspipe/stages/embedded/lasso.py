@@ -44,6 +44,10 @@ class Lasso(PenalisedStage):
             return None
         return Cut(self.k, self.fraction).limit(table.units.count)
 
+    def noise_effort(self, table: Table, run: Context) -> float | None:
+        cross_validated = not (self.alpha or self.C or self.count_to_reach(table))
+        return self.effort(table, run) / 8 if cross_validated else None  # the held-out loss turns up at once
+
     def select(self, table: Table, run: Context) -> Selection:
         selection = super().select(table, run)
         if not run.final:

@@ -62,7 +62,9 @@ class Forward(SearchStage):
 
     def planned(self, space: Space, table: Table, run: Context) -> tuple[int, float]:
         patience = self._patience(space)
-        steps = min(space.high, max(space.low, USUAL_SIZE + patience)) if patience else space.high
+        # At worst each feature adds about as much as the last, until the rows are fitted.
+        usual = round(min(0.5 / self.min_gain, table.n_rows / 6)) if self.min_gain else USUAL_SIZE
+        steps = min(space.high, max(space.low, usual + patience)) if patience else space.high
         return steps * (2 * space.n - steps + 1) // 2 * (1 + self.floating), (steps + 1) / 2
 
     def _patience(self, space: Space) -> int | None:
