@@ -1,8 +1,15 @@
 """The one rule for ties: scores within 1e-9 of each other, relatively, are equal."""
 
+import math
+
 import numpy as np
 
 TIE = 1e-9
+
+
+def beats(score: float, other: float) -> bool:
+    """Whether a score is higher by more than a tie."""
+    return score > other and not math.isclose(score, other, rel_tol=TIE)
 
 
 def at_least(scores: np.ndarray, level: float | np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from fspipe.stages.cut import adjust
 
 _SHUFFLES = 10
 _MOST_ROWS = 10_000  # a fold; more would cost time and memory, and tell nothing new
+_MOST_CELLS, _FEWEST_ROWS = 2**22, 200  # evidence is kept for each row of each selected feature
 
 
 @dataclass
@@ -34,7 +35,8 @@ class Reliance:
 def measure_reliance(
     model: Model, predictor: Predictor, train: Table, test: Table, metric: Metric, rng: np.random.Generator
 ) -> Reliance:
-    rows = subsample(test, _MOST_ROWS, rng) if test.n_rows > _MOST_ROWS else np.arange(test.n_rows)
+    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // max(test.n_features, 1)))
+    rows = subsample(test, most, rng) if test.n_rows > most else np.arange(test.n_rows)
     found = Reliance(rows, np.zeros(test.n_features), np.zeros((2, test.n_features, len(rows))))
     if not test.n_features:
         return found

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.core.ties import TIE
-from fspipe.search.protocol import beats
+from fspipe.core.ties import TIE, beats
 from fspipe.search.space import Space, Subset
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fspipe.core.ties import beats
 from fspipe.search.archive import Entry
-from fspipe.search.protocol import beats
 
 
 def standard_error(folds: np.ndarray) -> float:

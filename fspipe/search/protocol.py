@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.core.ties import TIE, best_first
+from fspipe.core.ties import TIE, beats, best_first
 from fspipe.search.space import Subset
 
 
@@ -25,11 +25,6 @@ Search = Generator[Batch | Iterable[Iterable[int]], np.ndarray, None]
 def only(subset: Subset) -> Search:
     """The search of one subset."""
     yield Batch([subset])
-
-
-def beats(score: float, other: float) -> bool:
-    """Whether a score is higher by more than a tie."""
-    return score > other and not math.isclose(score, other, rel_tol=TIE)
 
 
 def winner(subsets: list[Subset], scores: np.ndarray) -> tuple[Subset, float]:

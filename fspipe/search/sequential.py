@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Generator
 
 import numpy as np
 
-from fspipe.core.ties import best_first
-from fspipe.search.protocol import Batch, Patience, Search, beats, winner
+from fspipe.core.ties import beats, best_first
+from fspipe.search.protocol import Batch, Patience, Search, winner
 from fspipe.search.space import Space, Subset, difference, toggled
 
 LEAST_GAIN = 0.005  # the best of many useless units always adds a little, which must not renew patience

@@ -76,7 +76,7 @@ class Chain(Stage):
 
     def efforts(self, table: Table, run: Context, permuted: bool = False) -> list[float]:
         """Rough seconds for one fit of each stage, or of each that has work to do on a ``permuted`` target."""
-        found = []
+        found: list[float] = []
         for _, stage, shape in self.plan(table):
             shape = shape.take_rows(np.arange(min(shape.n_rows, stage.max_rows or shape.n_rows)))
             # What an earlier stage has picked out of noise passes for signal.

@@ -9,7 +9,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.params import Count
 from fspipe.core.table import Table
-from fspipe.core.ties import at_least, best_first
+from fspipe.core.ties import beats, best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import Binned, BinningStage
 from fspipe.stages.selection import Selection
@@ -56,7 +56,7 @@ class CFS(BinningStage):
             merit = with_each()[table.units.of_feature[j]]
             if np.isnan(merit):
                 return "all its rows fall in one bin"
-            if _beats(merit, best):
+            if beats(merit, best):
                 return f"the subset is full at max_k = {self.max_k}"
             return f"adding it would take the subset's merit from {best:.4g} to {merit:.4g}"
 
@@ -84,7 +84,7 @@ class CFS(BinningStage):
                 offer(siblings)
                 merit, subset = offer(merits.additions(parent)) if len(parent) != self.max_k else (0.0, ())
                 stale += 1
-                if _beats(merit, best):
+                if beats(merit, best):
                     best, chosen, stale = merit, subset, 0
                 advance(1)
         return best, chosen
@@ -94,10 +94,6 @@ class CFS(BinningStage):
 
     def effort(self, table: Table, run: Context) -> float:
         return self.counting_effort(table, self.most_kept(table.n_features) + self.patience)
-
-
-def _beats(merit: float, best: float) -> bool:
-    return not at_least(np.asarray(best), merit)
 
 
 class _Merits:

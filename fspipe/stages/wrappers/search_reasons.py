@@ -6,8 +6,8 @@ from functools import cached_property
 
 from fspipe.core.errors import counted
 from fspipe.core.table import Table
+from fspipe.core.ties import beats
 from fspipe.search.archive import Archive, Entry
-from fspipe.search.protocol import beats
 from fspipe.search.space import Subset, toggled
 from fspipe.stages.wrappers.subsets import too_dear, unit_name
 
@@ -25,7 +25,7 @@ class SearchReasons:
     def unanswered(self) -> list[Subset]:
         """The chosen subset plus each unit that was tried neither beside it nor in place of a member."""
         known, space, subset = self.archive.scores, self.archive.space, self.chosen.subset
-        lacking = (unit for unit in range(space.n) if unit not in subset and not self._exchange(unit))
+        lacking = (unit for unit in range(space.n) if unit not in subset and unit not in self._exchanges)
         return [
             grown
             for unit in lacking
@@ -39,7 +39,7 @@ class SearchReasons:
             return dear
         if (score := self.archive.scores.get(grown, self.extra.get(grown))) is not None:
             return self._added(score)
-        if exchange := self._exchange(unit):
+        if exchange := self._exchanges.get(unit):
             return f"in place of {unit_name(self.table, exchange[0])} it scores {self._against(exchange[1])}"
         if unit not in self._best_with:
             return f"none of the {counted(self.archive.evaluations, 'subset')} scored had it"
@@ -47,20 +47,18 @@ class SearchReasons:
         return f"the best subset with it, of {counted(len(rival), 'feature')}, scores {self._against(score)}"
 
     @cached_property
-    def _parents(self) -> list[tuple[int, Subset]]:
-        """Each member with the chosen subset less it, where the search may have come from there."""
-        pairs = [(unit, toggled(self.chosen.subset, unit)) for unit in self.chosen.subset]
-        return [pair for pair in pairs if not pair[1] or pair[1] in self.archive.scores]
-
-    @cached_property
     def _best_with(self) -> dict[int, tuple[Subset, float]]:
         rising = sorted(self.archive.scores.items(), key=lambda pair: pair[1])
         return {unit: pair for pair in rising for unit in pair[0]}
 
-    def _exchange(self, unit: int) -> tuple[int, float] | None:
-        """The member that the unit replaced best, and the score."""
-        tried = [(member, self.archive.scores.get(toggled(rest, unit))) for member, rest in self._parents]
-        return max(((m, s) for m, s in tried if s is not None), key=lambda pair: pair[1], default=None)
+    @cached_property
+    def _exchanges(self) -> dict[int, tuple[int, float]]:
+        """For each unit that was tried in place of a member: the one that it replaced best, and the score."""
+        members, found = set(self.chosen.subset), []
+        for subset, score in self.archive.scores.items():
+            if len(subset) == len(members) and len(gone := members.difference(subset)) == 1:
+                found.append((score, *set(subset) - members, *gone))
+        return {unit: (member, score) for score, unit, member in sorted(found)}
 
     def _added(self, score: float) -> str:
         without, high = self.chosen.score, self.archive.space.high
