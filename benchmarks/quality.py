@@ -61,7 +61,8 @@ class Trial(NamedTuple):
 
 TRIALS = {
     "default": Trial("default", list(TABLES)),
-    "further": Trial("default", list(FURTHER)),
+    "further": Trial("default", [name for name in FURTHER if name != "pcmac"]),
+    "words": Trial("default", ["pcmac"], peers=False),  # the peers are too slow on it
     "fast": Trial("fast", ["spambase", "telco_churn", "house_prices", "pcmac"], peers=False),
     "wide": Trial("wide", ["colon_alon", "leukemia_golub"], peers=False),
     "nonlinear": Trial("nonlinear", list(NONLINEAR), seeds=1, peers=False, metric="accuracy"),

@@ -72,7 +72,7 @@ def _from_sparse(matrix: Any) -> pd.DataFrame:
     require_size(0, matrix.shape[1])
     frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_matrix(matrix, dtype=float))
     zero_filled = pd.SparseDtype(float, 0.0)
-    if matrix.shape[1] and frame.dtypes.iloc[0] != zero_filled:  # some versions of pandas fill with NaN
+    if matrix.shape[1] and frame.dtypes.iloc[0].fill_value != 0:  # some versions of pandas fill with NaN
         columns = {j: column.array for j, column in frame.items()}
         make = pd.arrays.SparseArray
         frame = pd.DataFrame(

@@ -1,107 +1,27 @@
 """Recursive feature elimination."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.models import Model
 from fspipe.core.params import Count
 from fspipe.core.splits import Split
 from fspipe.core.table import Table
-from fspipe.core.ties import best_first
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, linear_fitter, model_width
-from fspipe.scorers.model_importance import check_importance, model_importance
+from fspipe.scorers.fitted import fit_effort, model_width
+from fspipe.scorers.model_importance import check_importance
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset
 from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import Trial
+from fspipe.stages.wrappers.elimination import Eliminator
 from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear
 
 _ONE_BY_ONE = 200
-
-
-class Round(NamedTuple):
-    """One fit of an elimination."""
-
-    units: np.ndarray
-    importance: np.ndarray  # of each of ``units``
-    predict_test: Callable[[], Any]
-
-
-@dataclass
-class Eliminator:
-    """Fits ever fewer of a table's units on the training rows of one split."""
-
-    table: Table
-    model: Model
-    split: Split
-    engine: str
-
-    def __post_init__(self) -> None:
-        table, model, (train, test) = self.table, self.model, self.split
-        self.y, self.weights = table.y[train], None if table.weights is None else table.weights[train]
-        self.fitter = None
-        if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
-            X = model.inputs(table, table)
-            self.fitter = linear_fitter(model, X[train], self.y, self.weights, table.task)
-            if self.fitter:
-                self.test_columns = np.ascontiguousarray(X.T[:, test])
-
-    def facts(self) -> dict[str, Any]:
-        if self.fitter:
-            return {"engine": "warm_start", "engine_reason": ""}
-        why = (
-            "engine is refit"
-            if self.engine == "refit"
-            else "only dense linear and logistic fits are warm-started"
-        )
-        return {"engine": "refit", "engine_reason": why}
-
-    def rounds(self, sizes: list[int], space: Space) -> Iterator[Round]:
-        """Fit, then drop the least important units to reach the next size; priced ones first if over budget."""
-        found = self._round(np.arange(space.n))
-        yield found
-        for size in sizes[1:]:
-            order = best_first(found.importance)
-            if space.prices is not None and not space.affords(tuple(found.units.tolist())):
-                # What is too dear even alone goes first, then whatever has a price.
-                dear = [
-                    (not space.affords((u,))) + space.prices[u].any().astype(int)
-                    for u in found.units[order].tolist()
-                ]
-                order = order[np.argsort(dear, kind="stable")]
-            found = self._round(np.sort(found.units[order[:size]]))
-            yield found
-
-    def _round(self, units: np.ndarray) -> Round:
-        mask = self.table.units.mask(units)
-        importance, predict_test = (self._update if self.fitter else self._refit)(mask)
-        return Round(units, self.table.units.reduce(importance)[units], predict_test)
-
-    def _update(self, mask: np.ndarray) -> tuple[np.ndarray, Callable[[], Any]]:
-        assert self.fitter
-        owner = self.table.encoding.feature
-        columns = mask[owner].nonzero()[0]
-        fitted = self.fitter.fit(columns)
-        coef = np.zeros((1 if fitted.coef is None else len(fitted.coef), len(owner)))
-        coef[:, columns] = 0.0 if fitted.coef is None else fitted.coef
-        importance = model_importance(self.model, Predictor(fitted.predict, coef=coef), self.table)
-        return importance, lambda: fitted.predict(self.test_columns[columns].T)
-
-    def _refit(self, mask: np.ndarray) -> tuple[np.ndarray, Callable[[], Any]]:
-        table, (train, test) = self.table.select(mask), self.split
-        X = self.model.inputs(table, table)
-        rows = getattr(X, "iloc", X)
-        fitted = fit_estimator(self.model, rows[train], self.y, self.weights, table.task)
-        importance = np.zeros(len(mask))
-        importance[mask] = model_importance(self.model, fitted, table)
-        return importance, lambda: fitted.predict(rows[test])
 
 
 @register("rfe")

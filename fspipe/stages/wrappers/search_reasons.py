@@ -57,7 +57,7 @@ class SearchReasons:
         members, found = set(self.chosen.subset), []
         for subset, score in self.archive.scores.items():
             if len(subset) == len(members) and len(gone := members.difference(subset)) == 1:
-                found.append((score, *set(subset) - members, *gone))
+                found.append((score, min(set(subset) - members), min(gone)))
         return {unit: (member, score) for score, unit, member in sorted(found)}
 
     def _added(self, score: float) -> str:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError, counted
 from fspipe.core.models import Model
 from fspipe.core.params import Fraction
-from fspipe.core.splits import clusters, make_splits
+from fspipe.core.splits import make_splits
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.scorers.choose import make_scorer, subset_effort
@@ -21,85 +20,14 @@ from fspipe.search.protocol import Batch, Search
 from fspipe.search.sequential import cheaper
 from fspipe.search.space import Space, Subset, difference, toggled
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.summaries import varies_encoded
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
+from fspipe.stages.wrappers.nested_models import Evidence
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
 _METRICS = {"regression": "r2", "classification": "neg_log_loss"}
-_SEPARATED = 1e-3  # a smaller deviance has no row on the wrong side
-_PERFECT = 1e-10  # a smaller share of the variance is rounding
-
-
-@dataclass
-class Evidence:
-    """Compares nested models by their training scores: R2, or the mean log-likelihood."""
-
-    criterion: str
-    n: float  # the effective number of rows
-    n_classes: int
-    df: np.ndarray  # of each unit
-    fixed_df: int  # of the intercept and the features in keep
-
-    @classmethod
-    def of(cls, table: Table, criterion: str) -> "Evidence":
-        df = table.memo("stepwise_df", lambda: _degrees_of_freedom(table))
-        fixed = 1 + int(df[table.schema.keep].sum())
-        per_unit = table.units.reduce(df, np.add)
-        return cls(criterion, _effective_rows(table), table.task.n_classes, per_unit, fixed)
-
-    def leaves_nothing(self, score: float) -> bool:
-        """Whether the fit is perfect, or the classes are separated."""
-        return -2 * self.n * score < _SEPARATED if self.n_classes else score >= 1 - _PERFECT
-
-    def spare(self, subset: Subset) -> float:
-        """Residual degrees of freedom."""
-        return self.n - self.fixed_df - self.df[list(subset)].sum()
-
-    def weigh(
-        self, small: np.ndarray, large: np.ndarray, units: list[int], spare: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each unit, the fall in deviance that it brings, and its p-value or the criterion's rise with it.
-
-        Lower figures favour the unit. ``spare`` is that of the larger model.
-        """
-        df = self.df[units] * max(1, self.n_classes - 1)
-        testable = (df > 0) & (spare > 0) & np.isfinite(large + small)
-        if self.n_classes:
-            gain = 2 * self.n * (large - small)
-        else:
-            gain = self.n * np.log(np.maximum(1 - small, _PERFECT) / np.maximum(1 - large, _PERFECT))
-        gain = np.where(testable & (gain > 1e-8 * self.n), gain, 0.0)
-        if self.criterion != "p_value":
-            return gain, df * (2.0 if self.criterion == "aic" else np.log(max(self.n, 2))) - gain
-        df, spare = np.maximum(df, 1), np.where(testable, spare, 1)
-        if self.n_classes:
-            return gain, chdtrc(df, gain)
-        return gain, fdtrc(df, spare, np.expm1(gain / self.n) * spare / df)
-
-
-def _degrees_of_freedom(table: Table) -> np.ndarray:
-    """Of each feature beside an intercept: its columns that vary, less one if they always add up to 1."""
-    encoding, df = table.encoding, varies_encoded(table).astype(int)
-    for j in np.flatnonzero(table.schema.categorical):
-        found = np.unique(np.nan_to_num(table.column(j), nan=-1))
-        coded = np.isin(found, encoding.level[encoding.starts[j] : encoding.starts[j + 1]])
-        df[j] = coded.sum() - coded.all()
-    return df
-
-
-def _effective_rows(table: Table) -> float:
-    """Kish's size, divided by how much the target's likeness within clusters inflates a mean's variance."""
-    w = np.ones(table.n_rows) if table.weights is None else table.weights
-    n, cluster = w.sum() ** 2 / (w @ w), clusters(table)
-    if cluster is None:
-        return float(n)
-    y = np.eye(table.task.n_classes)[table.y] if table.task.n_classes else table.y[:, None]
-    residuals = w[:, None] * (y - np.average(y, axis=0, weights=w))
-    together = sum(np.square(np.bincount(cluster, column)).sum() for column in residuals.T)
-    return float(n / max(1.0, together / np.square(residuals).sum()))
 
 
 @dataclass
