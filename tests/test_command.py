@@ -258,3 +258,16 @@ def test_importing_and_help_load_nothing_heavy():
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "fspipe data=wine" in out
     assert out.endswith("set()\n")
+
+
+def test_classes_may_be_fractions(command, folder):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(90, 3)), columns=list("abc"))
+    frame.assign(dose=np.array([0.25, 0.5, 1.5])[np.digitize(frame["a"], [-0.4, 0.4])]).to_csv(
+        "t.csv", index=False
+    )
+    study = ["data.path=t.csv", "data.target=dose", "data.task=classification", "significance.permutations=3"]
+    done = command(*study, "-m", "model=logistic,lda")
+    assert done.status == 0, done.err
+    assert fspipe.load("last").classes == [0.25, 0.5, 1.5]
+    assert "a" in fspipe.load("last").selected

@@ -376,7 +376,7 @@ def test_min_gain_takes_features_while_they_raise_the_gain_by_that_share(share):
         gain, best = max((LinearRegression().fit(Z := X[:, [*order, j]], y).score(Z, y), j) for j in others)
         gains.append(gain)
         order.append(best)
-    size = np.argmax(gains * (1 - share) ** np.arange(len(gains)))
+    size = np.argmax(gains * (1 - 0.75 * share) ** np.arange(len(gains)))
     for patience in (None, 3):
         stage = make_stage("forward", min_gain=share, patience=patience, folds=0, model="linear").fit(X, y)
         assert stage.get_support(indices=True).tolist() == sorted(order[:size])

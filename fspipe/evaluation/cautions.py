@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from sklearn.metrics import accuracy_score, r2_score
+import numpy as np
+from sklearn.metrics import r2_score
 
 from fspipe.core.splits import subsample
 from fspipe.core.ties import TIE
@@ -48,8 +49,10 @@ def _nonlinear(plan: Plan, predictions: Any) -> str | None:
     """Whether a quick forest, out of bag, clearly beats a linear model's held-out predictions."""
     table, name = plan.development, "accuracy" if plan.table.task.n_classes else "r2"
     # Pooled, as the forest's score is: a mean of small folds' R2 can be far lower.
-    pooled = accuracy_score if table.task.n_classes else r2_score
-    linear = pooled(predictions["y"], predictions["prediction"], sample_weight=predictions["weight"])
+    y, called, w = (predictions[column] for column in ("y", "prediction", "weight"))
+    linear = (
+        np.average(y == called, weights=w) if table.task.n_classes else r2_score(y, called, sample_weight=w)
+    )
     # Out-of-bag rows lie between training rows, so under time the forest would have the easier job.
     if table.time is not None or not 0 < table.units.count <= _MOST_FEATURES or not linear < 1 - _CLEAR_LEAD:
         return None

@@ -17,7 +17,7 @@ class Prune(Forward):
     """The features that earn their place in a penalised linear model.
 
     This is ``forward`` with other defaults: it adds features by the training loss of a linear or logistic
-    model, for as long as they raise its gain over no features by 0.8% each. The training loss is smooth where a
+    model, for as long as they raise its gain over no features by min_gain each. The training loss is smooth where a
     cross-validated AUC is noisy or already perfect, and it errs towards keeping more on small tables, where a
     choice is less sure. It cannot tell weak signal from noise, so put an embedded stage or a filter before it.
 

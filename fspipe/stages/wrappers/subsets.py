@@ -103,8 +103,9 @@ class SubsetStage(LimitedStage, ModelStage):
         with no features to a perfect one: about 0.02 of R2, 0.01 of AUC, or 2% of the target's variance.
     min_gain
         In place of the rule above, k: auto takes features for as long as they raise the gain over no features
-        by this share each, on average. More classes have more to gain, so it is divided by log2 of their number.
-        It needs no spread between folds, so it suits folds: 0.
+        by this share each, on average. That is for two classes. Scores of more classes and of amounts suffer more
+        from a lost share, so it is divided by log2 of their number, or multiplied by 0.75. It needs no spread
+        between folds, so it suits folds: 0.
     """
 
     k: Count | Literal["auto", "best"] = "auto"
@@ -126,7 +127,8 @@ class SubsetStage(LimitedStage, ModelStage):
 
     def least_gain(self, task: Task) -> float:
         """The share of the gain that each feature must add; 0 if ``k`` does not ask for one."""
-        return (self.min_gain or 0.0) / math.log2(max(task.n_classes, 2)) if self.k == "auto" else 0.0
+        scale = 1 / math.log2(task.n_classes) if task.n_classes else 0.75
+        return (self.min_gain or 0.0) * scale if self.k == "auto" else 0.0
 
     def sizes(self, n: int) -> tuple[int, int]:
         return super().sizes(n) if isinstance(self.k, str) else (min(int(self.k), n),) * 2
