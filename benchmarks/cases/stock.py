@@ -40,7 +40,7 @@ PAIRS: dict[str, tuple[str, dict[str, Any], Any, bool, list[str]]] = {
     ),
     "lasso": ("lasso", {"alpha": 0.3}, stock.SelectFromModel(Lasso(0.3)), True, ["small", "tall", "wide", "sparse"]),
     "ridge": (
-        "ridge", {"alpha": 1.0, "k": 5}, stock.SelectFromModel(Ridge(), **_TOP), True, ["small", "tall", "wide"],
+        "ridge", {"alpha": 1.0, "k": 5}, stock.SelectFromModel(Ridge(), **_TOP), True, ["small", "tall", "wide", "sparse"],
     ),
 }  # fmt: skip
 _STANDARDISED = ("rfe", "lasso", "ridge")  # these scale their input, so the peer must too
