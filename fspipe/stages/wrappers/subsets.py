@@ -122,7 +122,7 @@ class SubsetStage(LimitedStage, ModelStage):
         if self.k != "auto":
             return None
         if self.min_gain:
-            return "too small a share of the subset's gain to earn a place"
+            return "too little to earn a place"
         return "which is already within a standard error of the best found"
 
     def least_gain(self, task: Task) -> float:
