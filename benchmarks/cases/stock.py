@@ -15,13 +15,14 @@ from benchmarks.survey import make_data
 from fspipe import make_stage
 
 _TOP = {"threshold": -np.inf, "max_features": 5}
+_EVERY = ["small", "tall", "wide", "sparse"]
 # name -> our method and parameters, scikit-learn's selector, whether the target is an amount, and the shapes
 PAIRS: dict[str, tuple[str, dict[str, Any], Any, bool, list[str]]] = {
-    "f_classif": ("anova", {"k": 5}, stock.SelectKBest(k=5), False, ["small", "tall", "wide", "sparse"]),
+    "f_classif": ("anova", {"k": 5}, stock.SelectKBest(k=5), False, _EVERY),
     "f_regression": (
-        "anova", {"k": 5}, stock.SelectKBest(stock.f_regression, k=5), True, ["small", "tall", "wide", "sparse"],
+        "anova", {"k": 5}, stock.SelectKBest(stock.f_regression, k=5), True, _EVERY,
     ),
-    "variance": ("variance", {}, stock.VarianceThreshold(), False, ["small", "tall", "wide", "sparse"]),
+    "variance": ("variance", {}, stock.VarianceThreshold(), False, _EVERY),
     "rfe_linear": (
         "rfe", {"k": 5, "model": "linear"}, stock.RFE(LinearRegression(), n_features_to_select=5), True,
         ["small", "tall"],
@@ -38,9 +39,9 @@ PAIRS: dict[str, tuple[str, dict[str, Any], Any, bool, list[str]]] = {
         "from_model", {"k": 5, "model": DecisionTreeClassifier(random_state=0)},
         stock.SelectFromModel(DecisionTreeClassifier(random_state=0), **_TOP), False, ["small", "wide", "sparse"],
     ),
-    "lasso": ("lasso", {"alpha": 0.3}, stock.SelectFromModel(Lasso(0.3)), True, ["small", "tall", "wide", "sparse"]),
+    "lasso": ("lasso", {"alpha": 0.3}, stock.SelectFromModel(Lasso(0.3)), True, _EVERY),
     "ridge": (
-        "ridge", {"alpha": 1.0, "k": 5}, stock.SelectFromModel(Ridge(), **_TOP), True, ["small", "tall", "wide", "sparse"],
+        "ridge", {"alpha": 1.0, "k": 5}, stock.SelectFromModel(Ridge(), **_TOP), True, _EVERY,
     ),
 }  # fmt: skip
 _STANDARDISED = ("rfe", "lasso", "ridge")  # these scale their input, so the peer must too

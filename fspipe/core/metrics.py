@@ -155,9 +155,8 @@ def _r2(truth: _Truth, predicted: Predictions) -> np.ndarray:
     error, varies = _squared_error(truth, predicted), truth.variances > 0
     if varies.all():
         return 1 - error / truth.variances
-    return np.where(
-        varies, 1 - _ratio(error, truth.variances), error == 0
-    )  # as scikit-learn scores a constant
+    # As scikit-learn scores a constant.
+    return np.where(varies, 1 - _ratio(error, truth.variances), error == 0)
 
 
 def _neg_log_loss(truth: _Truth, predicted: Predictions) -> np.ndarray:

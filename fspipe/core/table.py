@@ -231,9 +231,8 @@ class Table:
         return Encoding.fit(self)
 
     def _encode(self, form: Form) -> np.ndarray:
-        encoding = (
-            self.encoding
-        )  # also where the parent's matrix serves, since views of this one will need it
+        # Also where the parent's matrix serves, since views of this one will need it.
+        encoding = self.encoding
         if self._parent and form in self._parent[0]:
             memo, features = self._parent
             return memo[form][:, memo["encoding"].columns(features)]

@@ -207,9 +207,8 @@ def _check_quotes(table: pa.Table, names: list[str], request: Request) -> None:
     field = f"[^{re.escape(request.sep or ',')}\\r\\n]*"
     whole_row = f"[\\r\\n]{field}(?:{re.escape(request.sep or ',')}{field}){{{min(len(names) - 1, 100)}}}"
     text = {j: table.column(j) for j, kind in enumerate(table.schema.types) if kind in (_TEXT, pa.string())}
-    parts = [
-        part for column in text.values() for part in column.chunks
-    ]  # a table has only one of those types
+    # A table has only one of those types.
+    parts = [part for column in text.values() for part in column.chunks]
     if not parts or not _has_line_break(pa.chunked_array(parts)):
         return
     for name, column in ((names[j], column) for j, column in text.items()):

@@ -15,9 +15,8 @@ class Plan(NamedTuple):
 
     used: np.ndarray
     passes: np.ndarray  # the source, the target and four columns
-    firsts: (
-        np.ndarray
-    )  # the first pass for the columns common to all subsets, then for each subset, then the end
+    # The first pass for the columns common to all subsets, then for each subset, then the end.
+    firsts: np.ndarray
     ends: np.ndarray  # for each subset, the slot that lacks only its last column, and that column
     slots: int
     common: int  # how many columns all subsets start with

@@ -290,10 +290,8 @@ def _move(data: Data, fit: Fit, state: State, keep_signs: bool, shortest: float)
     work, coef, members = state.per_member, state.coef, state.members[: state.counts[SIZE]]
     before, share = fit.loss[0], 1.0
     while True:
-        added, afresh = (
-            0.0,
-            share < 1.0,
-        )  # undoing a step that was far too long would leave its rounding behind
+        # Undoing a step that was far too long would leave its rounding behind.
+        added, afresh = 0.0, share < 1.0
         if afresh:
             clear(fit.margin)
         for a in range(len(members)):

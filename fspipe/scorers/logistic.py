@@ -52,7 +52,7 @@ class Likelihood:
         rows = aligned(len(self.present), len(y))
         rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
         self.w, self.hits, self.total = rows[0], rows[1:], float(w.sum())
-        self.strength = _strength(model.params)
+        self.strength = l2_strength(model.params)
         # Without a penalty, separated classes have no optimum, and other rows' predictions are arbitrary.
         self.may_separate = bool(self.strength)
         # From the logits against the first class to those of a Predictor, which sum to zero.
@@ -231,7 +231,7 @@ def _with_ones(lines: np.ndarray, places: np.ndarray | None = None) -> np.ndarra
     return design
 
 
-def _strength(params: dict[str, Any]) -> float:
+def l2_strength(params: dict[str, Any]) -> float:
     """The L2 penalty. From scikit-learn 1.10 it is alpha, unless C is given."""
     if params.get("penalty", "l2") is None:
         return 0.0

@@ -50,10 +50,8 @@ def connected(address: str, plan: Plan) -> Iterator[Executor]:
             f"No Dask scheduler answers at {address}. Start it, or remove executor.address."
         ) from None
     log = logging.getLogger("distributed.client")
-    was_disabled, log.disabled = (
-        log.disabled,
-        True,
-    )  # its tracebacks would bury the message that says the same
+    # Its tracebacks would bury the message that says the same.
+    was_disabled, log.disabled = log.disabled, True
     try:
         cluster = Cluster(client, address, plan.run.n_jobs)
         cluster.check(plan)

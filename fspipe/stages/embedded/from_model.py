@@ -1,7 +1,7 @@
 """Selection by any fitted model's own coefficients or importances."""
 
 import numpy as np
-from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
+from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
 from sklearn.svm import LinearSVC, LinearSVR
 
 from fspipe.core.context import Context
@@ -9,6 +9,7 @@ from fspipe.core.models import Model, ModelSpec
 from fspipe.core.table import Table
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, fit_model, model_width
+from fspipe.scorers.logistic import l2_strength
 from fspipe.scorers.model_importance import (
     check_importance,
     coefficients,
@@ -23,7 +24,6 @@ from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
 from fspipe.stages.embedded.path import Path, Problem, path_effort
 from fspipe.stages.ranking import Ranking, RankingStage
 
-_L2_SETTINGS = {"LogisticRegression": "C", "Ridge": "alpha"}
 _SAME_IF_SPARSE = (ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression)
 _WIDE = 1000  # features, beyond which a fast engine leaves the fit to the estimator anyway
 _UNEQUAL_SCALES = 10  # the ratio of standard deviations beyond which coefficients are not comparable
@@ -95,9 +95,12 @@ def _sparse_l2_setting(model: Model, table: Table) -> float | None:
     """C or alpha, if the model is plain ridge or logistic regression and the table mostly zeros."""
     if model.preprocess != "standard" or not find_engine(model)[0] or model.params.get("class_weight"):
         return None
-    setting = model.params.get(_L2_SETTINGS.get(type(model.estimator).__name__, ""))
-    penalised = isinstance(setting, int | float) and setting < np.inf and model.params.get("penalty", "l2")
-    return setting if penalised and non_zeros(table) is not None else None
+    kind, setting = type(model.estimator), None
+    if kind is Ridge:
+        setting = model.params["alpha"]
+    elif kind is LogisticRegression and (strength := l2_strength(model.params)):
+        setting = 1 / strength
+    return setting if setting and non_zeros(table) is not None else None
 
 
 def _fit_l2(setting: float, table: Table) -> Predictor:

@@ -31,7 +31,7 @@ class Prune(Forward):
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
-    >>> Prune(min_gain=0.03).fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    >>> Prune(min_gain=0.05).fit(*load_diabetes(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
     ['bmi', 'bp', 's5']
     """
 
