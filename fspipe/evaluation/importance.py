@@ -106,7 +106,7 @@ def _for_mutual_folds(p_values: np.ndarray, freedom: np.ndarray) -> np.ndarray:
 
 def _above_zero(values: np.ndarray, table: Table) -> np.ndarray:
     """One-sided t tests of the weighted mean along the last axis, counting clusters where there are any."""
-    w = np.ones(table.n_rows) if table.weights is None else table.weights
+    w = table.row_weights
     cluster = clusters(table)
     if cluster is not None:
         order = np.argsort(cluster, kind="stable")

@@ -44,7 +44,7 @@ class Binned:
             f"Binning {table.n_rows:,} rows by {table.n_features:,} features",
             "Put a filter with a k before this stage, or set its max_rows.",
         )
-        schema, weights = table.schema, np.ones(table.n_rows) if table.weights is None else table.weights
+        schema, weights = table.schema, table.row_weights
         if (matrix := non_zeros(table)) is not None:
             bins = bin_non_zeros(matrix, weights, max_bins)
         else:

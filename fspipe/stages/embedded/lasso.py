@@ -45,8 +45,8 @@ class Lasso(PenalisedStage):
         return Cut(self.k, self.fraction).limit(table.units.count)
 
     def noise_effort(self, table: Table, run: Context) -> float | None:
-        cross_validated = not (self.alpha or self.C or self.count_to_reach(table))
-        return self.effort(table, run) / 8 if cross_validated else None  # the held-out loss turns up at once
+        # On noise the held-out loss turns up at once.
+        return self.effort(table, run) / 8 if self.searches_penalty(table) else None
 
     def select(self, table: Table, run: Context) -> Selection:
         selection = super().select(table, run)

@@ -63,6 +63,10 @@ class PenalisedStage(RankingStage):
         """How many units the penalty should let in, if that is what sets it."""
         return None
 
+    def searches_penalty(self, table: Table) -> bool:
+        """Whether the penalty is left to cross-validation: neither given nor set by a count."""
+        return not (self.alpha or self.C or self.count_to_reach(table))
+
     def check(self, table: Table, run: Context) -> None:
         right, wrong = ("C", "alpha") if table.task.n_classes else ("alpha", "C")
         if getattr(self, wrong) is not None:
@@ -74,7 +78,7 @@ class PenalisedStage(RankingStage):
             raise UserError(f"{self.title}: penalise_intercept is for classification. Remove it.")
 
     def effort(self, table: Table, run: Context) -> float:
-        paths = 1 if self.alpha or self.C or self.count_to_reach(table) else 6
+        paths = 6 if self.searches_penalty(table) else 1
         return 3e-4 + paths * path_effort(table, table.width)
 
     def rank(self, table: Table, run: Context) -> Ranking:

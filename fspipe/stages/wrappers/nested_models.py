@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from fspipe.core.permutations import target_columns
 from fspipe.core.splits import clusters
 from fspipe.core.table import Table
 from fspipe.search.space import Subset
@@ -73,11 +74,11 @@ def _degrees_of_freedom(table: Table) -> np.ndarray:
 
 def _effective_rows(table: Table) -> float:
     """Kish's size, divided by how much the target's likeness within clusters inflates a mean's variance."""
-    w = np.ones(table.n_rows) if table.weights is None else table.weights
+    w = table.row_weights
     n, cluster = w.sum() ** 2 / (w @ w), clusters(table)
     if cluster is None:
         return float(n)
-    y = np.eye(table.task.n_classes)[table.y] if table.task.n_classes else table.y[:, None]
+    y = target_columns(table)
     residuals = w[:, None] * (y - np.average(y, axis=0, weights=w))
     together = sum(np.square(np.bincount(cluster, column)).sum() for column in residuals.T)
     return float(n / max(1.0, together / np.square(residuals).sum()))
