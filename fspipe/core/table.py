@@ -49,6 +49,7 @@ class Table:
     time: np.ndarray | None = None  # floats; seconds if the user gave dates
     gap: Gap = Gap()
     family: int | None = None  # how many features reached the first stage to use the target, once one has
+    merit: np.ndarray | None = None  # per feature: what the latest stage to score them ranked by
     _memo: dict[Hashable, Any] = field(default_factory=dict)
     _parent: tuple[dict[Hashable, Any], np.ndarray] | None = None
 
@@ -90,7 +91,7 @@ class Table:
         """A copy with other fields. It shares the memo unless values, weights or schema could differ."""
         other = object.__new__(Table)
         other.__dict__ = self.__dict__ | changes
-        if not changes.keys() <= {"y", "family"}:
+        if not changes.keys() <= {"y", "family", "merit"}:
             other._memo, other._parent = {}, None
         return other
 
@@ -110,8 +111,12 @@ class Table:
 
         # Only a copy of a remembered view points back here: a cycle would keep both tables' matrices alive.
         other = self.memo(at.tobytes(), view).changed(y=self.y, family=self.family) if remember else view()
-        other._parent = (self._memo, at)
+        other._parent, other.merit = (self._memo, at), None if self.merit is None else self.merit[at]
         return other
+
+    def constrained(self, keep: Any, feature_groups: Any = None, costs: Any = None) -> Table:
+        """This table with more features kept, grouped or priced."""
+        return self.changed(schema=self.schema.constrained(keep, feature_groups, costs))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_memo": {}, "_parent": None}

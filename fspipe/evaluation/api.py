@@ -61,7 +61,7 @@ def evaluate(
     table = make_table(
         X, y, task=next((t for t in tasks if t != "auto"), "auto"), positive=positive, **design
     )
-    table = table.changed(schema=table.schema.constrained(keep, feature_groups, costs))
+    table = table.constrained(keep, feature_groups, costs)
     if not isinstance(chain, Chain):  # a lone stage's keep is the study's
         table = chain.constrain(table)
     holdout = _holdout(holdout, design.get("time"), len(y))

@@ -13,6 +13,7 @@ from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.evaluation import tables
 from fspipe.evaluation.cautions import cautions
+from fspipe.evaluation.coefficients import coefficient_table
 from fspipe.evaluation.findings import findings
 from fspipe.evaluation.fold import Fit, FoldResult, assess, fit_chain, run_fold
 from fspipe.evaluation.intervals import corrected_interval, score_bounds, stability
@@ -80,7 +81,7 @@ def _select_and_score(
         notes=[*plan.notes, *_stage_notes(fit.steps, table)],
         folds_digest=plan.folds_digest(),
         stage_tables=tables.stage_tables(table, fit.steps),
-        coefficients=tables.coefficient_table(fit),
+        coefficients=coefficient_table(fit),
     )
     fates = tables.fates(table, fit)
     del table, fit, seen

@@ -140,12 +140,9 @@ class Stage(SelectorMixin, BaseEstimator):
         if not self.has_constraints:
             return table
         constrained = table.memo(
-            ("constrained", self),
-            lambda: table.changed(
-                schema=table.schema.constrained(self.keep, self.feature_groups, self.costs)
-            ),
+            ("constrained", self), lambda: table.constrained(self.keep, self.feature_groups, self.costs)
         )
-        return constrained.changed(y=table.y, family=table.family)
+        return constrained.changed(y=table.y, family=table.family, merit=table.merit)
 
     def sample(self, table: Table, run: Context) -> Table:
         """The rows that ``max_rows`` leaves to select on."""

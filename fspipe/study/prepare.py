@@ -93,7 +93,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     for name in roles.keys() & set(settings.keep):
         raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")
     costs = {name: item.model_dump() for name, item in settings.costs.items()}
-    table = table.changed(schema=table.schema.constrained(settings.keep, settings.feature_groups, costs))
+    table = table.constrained(settings.keep, settings.feature_groups, costs)
     protocol = Protocol(
         evaluation.folds, evaluation.repeats, evaluation.holdout if data.is_test is None else data.is_test,
         settings.seed if evaluation.seed is None else evaluation.seed, evaluation.baselines,
