@@ -94,12 +94,25 @@ class Encoding:
 
     def transform_sparse(self, table: Table, form: Form = "standard") -> sparse.csr_matrix:
         """As ``transform``, but not centred, so that zeros stay zeros."""
-        out = sparse.csr_matrix(table.stored(), copy=True)
+        numeric = np.flatnonzero(np.isnan(self.level))
+        numbers = sparse.coo_matrix(table.select(~table.schema.categorical).stored())
+        at, data = numeric[numbers.col], numbers.data
         if form != "gaps":
-            out.data = np.where(np.isnan(out.data), self.mean[out.indices], out.data)
-        if form == "standard":
-            out.data /= self.scale[out.indices]
-        return out
+            data = np.where(np.isnan(data), self.mean[at], data)
+        parts = [(data / self.scale[at] if form == "standard" else data, numbers.row, at)]
+        for j in np.flatnonzero(table.schema.categorical):
+            places = self.places(table, j)
+            rows = np.flatnonzero(places >= 0)
+            parts.append((np.ones(len(rows)), rows, self.starts[j] + places[rows]))
+        data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+        return sparse.csr_matrix((data, (rows, columns)), shape=(table.n_rows, len(self.feature)))
+
+    def places(self, table: Table, feature: int | np.integer) -> np.ndarray:
+        """For each row, which of a categorical's indicators is 1, counting from its first; -1 for none."""
+        levels = self.level[self.starts[feature] : self.starts[feature + 1]]
+        codes = np.nan_to_num(table.column(feature), nan=GAP_LEVEL)
+        found = np.searchsorted(levels, codes).clip(max=len(levels) - 1)
+        return np.where(levels[found] == codes, found, -1)
 
     def _encode(self, values: np.ndarray, first: int, at: slice, form: Form, out: np.ndarray) -> None:
         out[:] = values if values.shape == out.shape else values[:, self.feature[at] - first]

@@ -77,7 +77,7 @@ class Model:
     def inputs(self, table: Table, train: Table) -> Any:
         """The estimator's input for ``table``, with preprocessing learnt from ``train``."""
         if self.preprocess == "none":
-            return table.frame()
+            return table.as_given().frame()
         if self.takes_frame(train):
             return _categories_frame(table, train.encoding)
         if self.takes_sparse(train):

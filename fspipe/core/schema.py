@@ -59,6 +59,13 @@ class Schema:
     def take(self, features: np.ndarray) -> "Schema":
         return Schema(*(getattr(self, name)[features] for name in _SCHEMA_FIELDS))
 
+    def with_levels(self, labels: Mapping[int, np.ndarray | None]) -> "Schema":
+        """This schema with some features as categoricals of the given labels, or with None as numbers."""
+        kinds, levels = self.kinds.copy(), self.levels.copy()
+        for j, found in labels.items():
+            kinds[j], levels[j] = Kind.NUMERIC if found is None else Kind.CATEGORICAL, found
+        return replace(self, kinds=kinds, levels=levels)
+
     @cached_property
     def categorical(self) -> np.ndarray:
         """Per feature: whether its values are level codes."""

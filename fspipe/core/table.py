@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from fspipe.kernels.columns import Profile, Strip, frozen, profile
 T = TypeVar("T")
 BLOCK_CELLS = 2**20  # columns are worked on in blocks of this many values
 DENSE_CELLS = 2**24  # up to this many values, a view holds its own dense copy
+# A kept column of 3 to this many whole numbers is a categorical, if each has this many rows on average.
+FEW_NUMBERS, ROWS_A_NUMBER = 20, 3
 _MICROSECONDS_A_DAY = 86400e6
 
 
@@ -50,6 +52,8 @@ class Table:
     gap: Gap = Gap()
     family: int | None = None  # how many features reached the first stage to use the target, once one has
     merit: np.ndarray | None = None  # per feature: what the latest stage to score them ranked by
+    # By column of the store: the numbers that are read as level codes 0, 1, ... The store itself is unchanged.
+    recoded: Mapping[int, np.ndarray] = field(default_factory=dict)
     _memo: dict[Hashable, Any] = field(default_factory=dict)
     _parent: tuple[dict[Hashable, Any], np.ndarray] | None = None
 
@@ -91,6 +95,8 @@ class Table:
         """A copy with other fields. It shares the memo unless values, weights or schema could differ."""
         other = object.__new__(Table)
         other.__dict__ = self.__dict__ | changes
+        if "store" in changes and "recoded" not in changes:
+            other.recoded = {}
         if not changes.keys() <= {"y", "family", "merit"}:
             other._memo, other._parent = {}, None
         return other
@@ -115,8 +121,28 @@ class Table:
         return other
 
     def constrained(self, keep: Any, feature_groups: Any = None, costs: Any = None) -> Table:
-        """This table with more features kept, grouped or priced."""
-        return self.changed(schema=self.schema.constrained(keep, feature_groups, costs))
+        """This table with more features kept, grouped or priced.
+
+        A kept column of a few whole numbers, such as batch 1 to 6, becomes a categorical. That is decided on
+        all the store's rows, so that every view of them agrees.
+        """
+        schema, recoded = self.schema.constrained(keep, feature_groups, costs), dict(self.recoded)
+        labels = {}
+        for j in np.flatnonzero(schema.keep & ~self.schema.keep & (schema.kinds == Kind.NUMERIC)).tolist():
+            numbers = _few_whole_numbers(self.store, self.features[j])
+            if numbers is not None:
+                recoded[int(self.features[j])] = numbers
+                labels[j] = np.array([str(int(number)) for number in numbers], dtype=object)
+        return self.changed(schema=schema.with_levels(labels), recoded=recoded)
+
+    def as_given(self) -> Table:
+        """This table with the numbers that ``constrained`` made categories as numbers again."""
+        numeric = np.flatnonzero(np.isin(self.features, list(self.recoded))).tolist()
+        return (
+            self.changed(schema=self.schema.with_levels(dict.fromkeys(numeric)), recoded={})
+            if numeric
+            else self
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_memo": {}, "_parent": None}
@@ -145,6 +171,20 @@ class Table:
     def stored(self, part: slice = slice(None)) -> Any:
         """Raw values as they are stored: sparse if the input was."""
         features = self.features[part]
+        values = self._from_store(features)
+        coded = np.flatnonzero(np.isin(features, list(self.recoded))) if self.recoded else ()
+        if len(coded) and sparse.issparse(values):
+            values = values.copy()
+            values.sum_duplicates()
+        elif len(coded) and np.may_share_memory(values, self.store):
+            values = values.copy(order="F")
+        for j in coded:
+            cells = values.data[slice(*values.indptr[j : j + 2])] if sparse.issparse(values) else values[:, j]
+            codes = pd.Index(self.recoded[features[j]]).get_indexer(cells)
+            cells[:] = np.where(codes < 0, np.nan, codes)
+        return values
+
+    def _from_store(self, features: np.ndarray) -> Any:
         all_rows = self.n_rows == self.store.shape[0] and _consecutive(self.rows)
         if all_rows and _consecutive(features):
             whole = len(features) == self.store.shape[1]
@@ -242,6 +282,19 @@ class Table:
             memo, features = self._parent
             return memo[form][:, memo["encoding"].columns(features)]
         return encoding.transform(self, form)
+
+
+def _few_whole_numbers(store: Any, column: int) -> np.ndarray | None:
+    """A column's distinct values, if they are few and whole. Any 0 comes first, so that sparse stays sparse."""
+    values = store[:, [column]].toarray().ravel() if sparse.issparse(store) else store[:, column]
+    values = values[~np.isnan(values)]
+    numbers = pd.unique(values)
+    # Of two values, a straight line is the same as categories.
+    if not 2 < len(numbers) <= min(FEW_NUMBERS, len(values) / ROWS_A_NUMBER):
+        return None
+    if (numbers % 1).any() or np.abs(numbers).max() >= 1e15:
+        return None
+    return numbers[np.lexsort((numbers, numbers != 0))]
 
 
 def _consecutive(indices: np.ndarray) -> bool:

@@ -84,7 +84,7 @@ def save_model(fit: Fit, folder: Path, gaps: Collection[str], booleans: Collecti
             pipeline,
             str(folder / MODEL),
             serialization_format="cloudpickle",
-            signature=_signature(fit.train, booleans),
+            signature=_signature(fit.train.as_given(), booleans),
             pip_requirements=[f"{name}=={version(name)}" for name in needed],
         )
 

@@ -38,6 +38,8 @@ def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
     if estimator is None:
         dummy = DummyClassifier() if train.task.n_classes else DummyRegressor()
         return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
+    if model.preprocess == "none":
+        train = train.as_given()
     steps = _as_frame(train, X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
     return Pipeline([*steps, ("model", estimator)])
 
