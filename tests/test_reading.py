@@ -374,7 +374,7 @@ def test_omics_layout(load, save):
         "age": [10, 20, 30],
     }
     assert (data.ids.tolist(), data.y.tolist()) == (["S1", "S2", "S3"], ["b", "a", "a"])
-    assert [note.split(": ")[-1] for note in data.notes[:2]] == ["S4.", "S9."]
+    assert [note.split(" (")[-1] for note in data.notes[:2]] == ["data rows 4).", "data rows 4)."]
     labelled = load(GENES + "churn\ta\tb\ta\tb\n", transpose=True)
     assert (labelled.X.TP53.tolist(), labelled.columns) == ([1.5, 2.5, 3.5, 4.5], ["TP53", "MARCH1"])
     for clinic, message in [
@@ -608,3 +608,37 @@ def test_groups_are_named_since_long_identifiers_read_as_numbers_would_merge(tmp
     assert load_dataset(DataSettings(**settings, group_by="who")).groups.nunique() == 4
     with refused("Set it to 'who'"):
         load_dataset(DataSettings(**settings, group_by=0))
+
+
+def test_no_note_quotes_the_file(load, save):
+    rows = [
+        f"k{i},{i} zq,{'zq' if i % 2 else 'ZQ'},{i or 'missing'},{i if i % 3 else 'zq' + 'x' * i}"
+        for i in range(30)
+    ]
+    other = "key,churn\nzq,1\n" + "".join(f"k{i},{i % 2}\n" for i in range(1, 30))
+    text = "Export zq\nkey,unit,level,n,mixed\n" + "\n".join([*rows, "zq2,1 zq,zq,1,1", rows[1]])
+    notes = load(text, join={"path": save(other, "j.csv"), "key": "key"}).notes
+    assert len(notes) == 9
+    assert not [note for note in notes if "zq" in note.lower() or "k0" in note or "'missing'" in note]
+
+
+@pytest.mark.parametrize("word", ["none", "None", False])
+def test_rows_can_be_declared_independent(load, word):
+    data = load(csv(), group_by=word)
+    assert_clean(data)
+    assert (data.groups, data.independent, load(csv()).independent) == (None, True, False)
+    named = load(csv().replace("city", str(word)), group_by=word)
+    assert (named.groups.nunique(), named.independent) == (4, False)
+
+
+def test_dropped_columns_that_repeat_are_coded(load, save):
+    subject = np.arange(ROWS) // 2
+    frame = CLEAN.assign(who=subject, code=[f"s{i}" for i in subject], dose=subject / 8, row=range(ROWS))
+    frame.loc[0, "churn"], frame.loc[2, "code"] = None, None
+    test = save(csv(frame[4:6].drop(columns="code")), "test.csv")
+    data = load(csv(frame), drop=["who", "code", "dose", "row", "city"], test_path=test)
+    assert data.X.columns.tolist() == ["day", "age", "income", "member", "score"]
+    assert {name: codes.tolist() for name, codes in data.dropped_codes.items()} == {
+        "who": [*subject[1:], 2, 2],
+        "code": [0, -1, *subject[3:], -1, -1],
+    }

@@ -112,6 +112,11 @@ class Cells:
         dtype = (_shared_dtype if len(levels) <= _FEW_WORDS else _category_dtype)(levels)
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
+    def place(self, chosen: Any) -> str:
+        """The column and the first row with one of some values. A note is stored, so it never quotes a cell."""
+        row = self.column.index[self.spread(chosen, False).argmax()]
+        return f"'{self.column.name}' (first in data row {row + 1:,})"
+
     def first(self, chosen: Any) -> str:
         """Where the first of some values is, for a message."""
         row = self.spread(chosen, False).argmax()
@@ -185,7 +190,7 @@ class Interpreter:
                     self._refuse_strays(cells, fits, noun)
                     continue
                 if any(gaps):
-                    self.remarks["Read as gaps: {}."].append(f"'{cells.column.name}' ({whole.first(gaps)})")
+                    self.remarks["Placeholders are read as missing values in {}."].append(whole.place(gaps))
                 return read(cells)
         if all(dates.YEAR_MONTH.fullmatch(str(value)) for value in whole.values):
             return self._dates(whole)
@@ -194,7 +199,7 @@ class Interpreter:
             return whole.spread(parts @ [3600, 60, 1])
         if len(probe) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, probe)):
             remark = "Read as text: {}. If these are amounts, remove the units."
-            self.remarks[remark].append(f"'{whole.column.name}' (such as '{probe[0]}')")
+            self.remarks[remark].append(f"'{whole.column.name}'")
         return None
 
     def _refuse_strays(self, cells: Cells, fits: np.ndarray, noun: str) -> None:
@@ -210,9 +215,7 @@ class Interpreter:
                 "column holds categories, list it in data.categorical."
             )
         if share >= 0.5:
-            self.remarks[f"Read as text, though mostly {noun}: {{}}."].append(
-                f"'{name}' ({cells.first(~fits)})"
-            )
+            self.remarks[f"Read as text, though mostly {noun}: {{}}."].append(cells.place(~fits))
 
     def _numbers(self, cells: Cells) -> np.ndarray:
         mark = self._mark(cells)

@@ -61,9 +61,11 @@ def spelling_notes(X: pd.DataFrame) -> list[str]:
         for name, dtype in X.dtypes.items()
         if dtype.kind == "O"
     )
-    found = [f"{name} ({' and '.join(twins)})" for name, own in levels if (twins := _same_but_for_case(own))]
+    found = [name for name, own in levels if _same_but_for_case(own)]
     return (
-        [f"Levels that differ only in letter case count as different: {listing(found, 5)}."] if found else []
+        [f"Levels that differ only in letter case count as different in {listing(found, 5)}."]
+        if found
+        else []
     )
 
 

@@ -1,7 +1,9 @@
 """From the ``data`` settings to features, target and study design."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import pandas as pd
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.names import match_columns
 from fspipe.io.builtin import builtin_table
-from fspipe.io.cells import Cells
+from fspipe.io.cells import Cells, missing_markers
 from fspipe.io.checks import check_rows, check_target, spelling_notes
 from fspipe.io.digest import digest
 from fspipe.io.files import ROW_LABELS, about, reader_for
@@ -21,9 +23,11 @@ from fspipe.io.matrices import read_npz, read_svmlight
 from fspipe.io.second import read_joined, read_test_rows
 from fspipe.io.settings import DataSettings
 from fspipe.io.streams import UNPACKERS
-from fspipe.io.table import find_role
+from fspipe.io.table import find_role, present
 
 _FOR_FILES = ("join", "transpose", "sep", "decimal", "encoding", "header", "sheet", "na_values", "skip_rows")
+# A dropped column may identify subjects if it has enough distinct values, and they repeat.
+_MIN_SUBJECTS, _MAX_DISTINCT_SHARE, _MAX_SUBJECT_COLUMNS = 10, 0.9, 20
 
 
 @dataclass
@@ -45,6 +49,10 @@ class Dataset:
     booleans: set[str]  # the features of true and false
     notes: list[str]
     digest: str
+    independent: bool  # whether data.group_by=none says that no rows belong together
+    dropped_codes: dict[
+        str, np.ndarray
+    ]  # a code for each row, or -1, in the dropped columns whose values repeat
 
 
 @collector_paused()
@@ -64,24 +72,27 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
         raise UserError(
             f"No features are left among the columns: {listing(frame.columns, 5)}. Check data.drop and data.sep."
         )
-    frame = frame.drop(columns=list(dropped)) if dropped else frame
+    repeating = list(islice(_repeating(frame, dropped, settings), _MAX_SUBJECT_COLUMNS))
+    frame = frame.drop(columns=[name for name in dropped if name not in repeating]) if dropped else frame
     for name in match_columns(settings.categorical, [*frame, *dropped], "data.categorical"):
         if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
             frame[name] = Cells.of(frame[name], set()).labels()
     frame = _usable_rows(frame, roles, Path(settings.path or str(settings.name)), notes)
-    frame, is_test = _with_holdout(frame, roles, settings, holdout, notes)
+    frame, is_test = _with_holdout(frame, roles, repeating, settings, holdout, notes)
     check_target(frame[roles["target"]], is_test)
     source_rows, frame.index = frame.index.to_numpy(), pd.RangeIndex(len(frame))
     series = {role: _detached(frame[name]) for role, name in roles.items()}
-    frame = _in_one_block(frame.drop(columns=list(set(roles.values()))))
-    notes += spelling_notes(frame) + _repeated_ids(series)
+    markers = missing_markers(settings)
+    codes = {name: Cells.of(frame[name], markers).labels().codes.astype(np.intp) for name in repeating}
+    frame = _in_one_block(frame.drop(columns=[*set(roles.values()), *repeating]))
+    notes += spelling_notes(frame)
     used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
     used["holdout"] = None if is_test is None else pd.Series(is_test)
     booleans = {name for name, dtype in frame.dtypes.items() if dtype.kind == "b"}
     return Dataset(
         _name(settings), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
         roles["target"], source_rows, is_test, dropped, columns, booleans, list(dict.fromkeys(notes)),
-        digest(frame, used),
+        digest(frame, used), settings.declines_groups and "group_by" not in roles, codes,
     )  # fmt: skip
 
 
@@ -121,6 +132,14 @@ def _roles(
     wanted = {role: getattr(settings, role) for role in ("target", "group_by", "time", "weights", "id")}
     if wanted["target"] is None:
         wanted["target"] = _usual_target(names, settings)
+    if settings.declines_groups:
+        wanted["group_by"] = min(present([settings.group_by], names), default=None)
+        if wanted["group_by"] is not None:
+            other = "none" if settings.group_by is False else "false"
+            notes.append(
+                f"Rows are grouped by the column '{wanted['group_by']}'. If they are independent, set "
+                f"data.group_by={other}."
+            )
     roles = {role: find_role(v, names, f"data.{role}") for role, v in wanted.items() if v is not None}
     if isinstance(holdout, Mapping):
         roles["holdout"] = find_role(holdout["column"], names, "evaluation.holdout.column")
@@ -161,7 +180,12 @@ def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: 
 
 
 def _with_holdout(
-    frame: pd.DataFrame, roles: dict[str, str], settings: DataSettings, holdout: Any, notes: list[str]
+    frame: pd.DataFrame,
+    roles: dict[str, str],
+    optional: list[str],
+    settings: DataSettings,
+    holdout: Any,
+    notes: list[str],
 ) -> tuple[pd.DataFrame, np.ndarray | None]:
     if isinstance(holdout, Mapping):
         return frame, rows_marked(frame[roles["holdout"]], holdout["value"])
@@ -170,7 +194,7 @@ def _with_holdout(
     if not settings.test_path:
         return frame, None
     path, said = Path(settings.test_path), list[str]()
-    test = _usable_rows(read_test_rows(frame, settings, said), roles, path, said)
+    test = _usable_rows(read_test_rows(frame, optional, settings, said), roles, path, said)
     notes += [f"In {path.name}: {note}" for note in said]
     return pd.concat([frame, test]), np.arange(len(frame) + len(test)) >= len(frame)
 
@@ -189,11 +213,14 @@ def _in_one_block(X: pd.DataFrame) -> pd.DataFrame:
     return X
 
 
-def _repeated_ids(series: dict[str, pd.Series]) -> list[str]:
-    ids = series.get("id")
-    if ids is None or "group_by" in series or not (repeats := ids.dropna().duplicated().sum()):
-        return []
-    return [
-        f"'{ids.name}' repeats in {counted(repeats, 'row')}. If rows with the same value belong together, "
-        f"set data.group_by={ids.name}, or the score will be too high."
-    ]
+def _repeating(frame: pd.DataFrame, names: Iterable[str], settings: DataSettings) -> Iterator[str]:
+    """Those of some columns whose values repeat as a subject's identifier would."""
+    markers = missing_markers(settings)
+    for name in names:
+        column = frame[name]
+        if column.dtype.kind == "f" and (abs(np.modf(column.to_numpy(float))[0]) > 0).any():
+            continue
+        with contextlib.suppress(UserError):  # lists or records
+            cells = Cells.of(column, markers)
+            if _MIN_SUBJECTS <= len(cells.values) < _MAX_DISTINCT_SHARE * np.count_nonzero(cells.codes >= 0):
+                yield name

@@ -62,9 +62,9 @@ def find_header(rows: Sequence[Sequence[Any]], request: Request) -> tuple[int, l
         return header, list(map(label, rows[header - 1]))
     expected = set() if header is False or request.settings.transpose else request.expected
     at = _first_row(rows, width, expected)
-    if above := [text for row in rows[:at] for text in map(label, row) if text]:
+    if any(label(cell) for row in rows[:at] for cell in row):
         where = "data" if header is False else "header"
-        request.notes.append(f"Skipped {counted(at, 'line')} above the {where}, from '{above[0][:40]}'.")
+        request.notes.append(f"Skipped {counted(at, 'line')} above the {where}.")
     if header is False:
         return at, [""] * width
     names = list(map(label, rows[at]))

@@ -59,13 +59,16 @@ def joined(frame: pd.DataFrame, other: pd.DataFrame, own: str, join: Join, notes
             f"data.join: no key matches. The table has {listing(map(repr, ours[:3]))}, and {name} has "
             f"{listing(map(repr, theirs[:3]))}. Check data.join.key and data.id."
         )
-    for keys, what in (
-        (ours[at < 0], f"with no match in {name}, whose columns are gaps there"),
-        (theirs.difference(ours.dropna()), f"of {name} with no match, left out"),
-        (ours[ours.duplicated() & (at >= 0)], f"with a repeated key, matched to the same row of {name}"),
+    for rows, what in (
+        (frame.index[at < 0], f"with no match in {name}, whose columns are missing there"),
+        (other.index[~theirs.isin(ours)], f"of {name} with no match, left out"),
+        (
+            frame.index[ours.duplicated() & (at >= 0)],
+            f"with a repeated key, matched to the same row of {name}",
+        ),
     ):
-        if len(keys):
-            notes.append(f"{counted(len(keys), 'row')} {what}: {listing(keys, 5)}.")
+        if len(rows):
+            notes.append(f"{counted(len(rows), 'row')} {what} (data rows {listing(rows + 1, 5)}).")
     return pd.concat([frame, other.reset_index(drop=True).reindex(at).set_axis(frame.index)], axis=1)
 
 
@@ -78,16 +81,22 @@ def read_joined(path: Path, settings: DataSettings, notes: list[str]) -> tuple[p
     return joined(frame, read_table(join.path, join_settings(settings, join), notes), key, join, notes), key
 
 
-def read_test_rows(train: pd.DataFrame, settings: DataSettings, notes: list[str]) -> pd.DataFrame:
-    """The rows of ``data.test_path``, with the columns of ``train`` and their types."""
+def read_test_rows(
+    train: pd.DataFrame, optional: list[str], settings: DataSettings, notes: list[str]
+) -> pd.DataFrame:
+    """The rows of ``data.test_path``, with the columns of ``train`` and their types.
+
+    The ``optional`` columns may be absent, and their types are not compared.
+    """
     path = Path(settings.test_path or "")
     labels = [name for name, dtype in train.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
     alike = settings.model_copy(update={"categorical": labels, "skip_rows": []})
     test = read_joined(path, alike, notes)[0]
+    absent = [name for name in optional if not present([name], test.columns.tolist())]
     with about(path):
-        test = pick_columns(test, train.columns.tolist(), path)
+        test = pick_columns(test.assign(**dict.fromkeys(absent)), train.columns.tolist(), path)
         for name, ours, theirs in zip(train.columns, train.dtypes, test.dtypes, strict=True):
-            if _holds(ours) == _holds(theirs):
+            if name in optional or _holds(ours) == _holds(theirs):
                 continue
             if name in labels:
                 test[name] = Cells.of(test[name], {""}).labels()

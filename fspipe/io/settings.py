@@ -57,7 +57,10 @@ class DataSettings(BaseModel):
     )
     positive: Name | None = Field(None, description="Of two classes, the positive one. Default: the rarer.")
     drop: Names = Field([], description="Columns that are ruled out. Globs work.")
-    group_by: Name | None = Field(None, description="A column of groups that never straddle a split.")
+    group_by: Name | None = Field(
+        None,
+        description="A column of groups that never straddle a split, or none if the rows are independent.",
+    )
     time: Name | None = Field(None, description="A column of dates or numbers: training precedes testing.")
     weights: Name | None = Field(None, description="A column of row weights.")
     id: Name | None = Field(None, description="A column that identifies rows, and is no feature.")
@@ -84,6 +87,11 @@ class DataSettings(BaseModel):
     synthetic: Synthetic | None = Field(
         None, description="For data=synthetic: {rows, informative, redundant, noise, seed}."
     )
+
+    @property
+    def declines_groups(self) -> bool:
+        """Whether ``group_by`` is the word none or false. A column of that name takes precedence."""
+        return self.group_by is not None and str(self.group_by).strip().casefold() in ("none", "false")
 
     @field_validator("sep")
     @classmethod

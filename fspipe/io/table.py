@@ -34,7 +34,8 @@ def read_table(path: Path | str, settings: DataSettings, notes: list[str] | None
             [settings.time, settings.weights], names
         )
 
-    request = Request(path, settings, expected_names([settings.target, *keys]), as_text)
+    in_header = [key for key in keys if not (key is settings.group_by and settings.declines_groups)]
+    request = Request(path, settings, expected_names([settings.target, *in_header]), as_text)
     with about(path):
         frame = _without_rows(read_raw(request), settings.skip_rows)
         frame = interpreted(frame, request)
