@@ -11,6 +11,7 @@ from fspipe.core.target import TaskName
 
 OWN_KEYS = ("name", "_target_", "preprocess", "tune")  # fspipe's settings, beside the estimator's
 _DEFAULT_NAMES = {"classification": "logistic", "regression": "ridge"}
+_MODEL_METHODS = ("fit", "predict", "get_params")
 
 
 def as_settings(spec: Any) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def parameter_names(cls: type) -> list[str]:
 def estimator_classes(settings: Mapping[str, Any], where: str) -> list[type]:
     """The classes that the settings could stand for, while the task is not known."""
     if settings.get("_target_"):
-        return [import_target(settings["_target_"], where)]
+        return [_model_class(settings["_target_"], where)]
     names = [settings["name"]] if settings.get("name") else _DEFAULT_NAMES.values()
     classes = (MODELS.find(name, where).estimator_class(task) for name in names for task in _DEFAULT_NAMES)
     return [cls for cls in classes if cls]
@@ -43,22 +44,22 @@ def estimator_classes(settings: Mapping[str, Any], where: str) -> list[type]:
 
 def build_estimator(settings: Mapping[str, Any], task: TaskName) -> tuple[str, Any, Preprocess]:
     """The model's name, its estimator, and the preprocessing that it gets by default."""
-    params = own_parameters(settings)
     preprocess: Preprocess = "minimal"
+    defaults: Mapping[str, Any] = {}
     if settings.get("_target_") and settings.get("name"):
         raise UserError("model has both a name and a _target_. Remove one of them.")
     if settings.get("_target_"):
-        name, cls = settings["_target_"], import_target(settings["_target_"], "model")
+        name, cls = settings["_target_"], _model_class(settings["_target_"], "model")
     else:
         name = settings.get("name") or _DEFAULT_NAMES[task]
         entry = MODELS.find(name, "model")
         cls, preprocess = entry.estimator_class(task), entry.preprocess
-        params = {**entry.defaults.get(task, {}), **params}
+        defaults = entry.defaults.get(task, {})
         if cls is None:
             others = ", ".join(other for other in MODELS if getattr(MODELS[other], task))
             raise UserError(f"model: '{name}' is not for {task}. Use one of {others}, or set data.task.")
-    estimator = _construct(cls, params)
-    if not all(hasattr(estimator, method) for method in ("fit", "predict", "get_params")):
+    estimator = _construct(cls, {**defaults, **own_parameters(settings)})
+    if not _has(estimator, *_MODEL_METHODS):  # a Pipeline can predict only if its last step can
         raise UserError(f"model: '{name}' is not a scikit-learn estimator with fit and predict.")
     return name, estimator, preprocess
 
@@ -69,15 +70,45 @@ def own_parameters(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def import_target(path: str, where: str) -> Any:
+    """Whatever the path names. Check what it is before calling it."""
     try:
-        found = resolve_name(path)
+        return resolve_name(path)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(
             f"{where}._target_: cannot import '{path}' ({error}). Check it is installed."
         ) from None
-    if not callable(found):
+
+
+def _import_class(path: str, where: str) -> type:
+    found = import_target(path, where)
+    if not inspect.isclass(found):
         raise UserError(f"{where}._target_: '{path}' is not a class. Name one, such as sklearn.svm.SVC.")
     return found
+
+
+def _model_class(path: str, where: str) -> type:
+    cls = _import_class(path, where)
+    if not _has(cls, *_MODEL_METHODS):
+        raise UserError(f"{where}._target_: '{path}' is not a scikit-learn estimator with fit and predict.")
+    return cls
+
+
+def _part_class(path: str) -> type:
+    """The class of something that an estimator takes as a parameter."""
+    from sklearn.compose import make_column_selector
+
+    cls = _import_class(path, "model")
+    is_splitter = _has(cls, "split", "get_n_splits")
+    if not (_has(cls, "get_params") or is_splitter or issubclass(cls, make_column_selector)):
+        raise UserError(
+            f"model._target_: '{path}' cannot be part of a model. Name the class of a scikit-learn estimator, "
+            "transformer, kernel, splitter or column selector."
+        )
+    return cls
+
+
+def _has(thing: Any, *methods: str) -> bool:
+    return all(hasattr(thing, method) for method in methods)
 
 
 def check_parameter_names(classes: Sequence[type], keys: Iterable[str]) -> None:
@@ -103,5 +134,5 @@ def _instantiate(value: Any) -> Any:
         return [_instantiate(item) for item in value]
     if not (isinstance(value, Mapping) and "_target_" in value):
         return value
-    params = {key: _instantiate(item) for key, item in value.items() if key != "_target_"}
-    return _construct(import_target(value["_target_"], "model"), params)
+    cls = _part_class(value["_target_"])
+    return _construct(cls, {key: _instantiate(item) for key, item in value.items() if key != "_target_"})
