@@ -71,6 +71,32 @@ def test_a_rare_class_means_fewer_folds_or_a_message():
         make_splits(table_of([0] * 30 + [1]), 5, 0)
 
 
+def test_listed_splits_follow_the_users_rows_into_any_view():
+    table = table_of(np.arange(60) % 2)
+    listed = list(KFold(3).split(table.y))
+    assert as_lists(make_splits(table, listed, 0)) == as_lists(listed)
+    view = table.take_rows(np.random.default_rng(0).permutation(np.arange(20, 60))[:30])
+    found = [[set(view.rows[side]) for side in split] for split in make_splits(view, listed, 0)]
+    assert found == [[set(side) & set(view.rows) for side in split] for split in listed[1:]]
+    with pytest.raises(UserError, match="no listed split has both"):
+        make_splits(view, listed[:1], 0)
+    with pytest.raises(UserError, match="cannot split 60 rows"):
+        make_splits(view, [([0, 1], [60])], 0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_groups_among_single_rows_leave_samples_and_folds_stratified(seed):
+    rng = np.random.default_rng(seed)
+    y, groups = np.zeros(5000, dtype=int), np.arange(5000)
+    y[-100:], y[0] = 1, 1
+    groups[:700] = 0  # holds both classes, and is larger than the sample
+    table = table_of(y, groups=groups)
+    assert np.bincount(y[subsample(table, 500, rng)]).tolist() == [490, 10]
+    for _, test in make_splits(table, 5, seed):
+        assert y[test].sum() in (20, 21)
+        assert abs(len(test) - 1000) <= 2
+
+
 def test_each_design_permutes_by_its_rule():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), np.tile([2, 20], 20))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
 from fspipe.core.errors import UserError, counted
@@ -13,7 +14,8 @@ from fspipe.core.table import Table
 from fspipe.kernels.dealing import deal
 
 Split = tuple[np.ndarray, np.ndarray]  # training and test rows, as positions in the table that was split
-# A count; {n: 5, shuffle: false}; 0 for the training score; a scikit-learn splitter; or a list of splits.
+# A count; {n: 5, shuffle: false}; 0 for the training score; a scikit-learn splitter; or a list of splits,
+# which number the rows of the user's whole table.
 Folds = Any
 
 
@@ -39,8 +41,6 @@ def check_given_splits(table: Table, folds: Folds) -> list[Split]:
     """The splits of a splitter or a list, refused if they ignore the design. Nothing for a count."""
     if fold_count(folds) is not None:
         return []
-    if isinstance(folds, list | tuple) and table.n_rows < table.store.shape[0]:
-        raise UserError("folds: a list of splits cannot follow a holdout or weights of 0. Give a splitter.")
     splits = make_splits(table, folds, 0)
     for train, test in splits:
         if table.groups is not None and np.intersect1d(table.groups[train], table.groups[test]).size:
@@ -57,8 +57,10 @@ def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
 
     Without groups or time these are scikit-learn's ``KFold`` or ``StratifiedKFold`` for the seed.
     """
+    if isinstance(folds, list | tuple):
+        return _listed(table, folds)
     if fold_count(folds) is None:
-        return _given(table, folds)
+        return _from_splitter(table, folds)
     spec = folds if isinstance(folds, Mapping) else {"n": folds}
     if spec.get("n", 5) == 0:
         return [(np.arange(table.n_rows),) * 2]
@@ -69,11 +71,34 @@ def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
     raise UserError(f"Too little data to cross-validate: {describe_size(table)}")
 
 
-def _given(table: Table, folds: Folds) -> list[Split]:
+def _listed(table: Table, folds: Folds) -> list[Split]:
+    """The listed splits among this table's rows. One that is left with nothing to fit or score is omitted."""
+    place = np.full(table.store.shape[0], -1)
+    place[table.rows] = np.arange(table.n_rows)
+    try:
+        whole = [(place[np.asarray(train)], place[np.asarray(test)]) for train, test in folds]
+    except (ValueError, IndexError, TypeError) as error:
+        raise UserError(f"folds: cannot split {counted(len(place), 'row')} that way ({error}).") from None
+    splits = []
+    for listed_train, listed_test in whole:
+        train, test = listed_train[listed_train >= 0], listed_test[listed_test >= 0]
+        intact = len(train) == len(listed_train) and len(test) == len(listed_test)
+        if intact or (len(train) and len(test) and np.ptp(table.y[train]) > 0):
+            splits.append((train, test))
+    if not splits:
+        raise UserError(
+            f"folds: among the {counted(table.n_rows, 'row')} that an outer fold, a holdout or max_rows leaves, "
+            "no listed split has both rows to test on and two values of the target to train on. "
+            "List splits that differ from the outer ones, or give a count or a splitter."
+        )
+    return splits
+
+
+def _from_splitter(table: Table, folds: Folds) -> list[Split]:
     rows, grouped = np.arange(table.n_rows), {} if table.groups is None else {"groups": table.groups}
     try:
         with warnings.catch_warnings(action="ignore"):  # that groups are ignored, which is checked apart
-            splits = folds.split(rows[:, None], table.y, **grouped) if hasattr(folds, "split") else folds
+            splits = folds.split(rows[:, None], table.y, **grouped)
             return [(rows[train], rows[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise UserError(f"folds: cannot split {counted(table.n_rows, 'row')} that way ({error}).") from None
@@ -112,7 +137,7 @@ def _most_folds(table: Table) -> int:
     if table.task.n_classes:
         counts = np.bincount(table.y, minlength=2)
         most = min(most, counts.min() if len(counts) == 2 else counts.max())
-    return int(most if table.groups is None else min(most, len(np.unique(table.groups))))
+    return int(most if table.groups is None else min(most, np.count_nonzero(np.bincount(table.groups))))
 
 
 def _partition(table: Table, n: int, seed: int | None) -> list[Split]:
@@ -153,15 +178,24 @@ def _pattern(sizes: tuple[int, ...], n: int, seed: int | None) -> np.ndarray:
 
 def _assign_groups(table: Table, groups: np.ndarray, n: int, seed: int | None) -> np.ndarray:
     """Largest groups first, each to the fold that holds least of the classes that the group brings."""
-    _, group = np.unique(groups, return_inverse=True)
+    group = _renumbered(groups)
     labels = table.y if table.task.n_classes else np.zeros(table.n_rows, dtype=np.intp)
-    counts = np.zeros((group.max() + 1, labels.max() + 1))
-    np.add.at(counts, (group, labels), 1.0)
-    shares = counts / np.maximum(counts.sum(axis=0), 1.0)
-    order = np.arange(len(shares)) if seed is None else np.random.default_rng(seed).permutation(len(shares))
+    counts, sizes = _class_counts(group, labels), np.bincount(group)
+    shares = counts.data / np.bincount(labels)[counts.indices]
+    order = np.arange(len(sizes)) if seed is None else np.random.default_rng(seed).permutation(len(sizes))
     # Sizes within a factor of two count as equal, which leaves the seed something to shuffle.
-    order = order[np.argsort(-np.log2(counts.sum(axis=1)).astype(int)[order], kind="stable")]
-    return deal(shares, order, n)[group]
+    order = order[np.argsort(-np.log2(sizes).astype(np.int8)[order], kind="stable")]
+    return deal(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares, order, n)[group]
+
+
+def _renumbered(codes: np.ndarray) -> np.ndarray:
+    """Codes 0, 1, ... in the same order, with none unused."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def _class_counts(group: np.ndarray, labels: np.ndarray) -> sparse.csr_array:
+    """The number of rows of each group and class, as (n_groups, n_classes)."""
+    return sparse.csr_array((np.ones(len(group)), (group, labels)))
 
 
 def _fold_numbers(splitter: Any, y: np.ndarray) -> np.ndarray:
@@ -214,20 +248,37 @@ def holdout_split(table: Table, fraction: float, seed: int) -> Split:
 
 def subsample(table: Table, size: int, rng: np.random.Generator, stratify: bool = True) -> np.ndarray:
     """About ``size`` rows in their order: whole groups or times, and each class in proportion."""
-    linked = table.groups if table.groups is not None else table.time
-    unit = np.arange(table.n_rows) if linked is None else np.unique(linked, return_inverse=True)[1]
+    if table.groups is not None:
+        unit = _renumbered(table.groups)
+    else:
+        unit = (
+            np.arange(table.n_rows) if table.time is None else np.unique(table.time, return_inverse=True)[1]
+        )
     sizes = np.bincount(unit)
-    stratum = np.zeros(len(sizes), dtype=np.intp)
-    if stratify and table.task.n_classes:
-        stratum[unit] = table.y
-        stratum *= (stratum[unit] == table.y).all()  # a group of several classes belongs to none
+    stratum = _strata(unit, table.y) if stratify and table.task.n_classes else np.zeros(len(sizes), np.intp)
     order = rng.permutation(len(sizes))
-    chosen = np.zeros(len(sizes), dtype=bool)
-    for label in np.unique(stratum):
-        members = order[stratum[order] == label]
-        filled = np.cumsum(sizes[members])
-        chosen[members[: max(1, np.searchsorted(filled, filled[-1] * size / table.n_rows, "right"))]] = True
+    chosen, in_order = np.zeros(len(sizes), dtype=bool), stratum[order]
+    for label in np.flatnonzero(np.bincount(stratum)):
+        members = order[in_order == label]
+        quota = sizes[members].sum() * size / table.n_rows
+        # A group that is larger than the whole quota goes last, where it cannot cut the sample short.
+        members = members[np.argsort(sizes[members] > quota, kind="stable")]
+        chosen[members[: max(1, np.searchsorted(np.cumsum(sizes[members]), quota, "right"))]] = True
     return np.flatnonzero(chosen[unit])
+
+
+def _strata(unit: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each unit's most frequent class; or one stratum for all, if most units hold several classes."""
+    stratum = np.zeros(unit.max() + 1, dtype=np.intp)
+    stratum[unit] = y
+    mixed = np.zeros(len(stratum), dtype=bool)
+    mixed[unit[stratum[unit] != y]] = True
+    if mixed.mean() > 0.5:
+        return np.zeros_like(stratum)
+    if mixed.any():
+        rows = mixed[unit]
+        stratum[mixed] = _class_counts(_renumbered(unit[rows]), y[rows]).argmax(axis=1)
+    return stratum
 
 
 def clusters(table: Table) -> np.ndarray | None:
@@ -236,7 +287,7 @@ def clusters(table: Table) -> np.ndarray | None:
     None if rows are independent. Resampling takes whole clusters, and tests count clusters, not rows.
     """
     if table.groups is not None:
-        return np.unique(table.groups, return_inverse=True)[1]
+        return _renumbered(table.groups)
     if table.time is None:
         return None
     earlier = np.searchsorted(np.sort(table.time), table.time)

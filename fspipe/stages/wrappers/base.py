@@ -38,7 +38,8 @@ class ModelStage(Stage):
         A scikit-learn scorer name, or neg_loss for log loss or squared error by task. By default the run's.
     folds
         Inner folds: a count (seeded, shuffled, respecting groups and time); {n: 5, shuffle: false}; a
-        splitter; or 0 for the training score, which also serves, with a note, if the rows cannot be split.
+        splitter; a list of (train, test) row numbers in the whole table, of which each outer fold uses the
+        rows that it has; or 0 for the training score, which also serves, with a note, if the rows are too few.
     engine
         auto uses a fast scorer where one gives the model's own answer; refit always fits the estimator.
     """
@@ -66,6 +67,8 @@ class ModelStage(Stage):
         try:
             return Trial(model, metric, make_splits(table, self.folds, run.seed), [])
         except UserError as error:
+            if isinstance(self.folds, list | tuple):
+                raise
             # One outer fold or permutation may lack what the whole table has, and must not end the study.
             note = f"Features were judged by the training score, which favours keeping them. {error}"
             return Trial(model, metric, make_splits(table, 0, run.seed), [note])
