@@ -137,3 +137,15 @@ def test_mostly_zeros_give_the_model_of_the_dense_matrix(spec, classes):
     for given in (X, sparse.csr_array(X)):
         found = make_stage("from_model", model=spec).fit(given, y, sample_weight=weights).scores_
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_the_grid_is_searched_whether_it_is_the_stages_or_the_runs(own):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 6))
+    table = make_table(X, X[:, 0] - X[:, 1] + rng.normal(size=100) / 10)
+    lasso = {"_target_": "sklearn.linear_model.Lasso", "alpha": 100.0, "tune": {"alpha": [100.0, 0.1]}}
+    run = Context(None if own else lasso)
+    selection = make_stage("from_model", model=lasso if own else {"max_iter": 500}).apply(table, run)
+    assert (np.flatnonzero(selection.kept).tolist(), selection.facts["tuned"]) == ([0, 1], {"alpha": 0.1})
+    assert "tuned" not in make_stage("from_model", model={"alpha": 0.5}).apply(table, Context(lasso)).facts

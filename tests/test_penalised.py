@@ -19,8 +19,8 @@ from fspipe.core.context import Context
 from fspipe.core.errors import UserError
 from fspipe.core.ingest import make_table
 from fspipe.core.table import Table
+from fspipe.scorers.path import Path, Problem
 from fspipe.stages.embedded.mostly_zeros import standardised
-from fspipe.stages.embedded.path import Path, Problem
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 METHODS = ["lasso", "elastic_net", "ridge"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy import sparse
 
+from fspipe.core.errors import UserError
 from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind, Schema
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 # standard: imputed and scaled. filled: imputed only. gaps: numeric gaps stay NaN.
 Form = Literal["standard", "filled", "gaps"]
-MAX_LEVELS = 100
+MAX_LEVELS = 50_000  # of one categorical; more are refused
+_COPIES = 4  # of its input, that an estimator may make
 GAP_LEVEL = -1.0  # a gap in a categorical is a level of its own
 NO_LEVEL = -2.0  # matches no row, so the column is all zeros
 
@@ -26,8 +28,8 @@ NO_LEVEL = -2.0  # matches no row, so the column is all zeros
 class Encoding:
     """Each feature owns a block of one or more adjacent columns. Arrays have one entry a column.
 
-    A number is imputed with its mean. A categorical has an unscaled indicator for each of its commonest
-    levels, or one indicator for two levels; rarer and unseen levels are all zeros.
+    A number is imputed with its mean. A categorical has an unscaled indicator for each of its levels, or one
+    indicator for two levels. A level that the training rows lack is all zeros.
     """
 
     feature: np.ndarray
@@ -38,6 +40,7 @@ class Encoding:
 
     @classmethod
     def fit(cls, table: Table) -> Encoding:
+        check_levels(table.schema)
         seen = table.profile
         mean, empty = seen.mean.copy(), seen.n_seen == 0
         # Gaps will hold the mean, so they count as rows but add no deviation.
@@ -81,46 +84,65 @@ class Encoding:
     def transform(self, table: Table, form: Form = "standard") -> np.ndarray:
         """A dense, column-major matrix for any rows of the same features."""
         shape = (table.n_rows, len(self.feature))
+        copies, fix = 1, "Put a filter with a k before this stage, or set its max_rows."
+        if table.has_many_levels:
+            copies, name = _COPIES, table.names[np.diff(self.starts).argmax()]
+            fix = (
+                f"Each level of '{name}' is a column. Drop it, or use a linear model, boosting or the lasso."
+            )
         require_memory(
-            8.0 * shape[0] * shape[1],
-            f"Encoding {shape[0]:,} rows into {shape[1]:,} columns",
-            "Put a filter with a k before this stage, or set its max_rows.",
+            8.0 * copies * shape[0] * shape[1], f"Encoding {shape[0]:,} rows into {shape[1]:,} columns", fix
         )
         out = np.empty(shape, order="F")
         for part, values in table.blocks():
-            at = slice(self.starts[part.start], self.starts[part.stop])
-            self._encode(values, part.start, at, form, out[:, at])
+            coded = table.schema.categorical[part]
+            if not coded.any():
+                at = slice(self.starts[part.start], self.starts[part.stop])
+                self._encode_numbers(values, at, form, out[:, at])
+                continue
+            for j, column in enumerate(values.T, part.start):
+                at = slice(self.starts[j], self.starts[j + 1])
+                if table.schema.categorical[j]:
+                    np.equal(self.places(column, j)[:, None], np.arange(at.stop - at.start), out=out[:, at])
+                else:
+                    self._encode_numbers(column[:, None], at, form, out[:, at])
         return out
 
-    def transform_sparse(self, table: Table, form: Form = "standard") -> sparse.csr_matrix:
-        """As ``transform``, but not centred, so that zeros stay zeros."""
+    def transform_sparse(
+        self, table: Table, form: Form = "standard", centred: bool = False
+    ) -> sparse.csr_matrix:
+        """As ``transform``. Unless they are ``centred``, numbers that are zero stay zero."""
         numeric = np.flatnonzero(np.isnan(self.level))
-        numbers = sparse.coo_matrix(table.select(~table.schema.categorical).stored())
-        at, data = numeric[numbers.col], numbers.data
-        if form != "gaps":
-            data = np.where(np.isnan(data), self.mean[at], data)
-        parts = [(data / self.scale[at] if form == "standard" else data, numbers.row, at)]
+        numbers = table.select(~table.schema.categorical)
+        if centred:
+            out = sparse.csr_matrix(self.take(self.feature[numeric]).transform(numbers, form))
+        else:
+            out = sparse.csr_matrix(numbers.stored(), copy=True)
+            if form != "gaps":
+                out.data = np.where(np.isnan(out.data), self.mean[numeric][out.indices], out.data)
+            if form == "standard":
+                out.data /= self.scale[numeric][out.indices]
+        if len(numeric) == len(self.feature):
+            return out
+        cells = out.tocoo()
+        parts = [(cells.data, cells.row, numeric[cells.col])]
         for j in np.flatnonzero(table.schema.categorical):
-            places = self.places(table, j)
+            places = self.places(table.column(j), j)
             rows = np.flatnonzero(places >= 0)
             parts.append((np.ones(len(rows)), rows, self.starts[j] + places[rows]))
         data, rows, columns = map(np.concatenate, zip(*parts, strict=True))
         return sparse.csr_matrix((data, (rows, columns)), shape=(table.n_rows, len(self.feature)))
 
-    def places(self, table: Table, feature: int | np.integer) -> np.ndarray:
+    def places(self, codes: np.ndarray, feature: int | np.integer) -> np.ndarray:
         """For each row, which of a categorical's indicators is 1, counting from its first; -1 for none."""
         levels = self.level[self.starts[feature] : self.starts[feature + 1]]
-        codes = np.nan_to_num(table.column(feature), nan=GAP_LEVEL)
+        codes = np.nan_to_num(codes, nan=GAP_LEVEL)
         found = np.searchsorted(levels, codes).clip(max=len(levels) - 1)
         return np.where(levels[found] == codes, found, -1)
 
-    def _encode(self, values: np.ndarray, first: int, at: slice, form: Form, out: np.ndarray) -> None:
-        out[:] = values if values.shape == out.shape else values[:, self.feature[at] - first]
+    def _encode_numbers(self, values: np.ndarray, at: slice, form: Form, out: np.ndarray) -> None:
+        out[:] = values
         gaps = np.isnan(out)
-        for column in np.flatnonzero(~np.isnan(self.level[at])):
-            level = self.level[at][column]
-            out[:, column] = gaps[:, column] if level == GAP_LEVEL else out[:, column] == level
-            gaps[:, column] = False
         if gaps.any():
             # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
             np.copyto(out, self.mean[at], where=gaps if form != "gaps" else gaps & self.empty[at])
@@ -129,10 +151,21 @@ class Encoding:
             out /= self.scale[at]
 
 
+def check_levels(schema: Schema) -> None:
+    """Refuse a categorical of more levels than a model is given."""
+    for j in np.flatnonzero(schema.kinds == Kind.CATEGORICAL.value):
+        if len(schema.levels[j]) > MAX_LEVELS:
+            raise UserError(
+                f"Column '{schema.names[j]}' has {len(schema.levels[j]):,} levels, and a model takes at most "
+                f"{MAX_LEVELS:,}. Merge its rare levels, name it in data.group_by if it identifies subjects, "
+                "or list it in data.drop."
+            )
+
+
 def expected_width(schema: Schema) -> int:
     """About how many columns the features are encoded into, without a look at their values."""
     counts = map(len, schema.levels[schema.kinds == Kind.CATEGORICAL.value])
-    return len(schema.kinds) + sum(min(count, MAX_LEVELS) - 1 for count in counts if count > 2)
+    return len(schema.kinds) + sum(count - 1 for count in counts if count > 2)
 
 
 def _indicator_levels(table: Table, feature: np.integer) -> np.ndarray:
@@ -140,7 +173,7 @@ def _indicator_levels(table: Table, feature: np.integer) -> np.ndarray:
         return np.array([NO_LEVEL])
     codes = np.nan_to_num(table.column(feature), nan=GAP_LEVEL).astype(np.intp)
     counts = np.bincount(codes + 1, table.weights)
-    commonest = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts))]
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     if len(commonest) == 1:
         return np.array([NO_LEVEL])
     # Of two levels the rarer gets the indicator, so that an unseen level counts as the usual one.

@@ -13,9 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from fspipe.core.encoding import NO_LEVEL, Encoding, Form
+from fspipe.core.encoding import NO_LEVEL, Form, check_levels
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.estimators import as_settings, build_estimator, own_parameters
+from fspipe.core.memory import require_memory
 from fspipe.core.metrics import Metric
 from fspipe.core.named_models import MODELS, Preprocess
 from fspipe.core.table import Table
@@ -54,6 +55,11 @@ class Model:
         return f"{prefix}sample_weight" if has_fit_parameter(last, "sample_weight") else None
 
     @cached_property
+    def has_probabilities(self) -> bool:
+        """Whether the estimator gives class probabilities. If not, ``Predictions.proba`` only ranks the rows."""
+        return hasattr(self.estimator, "predict_proba")
+
+    @cached_property
     def _input_tags(self) -> Any:
         return get_tags(self.estimator).input_tags
 
@@ -66,49 +72,91 @@ class Model:
         )
 
     def takes_frame(self, table: Table) -> bool:
-        """Whether the estimator gets a DataFrame with one column a feature, and not an encoded matrix."""
+        """Whether the estimator gets a DataFrame of numbers and categories, and not an encoded matrix."""
         native = self.preprocess == "minimal" and self._takes_categories
         return self.preprocess == "none" or (native and bool(table.schema.categorical.any()))
 
     def takes_sparse(self, table: Table) -> bool:
-        """Whether the estimator gets this table as a sparse matrix."""
+        """Whether the estimator gets this table's sparse values as a sparse matrix, and so not centred."""
         return table.is_sparse and self._input_tags.sparse and not self.takes_frame(table)
+
+    def takes_sparse_levels(self, table: Table) -> bool:
+        """Whether it gets a sparse matrix for the table's many levels alone. Missing numbers are then filled."""
+        return (
+            table.has_many_levels
+            and self._input_tags.sparse
+            and not (table.is_sparse or self.takes_frame(table))
+        )
+
+    def owners(self, train: Table) -> np.ndarray:
+        """The feature behind each column of the estimator's input, in ascending order."""
+        if self.preprocess == "none" or not train.schema.categorical.any():
+            return np.arange(train.n_features)
+        if self.takes_frame(train):
+            return np.array([feature for feature, _ in self._frame_columns(train)])
+        return train.encoding.feature
 
     def inputs(self, table: Table, train: Table) -> Any:
         """The estimator's input for ``table``, with preprocessing learnt from ``train``."""
         if self.preprocess == "none":
             return table.as_given().frame()
         if self.takes_frame(train):
-            return _categories_frame(table, train.encoding)
+            return _categories_frame(table, self._frame_columns(train))
         if self.takes_sparse(train):
             return train.encoding.transform_sparse(table, self.form)
+        if self.takes_sparse_levels(train):  # trees take no missing value in a sparse matrix
+            return train.encoding.transform_sparse(
+                table, "filled" if self.form == "gaps" else self.form, centred=True
+            )
         return table.matrix(self.form) if table is train else train.encoding.transform(table, self.form)
+
+    def _frame_columns(self, train: Table) -> list[tuple[int, np.ndarray | None]]:
+        """Each column's feature and, for a categorical, the level codes that are its categories.
+
+        scikit-learn's boosters take ``max_bins`` categories a column, so more are dealt over several columns.
+        """
+        most = self.params["max_bins"] if self.params.get("categorical_features") == "from_dtype" else np.inf
+        columns: list[tuple[int, np.ndarray | None]] = []
+        for j, levels in enumerate(np.split(train.encoding.level, train.encoding.starts[1:-1])):
+            if not train.schema.categorical[j]:
+                columns.append((j, None))
+                continue
+            if len(levels) == 1 and levels[0] != NO_LEVEL:  # one indicator stands for two levels
+                levels = np.unique(train.column(j))
+            codes = levels[levels >= 0].astype(np.intp)
+            columns += [(j, part) for part in np.array_split(codes, max(1, np.ceil(len(codes) / most)))]
+        return columns
 
     def with_params(self, **params: Any) -> "Model":
         return replace(self, estimator=clone(self.estimator).set_params(**params), tune={})
 
     def check(self, table: Table, metric: Metric | None = None) -> None:
-        """Refuse, by name, weights or a metric that this model cannot serve."""
+        """Refuse, by name, weights, a metric or a column that this model cannot serve."""
+        if self.preprocess != "none":
+            check_levels(table.schema)
         if table.weights is not None and self.weight_argument is None:
             raise UserError(
                 f"The model '{self.name}' cannot take row weights. Choose another model, or remove data.weights."
             )
-        if metric and metric.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
+        if metric and metric.needs_probabilities and not self.has_probabilities:
             raise UserError(
                 f"The metric '{metric.name}' needs probabilities, which the model '{self.name}' does not give. "
                 "Choose another metric or model."
             )
 
 
-def _categories_frame(table: Table, encoding: Encoding) -> pd.DataFrame:
+def _categories_frame(table: Table, columns: list[tuple[int, np.ndarray | None]]) -> pd.DataFrame:
     """Numbers as they are and categoricals as category codes, under names that any library accepts."""
-    frame = pd.DataFrame(table.values, copy=True).add_prefix("x")
-    for j in np.flatnonzero(table.schema.categorical):
-        levels = encoding.level[encoding.starts[j] : encoding.starts[j + 1]]
-        if len(levels) == 1 and levels[0] != NO_LEVEL:
-            levels = np.arange(len(table.schema.levels[j]))[:255]
-        known = pd.Index(levels[levels >= 0].astype(np.intp))
-        frame.isetitem(j, pd.Categorical.from_codes(known.get_indexer(table.column(j)), known))
+    require_memory(
+        24.0 * table.n_rows * len(columns),  # the estimator copies it twice
+        f"A model of {table.n_rows:,} rows by {len(columns):,} columns",
+        "Use fewer rows or features, or merge rare levels.",
+    )
+    frame = pd.DataFrame(table.values[:, [feature for feature, _ in columns]], copy=False).add_prefix("x")
+    for at, (feature, codes) in enumerate(columns):
+        if codes is not None:
+            known = pd.Index(codes)
+            frame.isetitem(at, pd.Categorical.from_codes(known.get_indexer(table.column(feature)), known))
     return frame
 
 
@@ -131,6 +179,10 @@ def resolve_model(spec: ModelSpec, task: Task, seed: int, changes: Mapping[str, 
     if isinstance(spec, Model) and not changes:
         return spec
     changes = {key: value for key, value in (changes or {}).items() if key not in ("name", "_target_")}
+    if changes and "tune" not in changes and not _is_estimator(spec):  # the grid stays, less what is now set
+        grid = spec.tune if isinstance(spec, Model) else as_settings(spec).get("tune")
+        if isinstance(grid, Mapping):
+            changes["tune"] = {key: values for key, values in grid.items() if key not in changes}
     if isinstance(spec, Model):
         model = _changed(spec, changes)
     elif _is_estimator(spec):

@@ -18,7 +18,8 @@ class Predictions:
     logits
         (m, n, classes): scores whose softmax is the probabilities.
     proba
-        (m, n, classes): class probabilities.
+        (m, n, classes): class probabilities. For a model that has none, such as an SVM, they are derived from its
+        scores and only rank the rows: ask ``Model.has_probabilities`` before showing or storing them.
     """
 
     def __init__(

@@ -19,6 +19,7 @@ from fspipe.kernels.columns import Profile, Strip, frozen, profile
 T = TypeVar("T")
 BLOCK_CELLS = 2**20  # columns are worked on in blocks of this many values
 DENSE_CELLS = 2**24  # up to this many values, a view holds its own dense copy
+_DENSE_LEVELS = 128
 # A kept column of 3 to this many whole numbers is a categorical, if each has this many rows on average.
 FEW_NUMBERS, ROWS_A_NUMBER = 20, 3
 _MICROSECONDS_A_DAY = 86400e6
@@ -82,6 +83,16 @@ class Table:
     def is_sparse(self) -> bool:
         """Whether the values are sparse and still too many to hold densely."""
         return sparse.issparse(self.store) and self.n_rows * self.n_features > DENSE_CELLS
+
+    @property
+    def has_many_levels(self) -> bool:
+        """Whether indicators would make up most of the encoded matrix, and make it large."""
+        return self.width > 3 * self.n_features + _DENSE_LEVELS and self.n_rows * self.width > BLOCK_CELLS
+
+    @property
+    def encodes_sparsely(self) -> bool:
+        """Whether ``matrix`` is to be avoided, in favour of ``encoding.transform_sparse``."""
+        return self.is_sparse or self.has_many_levels
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once for these rows, features and weights. The result must not depend on the target."""

@@ -30,7 +30,7 @@ def make_scorer(
         scorer = RefitScorer(table, model, metric, splits, run)
         scorer.why = why
         return scorer
-    if table.is_sparse:
+    if table.encodes_sparsely:
         return PiecewiseScorer(fast, table, model, metric, splits, run)
     return fast(table, model, metric, splits, run)
 

@@ -18,6 +18,7 @@ from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.batch import Batch, Layout
 from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.predictor import Predictor, fit_estimator
+from fspipe.scorers.unpenalised import penalty_shares
 
 _CHUNK_CELLS = 2**17  # a chunk's predictions stay in cache
 _CHUNK_SECONDS = 0.02
@@ -45,6 +46,9 @@ class FastScorer(Scorer):
     ) -> None:
         super().__init__(table, model, metric, splits, run)
         self.X = np.require(table.matrix(model.form).T, float, ["C", "W"])  # a line a column
+        self.shares = penalty_shares(model, table)
+        if self.shares is not None:  # under an L2 penalty, that is the same as stretching the columns
+            self.X = self.X / np.sqrt(self.shares)[:, None]
         self.layout = Layout(table)
         self.train, self.train_edges = _end_to_end([train for train, _ in splits], table.n_rows)
         test, self.edges = _end_to_end([test for _, test in splits], table.n_rows)
@@ -71,9 +75,16 @@ class FastScorer(Scorer):
         raise NotImplementedError
 
     @staticmethod
-    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+    def fit(
+        model: Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        task: Task,
+        shares: np.ndarray | None = None,
+    ) -> Predictor:
         """One model on all of a dense matrix, by the engine where that is the faster way."""
-        return fit_estimator(model, X, y, weights, task)
+        return fit_estimator(model, X, y, weights, task, shares=shares)
 
     @staticmethod
     def fit_effort(model: Model, n_rows: int, width: int) -> float:
@@ -160,9 +171,11 @@ class FastScorer(Scorer):
         return scores
 
     def _score_singly(self, columns: np.ndarray, split: Split) -> float:
-        train, test = (self.X[columns[:, None], rows].T for rows in split)
-        y, w = self.table.y, self.table.weights
-        fitted = self.fit(self.model, train, y[split[0]], None if w is None else w[split[0]], self.table.task)
+        train, test = (self.table.matrix(self.model.form).T[columns[:, None], rows].T for rows in split)
+        y, w, shares = self.table.y, self.table.weights, None if self.shares is None else self.shares[columns]
+        fitted = self.fit(
+            self.model, train, y[split[0]], None if w is None else w[split[0]], self.table.task, shares
+        )
         return self.metric(y[split[1]], fitted.predict(test), None if w is None else w[split[1]])[0]
 
     def _score_dummy(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """One model fitted on one table."""
 
+from typing import Any
+
 import numpy as np
 
 from fspipe.core.models import Model
@@ -11,6 +13,7 @@ from fspipe.scorers.fitter import Fitter
 from fspipe.scorers.linear import LinearFitter, LinearScorer
 from fspipe.scorers.logistic import LogisticFitter, LogisticScorer
 from fspipe.scorers.predictor import Predictor, fit_estimator
+from fspipe.scorers.unpenalised import penalty_shares
 
 __all__ = [
     "Predictor",
@@ -19,8 +22,10 @@ __all__ = [
     "fit_model",
     "linear_fitter",
     "model_width",
+    "penalty_shares",
 ]
 
+_SPARSE_COST = 10  # a feature of a sparse matrix, in dense columns
 _FITTERS: dict[type | None, type[Fitter]] = {LinearScorer: LinearFitter, LogisticScorer: LogisticFitter}
 
 
@@ -30,23 +35,33 @@ def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
     if train.weights is not None:
         model.check(train)
     fit = fast.fit if fast and isinstance(X, np.ndarray) and X.shape[1] else fit_estimator
-    return fit(model, X, train.y, train.weights, train.task)
+    fitted = fit(model, X, train.y, train.weights, train.task, shares=penalty_shares(model, train))
+    fitted.has_probabilities = model.has_probabilities
+    return fitted
 
 
 def linear_fitter(
-    model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task
+    model: Model,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    task: Task,
+    shares: np.ndarray | None = None,
 ) -> Fitter | None:
-    """A warm-starting fitter for columns of the dense ``X``; see ``Fitter.fit``.
+    """A warm-starting fitter for columns of ``X``, with their ``penalty_shares``; see ``Fitter.fit``.
 
-    None unless the model is least squares, ridge, or logistic regression with an L2 penalty or none.
+    None unless X is dense, and the model least squares, ridge, or logistic regression with an L2 penalty or none.
     """
     fitter = _FITTERS.get(find_engine(model)[0])
-    return None if fitter is None else fitter(model, X, y, weights, task)
+    return fitter(model, X, y, weights, task, shares) if fitter and isinstance(X, np.ndarray) else None
 
 
 def model_width(model: Model, table: Table, size: int | None = None) -> int:
     """About how many coefficients ``size`` features, by default all, bring into one of the model's equations."""
-    width = table.width if size is None else size * table.width // max(table.n_features, 1)
+    # Sparse indicators cost by their rows, not by their number.
+    sparsely = table.has_many_levels and (model.takes_frame(table) or model.takes_sparse_levels(table))
+    whole = _SPARSE_COST * table.n_features if sparsely else table.width
+    width = whole if size is None else size * whole // max(table.n_features, 1)
     joint = table.task.n_classes > 2 and find_engine(model)[0] is LogisticScorer
     return width * (table.task.n_classes - 1 if joint else 1)
 

@@ -10,12 +10,22 @@ Equation = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
 
 
 class Fitter:
-    """Holds one set of training rows, and carries work over from each fit to the next."""
+    """Holds one set of training rows, and carries work over from each fit to the next.
+
+    A column that bears a smaller share of the penalty is stretched in ``X``, so that it needs a smaller coefficient.
+    """
 
     def __init__(
-        self, model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task
+        self,
+        model: Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        task: Task,
+        shares: np.ndarray | None = None,
     ) -> None:
-        self.model, self.X, self.y, self.weights, self.task = model, X, y, weights, task
+        self.model, self.y, self.weights, self.task, self._shares = model, y, weights, task, shares
+        self._given, self.X = X, X if shares is None else X / np.sqrt(shares)
         self._one_class = bool(task.n_classes) and y.min() == y.max()
         if not self._one_class:
             self.prepare()
@@ -31,10 +41,12 @@ class Fitter:
         columns = every if columns is None else every[np.asarray(columns, dtype=np.intp)]
         if self._one_class or not len(columns):
             return fit_dummy(self.y, self.weights, self.task)
-        solution = self.solve(columns)
+        solution, shares = self.solve(columns), None if self._shares is None else self._shares[columns]
         if solution is None:
-            return fit_estimator(self.model, self.X[:, columns], self.y, self.weights, self.task)
-        return linear_predictor(*solution, self.task)
+            X = self._given[:, columns]
+            return fit_estimator(self.model, X, self.y, self.weights, self.task, shares=shares)
+        coef, intercept = solution
+        return linear_predictor(coef if shares is None else coef / np.sqrt(shares), intercept, self.task)
 
     def prepare(self) -> None:
         raise NotImplementedError

@@ -50,7 +50,14 @@ class NeighbourScorer(FastScorer):
         return 1e-6 + n_rows / 5 * min(_scan_seconds(n_rows), _tree_seconds(width))
 
     @staticmethod
-    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+    def fit(
+        model: Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        task: Task,
+        shares: np.ndarray | None = None,
+    ) -> Predictor:
         n, width = X.shape
         if n < model.params["n_neighbors"] or not _fits_one(n, width):
             return fit_estimator(model, X, y, weights, task)

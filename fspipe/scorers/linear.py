@@ -106,8 +106,15 @@ class LinearScorer(GramScorer):
         return self.outputs(batch, coef, self.centres[..., None]), unsure | self.one_class
 
     @staticmethod
-    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
-        return LinearFitter(model, X, y, weights, task).fit()
+    def fit(
+        model: Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        task: Task,
+        shares: np.ndarray | None = None,
+    ) -> Predictor:
+        return LinearFitter(model, X, y, weights, task, shares).fit()
 
     @staticmethod
     def fit_effort(model: Model, n_rows: int, width: int) -> float:

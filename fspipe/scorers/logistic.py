@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -20,6 +20,7 @@ from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.fitter import Equation, Fitter
 from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
+from fspipe.scorers.unpenalised import l2_strength
 
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
 _MOST_IF_TALL, _MOST_IF_WIDE = 150, 400  # and beyond these only when it is carried from fit to fit
@@ -166,10 +167,17 @@ class LogisticScorer(FastScorer):
         return 4e-6 + n_rows * (8e-9 + 4e-10 * width + 7e-12 * width**2) + 1e-10 * width**3
 
     @staticmethod
-    def fit(model: Model, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+    def fit(
+        model: Model,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        task: Task,
+        shares: np.ndarray | None = None,
+    ) -> Predictor:
         if not _fits_one(model, len(X), X.shape[1], task.n_classes - 1):
-            return fit_estimator(model, X, y, weights, task)
-        return LogisticFitter(model, X, y, weights, task).fit()
+            return fit_estimator(model, X, y, weights, task, shares=shares)
+        return LogisticFitter(model, X, y, weights, task, shares).fit()
 
     @staticmethod
     def fit_effort(model: Model, n_rows: int, width: int) -> float:
@@ -229,10 +237,3 @@ def _with_ones(lines: np.ndarray, places: np.ndarray | None = None) -> np.ndarra
     design = aligned(len(lines) + 1, lines.shape[1])
     design[:-1, slice(lines.shape[1]) if places is None else places], design[-1] = lines, 1.0
     return design
-
-
-def l2_strength(params: dict[str, Any]) -> float:
-    """The L2 penalty. From scikit-learn 1.10 it is alpha, unless C is given."""
-    if params.get("penalty", "l2") is None:
-        return 0.0
-    return params["alpha"] if params.get("C", "deprecated") == "deprecated" else 1 / params["C"]

@@ -118,8 +118,7 @@ def _histogram_gain(estimator: Any) -> np.ndarray:
 
 def _owners(model: Model, train: Table, transformers: list[Any], n_columns: int) -> np.ndarray:
     """The feature behind each column that the last estimator saw."""
-    one_each = model.takes_frame(train) or not train.schema.categorical.any()
-    owner = np.arange(train.n_features) if one_each else train.encoding.feature
+    owner = model.owners(train)
     for step in transformers:
         if hasattr(step, "get_feature_names_out"):
             owner = owner[_sources(model, step, len(owner))]

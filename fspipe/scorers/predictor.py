@@ -18,6 +18,7 @@ from fspipe.core.models import Model
 from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
 from fspipe.scorers.class_weights import coded_class_weights
+from fspipe.scorers.unpenalised import fit_with_shares
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Predictor:
     # X @ coef.T + intercept. A class absent from the training rows has an intercept of -inf.
     coef: np.ndarray | None = None
     intercept: np.ndarray | None = None
+    # Set by ``fit_model``. If False, the ``proba`` of its predictions are squashed scores, and no probabilities.
+    has_probabilities: bool = False
 
 
 def as_predictions(outputs: np.ndarray, task: Task) -> Predictions:
@@ -54,19 +57,31 @@ def fit_dummy(y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predicto
 
 
 def fit_estimator(
-    model: Model, X: Any, y: np.ndarray, weights: np.ndarray | None, task: Task, only: Metric | None = None
+    model: Model,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    task: Task,
+    only: Metric | None = None,
+    shares: np.ndarray | None = None,
 ) -> Predictor:
-    """Fit a copy of the model's own estimator. With ``only``, predict no more than that metric reads."""
+    """Fit a copy of the model's own estimator. With ``only``, predict no more than that metric reads.
+
+    ``shares`` are the ``penalty_shares`` of the table behind ``X``.
+    """
     if not X.shape[1] or (task.n_classes and y.min() == y.max()) or _lacks_spread(model, X, y):
         return fit_dummy(y, weights, task)
     # Some libraries insist on classes 0, 1, ... and a rare class may be absent from these rows.
-    present, y = np.unique(y, return_inverse=True) if task.n_classes else (y, y)
+    present, codes = np.unique(y, return_inverse=True) if task.n_classes else (y, y)
     estimator = clone(model.estimator)
     if task.n_classes and (coded := coded_class_weights(model, task, present)):
         estimator.set_params(**coded)
     try:
         with fewer_warnings():
-            estimator.fit(X, y, **({} if weights is None else {str(model.weight_argument): weights}))
+            if shares is None:
+                estimator.fit(X, codes, **({} if weights is None else {str(model.weight_argument): weights}))
+            else:
+                fit_with_shares(estimator, model, X, y, weights, task, shares)
     except (ValueError, NotImplementedError) as error:
         raise _refusal(model, error) from error
 

@@ -16,6 +16,7 @@ from fspipe.core.models import Model
 from fspipe.core.splits import Split
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.predictor import fit_estimator
+from fspipe.scorers.unpenalised import penalty_shares
 
 _START_SECONDS = 3.0  # processes are started once this much work is done or in sight
 _BATCH_SECONDS = 0.1  # and then used for batches longer than this
@@ -49,14 +50,14 @@ class RefitScorer(Scorer):
 
     def _jobs(self, subsets: Sequence[Subset], first: int = 0) -> Iterator[tuple[Any, ...]]:
         table, model = self.table, self.model
-        if not (model.takes_frame(table) or table.is_sparse):
+        if not (model.takes_frame(table) or table.encodes_sparsely):
             table.matrix(model.form)  # the subsets' views then take their columns from it
         skipped, fold = divmod(first, len(self.splits))
         for subset in subsets[skipped:]:
             view = table.select(table.units.mask(subset))
             X = model.inputs(view, view) if view.n_features else np.empty((table.n_rows, 0))
             for split in self.splits[fold:]:
-                yield model, self.metric, X, table.y, table.weights, split
+                yield model, self.metric, X, table.y, table.weights, split, penalty_shares(model, view)
             fold = 0
 
     def _in_parallel(self, subsets: Sequence[Subset], first: int) -> list[float]:
@@ -71,12 +72,18 @@ class RefitScorer(Scorer):
 
 
 def _score_fold(
-    model: Model, metric: Metric, X: Any, y: np.ndarray, w: np.ndarray | None, split: Split
+    model: Model,
+    metric: Metric,
+    X: Any,
+    y: np.ndarray,
+    w: np.ndarray | None,
+    split: Split,
+    shares: np.ndarray | None,
 ) -> float:
     rows, (train, test) = getattr(X, "iloc", X), split
     # A model's own parameters were checked when it was built, but not those of estimators inside it.
     with config_context(skip_parameter_validation=not any("__" in name for name in model.params)):
         fitted = fit_estimator(
-            model, rows[train], y[train], None if w is None else w[train], metric.task, metric
+            model, rows[train], y[train], None if w is None else w[train], metric.task, metric, shares
         )
         return metric(y[test], fitted.predict(rows[test]), None if w is None else w[test])[0]

@@ -35,8 +35,7 @@ class Shuffler:
 
     def __init__(self, model: Model, predictor: Predictor, train: Table, test: Table) -> None:
         self._predictor, self._X = predictor, model.inputs(test, train)
-        coded = isinstance(self._X, np.ndarray) and train.schema.categorical.any()
-        self._starts = train.encoding.starts if coded else None  # otherwise a feature is one column
+        self._owners = model.owners(train)
         self.engine, self._shortcut = "predict", None
         for engine, prepare in {"linear": _margin_update, "trees": _tree_walk}.items():
             found = None if model.takes_frame(train) else prepare(predictor, self._X, train.task.n_classes)
@@ -50,9 +49,8 @@ class Shuffler:
 
     def predict(self, features: np.ndarray, orders: np.ndarray) -> Predictions:
         """One model for each line of ``orders``, in which row i takes ``features`` from row ``order[i]``."""
-        columns = np.asarray(features)
-        if self._starts is not None:
-            columns = np.concatenate([np.arange(self._starts[j], self._starts[j + 1]) for j in columns])
+        spans = np.searchsorted(self._owners, np.add.outer(features, [0, 1]))
+        columns = np.concatenate([np.arange(*span) for span in spans])
         if self._shortcut:
             return _in_forms(self._shortcut(columns, orders), self.baseline)
         n, width = self._X.shape

@@ -6,7 +6,9 @@ given the means, scales and levels that fspipe learnt.
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from itertools import groupby
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.evaluation.fold import Fit
-from fspipe.scorers.fitted import fit_estimator
+from fspipe.scorers.fitted import fit_estimator, penalty_shares
 from fspipe.scorers.predictor import fewer_warnings
 
 Steps = list[tuple[str, Any]]
@@ -40,7 +42,9 @@ def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
         return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
     if model.preprocess == "none":
         train = train.as_given()
-    steps = _as_frame(train, X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
+    steps = (
+        _as_frame(train, X, model.owners(train), gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
+    )
     return Pipeline([*steps, ("model", estimator)])
 
 
@@ -58,8 +62,9 @@ def example_row(table: Table) -> pd.DataFrame:
 def _estimator(fit: Fit, X: Any) -> Any:
     """Fitted to the user's labels, or None where fspipe's model is the dummy."""
     train, model, coded = fit.train, fit.model, fit.predictor.estimator
+    shares = penalty_shares(model, train)
     if coded is None:  # one of fspipe's engines did the fitting
-        coded = fit_estimator(model, X, train.y, train.weights, train.task).estimator
+        coded = fit_estimator(model, X, train.y, train.weights, train.task, shares=shares).estimator
     if coded is None or not train.task.n_classes:
         return coded
     present = [train.task.classes[code] for code in np.unique(train.y)]
@@ -70,6 +75,10 @@ def _estimator(fit: Fit, X: Any) -> Any:
         for name, value in coded.get_params().items()
         if name.endswith("class_weight") and isinstance(value, Mapping)
     }
+    if shares is not None:  # its own fit would penalise keep
+        named = deepcopy(coded).set_params(**by_label)
+        named.classes_ = np.array(present)
+        return named
     weights = {} if train.weights is None else {str(model.weight_argument): train.weights}
     with fewer_warnings():
         return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
@@ -77,15 +86,29 @@ def _estimator(fit: Fit, X: Any) -> Any:
 
 def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
     train, encoding = fit.train, fit.train.encoding
+    sparsely = fit.model.takes_sparse_levels(train)
 
     def block(kind: Kind, features: list[int]) -> Steps:
-        if kind != Kind.CATEGORICAL:
-            return _days(gaps) if kind == Kind.DATE else _numbers(gaps)
-        known = [_indicated(train, feature) for feature in features]
-        coder = OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=False)
-        return [*_text(train, features, gaps), ("encode", coder)]
+        if kind == Kind.CATEGORICAL:
+            known = [_indicated(train, feature) for feature in features]
+            coder = OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=sparsely)
+            return [*_text(train, features, gaps), ("encode", coder)]
+        steps, at = _days(gaps) if kind == Kind.DATE else _numbers(gaps), encoding.starts[features]
+        if sparsely:  # the numbers are prepared here, since a sparse matrix cannot be centred
+            means = encoding.mean[at].tolist()
+            steps.append(
+                ("impute", _method("fillna", value=dict(zip(train.names[features], means, strict=True))))
+            )
+            if fit.model.form == "standard":
+                steps += [
+                    ("centre", _method("sub", other=means)),
+                    ("scale", _method("div", other=encoding.scale[at])),
+                ]
+        return steps
 
-    steps: Steps = [("select", _selection(train, block, "default"))]
+    steps: Steps = [("select", _selection(train, np.arange(train.n_features), block, "default", sparsely))]
+    if sparsely:
+        return steps
     means = encoding.mean[None]
     if fit.model.form != "gaps":
         steps.append(("impute", SimpleImputer().fit(means)))
@@ -103,44 +126,58 @@ def _indicated(train: Table, feature: int) -> list[str]:
     return [special[code] if code < 0 else train.schema.levels[feature][int(code)] for code in codes]
 
 
-def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
+def _as_frame(train: Table, X: pd.DataFrame, owners: np.ndarray, gaps: Collection[str]) -> Steps:
     """For an estimator that was fitted on the DataFrame ``X``, whose categories are labels or their codes."""
 
-    def block(kind: Kind, features: list[int]) -> Steps:
+    def block(kind: Kind, columns: list[int]) -> Steps:
         if kind != Kind.CATEGORICAL:
-            as_dates = X.dtypes.iloc[features[0]].kind == "M"
+            as_dates = X.dtypes.iloc[columns[0]].kind == "M"
             return _dates(gaps) if as_dates else _days(gaps) if kind == Kind.DATE else _numbers(gaps)
-        dtypes = {train.names[j]: X.dtypes.iloc[j] for j in features}
+        features = owners[columns].tolist()
+        dtypes = dict(zip(train.names[features], X.dtypes.iloc[columns], strict=True))
         known = [
             list(train.schema.levels[j][found] if found.dtype.kind == "i" else found) or [_NOTHING]
             for j, found in zip(features, (dtype.categories for dtype in dtypes.values()), strict=True)
         ]
         coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan)
-        back = {name: dict(enumerate(dtype.categories)) for name, dtype in dtypes.items()}
+        back = {
+            name: methodcaller("map", dict(enumerate(dtype.categories))) for name, dtype in dtypes.items()
+        }
         return [
             *_text(train, features, gaps),
             ("drop_unseen", coder),
-            (
-                "restore",
-                _method("replace", to_replace={name: found for name, found in back.items() if found}),
-            ),
+            ("restore", _method("transform", func=back)),
             ("categories", _method("astype", dtype=dtypes)),
         ]
 
     rename = _method("set_axis", labels=list(X.columns), axis=1)
     rename.feature_names_out = None
-    return [("select", _selection(train, block, "pandas")), ("rename", rename)]
+    return [("select", _selection(train, owners, block, "pandas")), ("rename", rename)]
 
 
-def _selection(train: Table, block: Callable[[Kind, list[int]], Steps], output: str) -> ColumnTransformer:
-    """Picks the features by name. Neighbours of one kind share their steps, so the order stays fspipe's."""
-    kinds = np.minimum(train.schema.kinds, Kind.CATEGORICAL)
+def _selection(
+    train: Table,
+    owners: np.ndarray,
+    block: Callable[[Kind, list[int]], Steps],
+    output: str,
+    sparsely: bool = False,
+) -> ColumnTransformer:
+    """Picks the features ``owners`` by name, and gives ``block`` their places in that list.
+
+    Neighbours of one kind share their steps, so the order stays fspipe's. A feature that repeats starts a new block.
+    """
+    kinds = np.minimum(train.schema.kinds, Kind.CATEGORICAL)[owners]
+    repeats = np.cumsum(np.diff(owners, prepend=-1) == 0)
     parts = []
-    for number, (code, members) in enumerate(groupby(range(train.n_features), kinds.__getitem__)):
-        kind, features = Kind(code), list(members)
-        steps = Pipeline(block(kind, features))
-        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[features].tolist()))
-    selection = ColumnTransformer(parts, sparse_threshold=0, verbose_feature_names_out=False)
+    for number, ((code, _), members) in enumerate(
+        groupby(range(len(owners)), lambda at: (kinds[at], repeats[at]))
+    ):
+        kind, columns = Kind(code), list(members)
+        steps = Pipeline(block(kind, columns))
+        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[owners[columns]].tolist()))
+    selection = ColumnTransformer(
+        parts, sparse_threshold=float(sparsely), verbose_feature_names_out=bool(repeats.any())
+    )
     return selection.set_output(transform=output).fit(example_row(train))
 
 

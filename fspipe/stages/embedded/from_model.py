@@ -1,5 +1,8 @@
 """Selection by any fitted model's own coefficients or importances."""
 
+from math import prod
+from typing import Any
+
 import numpy as np
 from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
 from sklearn.svm import LinearSVC, LinearSVR
@@ -9,19 +12,21 @@ from fspipe.core.models import Model, ModelSpec
 from fspipe.core.table import Table
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, fit_model, model_width
-from fspipe.scorers.logistic import l2_strength
 from fspipe.scorers.model_importance import (
     check_importance,
     coefficients,
     model_importance,
     zeroes_coefficients,
 )
+from fspipe.scorers.path import Path, Problem
 from fspipe.scorers.predictor import linear_predictor
 from fspipe.scorers.shuffling import is_averaged_trees
+from fspipe.scorers.tuning import FOLDS, tuned
+from fspipe.scorers.unpenalised import keep_notes, l2_strength, penalty_shares
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
-from fspipe.stages.embedded.path import Path, Problem, path_effort
+from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME_IF_SPARSE = (ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression)
@@ -35,13 +40,14 @@ class FromModel(RankingStage):
 
     A feature's score is the sum of its absolute coefficients, over its columns and the classes, or of its
     importances; for boosters those are shares of the total gain. By default features that reach the mean
-    score stay, or, for a model with an L1 penalty, those above 0. The model treats ``keep`` like any other
-    feature, so its penalty applies to them too.
+    score stay, or, for a model with an L1 penalty, those above 0. A linear model's penalty spares ``keep``,
+    as in the final model.
 
     Parameters
     ----------
     model
         A name, a mapping or an estimator with coefficients or importances. By default the run's model.
+        If it has a ``tune`` grid, that is searched first, on the features that reach this stage.
 
     Examples
     --------
@@ -64,21 +70,28 @@ class FromModel(RankingStage):
 
     def effort(self, table: Table, run: Context) -> float:
         model = run.model_for(self.model, table)
+        fits = 1 + (FOLDS * prod(map(len, model.tune.values())) if model.tune else 0)
         if _sparse_l2_setting(model, table):
-            return path_effort(table, table.n_features, table.n_features)
-        return super().effort(table, run) + fit_effort(model, table.n_rows, model_width(model, table))
+            return fits * path_effort(table, table.n_features, table.n_features)
+        return super().effort(table, run) + fits * fit_effort(model, table.n_rows, model_width(model, table))
 
     def rank(self, table: Table, run: Context) -> Ranking:
         model = run.model_for(self.model, table)
+        chosen: dict[str, Any] = {}
+        if model.tune:
+            model, chosen = tuned(model, table, run.metric_for(None, table), run)
         fitted = _fit(model, table)
         scores = model_importance(model, fitted, table, norm=1)
         level = 0.0 if zeroes_coefficients(fitted) else float(table.units.reduce(scores).mean())
-        notes = _scale_note(model, fitted, table) if run.final else []
-        return Ranking(scores, cut=Cut(threshold=level), facts={"model": model.name}, notes=notes)
+        notes = _scale_note(model, fitted, table) + keep_notes(model, table) if run.final else []
+        facts = {"model": model.name} | ({"tuned": chosen} if chosen else {})
+        return Ranking(scores, cut=Cut(threshold=level), facts=facts, notes=notes)
 
 
 def _fit(model: Model, table: Table) -> Predictor:
     """As ``fit_model``, but a table of mostly zeros stays sparse wherever that gives the same model, ties apart."""
+    if penalty_shares(model, table) is not None:
+        return fit_model(model, table)
     if setting := _sparse_l2_setting(model, table):
         return _fit_l2(setting, table)
     linear = type(model.estimator) in _SAME_IF_SPARSE and (

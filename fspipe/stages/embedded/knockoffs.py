@@ -10,10 +10,11 @@ from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.memory import require_memory
 from fspipe.core.params import Fraction
 from fspipe.core.table import Table
+from fspipe.scorers.path import EXACT, Path, Problem
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.knockoff_copies import Copies, fixed_copies, gaussian_copies
-from fspipe.stages.embedded.path import EXACT, Path, Problem, path_effort
+from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import pass_count
 from fspipe.stages.selection import Selection
 

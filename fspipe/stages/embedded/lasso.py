@@ -6,10 +6,10 @@ from fspipe.core.context import Context
 from fspipe.core.errors import counted
 from fspipe.core.params import Fraction
 from fspipe.core.table import Table
+from fspipe.scorers.path import Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import standardised
-from fspipe.stages.embedded.path import Problem
+from fspipe.stages.embedded.mostly_zeros import on_equal_terms, standardised
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are, penalty_name
 from fspipe.stages.selection import Selection
 
@@ -36,7 +36,8 @@ class Lasso(PenalisedStage):
     complexity = "folds x rows x (features + selected^2)"
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
-        X, encoding = standardised(table), table.encoding
+        by_count = self.count_to_reach(table) and not (self.alpha or self.C)
+        X, encoding = on_equal_terms(table) if by_count else standardised(table), table.encoding
         return self.problem(table, X, table.schema.keep[encoding.feature], 1.0), as_they_are
 
     def count_to_reach(self, table: Table) -> int | None:

@@ -14,6 +14,7 @@ from fspipe.kernels.standard_columns import Columns, sparse_columns
 from fspipe.stages.filters.summaries import with_values
 
 _MOST_FILLED = 0.1
+_FEW_LEVELS = 20
 
 
 def non_zeros(table: Table) -> Any:
@@ -47,11 +48,40 @@ def _compress(values: np.ndarray) -> sparse.csc_matrix:
 
 
 def standardised(table: Table) -> np.ndarray | Columns:
-    """``table.matrix("standard")``, in sparse form if the table is mostly zeros."""
+    """``table.matrix("standard")``, in sparse form if the table is mostly zeros or has many levels."""
+    if table.encodes_sparsely and table.schema.categorical.any():
+        return table.memo("standard levels", lambda: _with_levels(table))
     matrix = non_zeros(table)
     if matrix is None:
         return table.matrix("standard")
     return table.memo("standard non-zeros", lambda: _standardise(matrix, with_values(table, matrix).encoding))
+
+
+def on_equal_terms(table: Table) -> np.ndarray | Columns:
+    """As ``standardised``, for a lasso that takes the first features to enter.
+
+    An indicator of one of many levels hardly varies, so it would enter after every column of noise. Such a
+    feature is stretched until, if it were noise, its luckiest level would enter about when numeric noise does.
+    """
+    X, encoding = standardised(table), table.encoding
+    sizes, stretch = np.diff(encoding.starts), np.ones(table.n_features)
+    for j in np.flatnonzero(sizes > _FEW_LEVELS):
+        commonest = np.bincount(encoding.places(table.column(j), j), table.row_weights).max()
+        stretch[j] = max(1.0, (2 * np.log(sizes[j]) * commonest / table.row_weights.sum()) ** -0.5)
+    if (stretch == 1).all():
+        return X
+    if isinstance(X, np.ndarray):
+        return X * stretch[encoding.feature]
+    return X._replace(
+        values=X.values * stretch[encoding.feature].repeat(np.diff(X.starts[:-1].astype(np.intp)))
+    )
+
+
+def _with_levels(table: Table) -> Columns:
+    encoding = table.encoding
+    X = encoding.transform_sparse(table, centred=not table.is_sparse).tocsc()
+    centres = encoding.mean / encoding.scale if table.is_sparse else np.zeros(X.shape[1])
+    return sparse_columns(X.data, X.indices, X.indptr, centres, table.n_rows)
 
 
 def _standardise(matrix: Any, encoding: Encoding) -> Columns:

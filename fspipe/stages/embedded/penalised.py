@@ -12,7 +12,8 @@ from fspipe.core.splits import Folds, Split, make_splits
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.kernels.standard_columns import Columns
-from fspipe.stages.embedded.path import ROUGH, Path, Problem, path_effort
+from fspipe.scorers.path import ROUGH, Path, Problem
+from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.ranking import Ranking, RankingStage
 

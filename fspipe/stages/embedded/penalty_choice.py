@@ -11,7 +11,7 @@ from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.core.ties import at_least
 from fspipe.kernels.path_losses import LINEAR
-from fspipe.stages.embedded.path import EXACT, ROUGH, Path, Problem
+from fspipe.scorers.path import EXACT, ROUGH, Path, Problem
 
 Rule = Literal["best", "one_se"]
 _PATIENCE = 5  # penalties past the best, which is a factor of about three

@@ -6,10 +6,11 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.table import Table
+from fspipe.scorers.condensing import worth_condensing
+from fspipe.scorers.path import Problem
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.condensing import worth_condensing
 from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
-from fspipe.stages.embedded.path import Problem, path_effort
+from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are
 from fspipe.stages.embedded.penalty_choice import Rule
 
@@ -53,7 +54,7 @@ class Ridge(PenalisedStage):
 
 def _rotates(table: Table, n_columns: int) -> bool:
     condensed = not table.task.n_classes and worth_condensing(table.n_rows, n_columns)
-    return not condensed and non_zeros(table) is None
+    return not (condensed or table.encodes_sparsely) and non_zeros(table) is None
 
 
 class _Components:

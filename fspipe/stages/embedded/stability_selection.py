@@ -12,10 +12,11 @@ from fspipe.core.params import Count, Positive
 from fspipe.core.splits import clusters, subsample
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
+from fspipe.scorers.path import Path, Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import standardised
-from fspipe.stages.embedded.path import Path, Problem, path_effort
+from fspipe.stages.embedded.mostly_zeros import on_equal_terms
+from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -88,7 +89,7 @@ class StabilitySelection(RankingStage):
 
     def rank(self, table: Table, run: Context) -> Ranking:
         units, q = table.units, self._picks(table.units.count, table.n_rows)
-        X, encoding = standardised(table), table.encoding
+        X, encoding = on_equal_terms(table), table.encoding
         unit = units.of_feature[encoding.feature]
         problem = Problem.of(X, table.y, table.weights, unit < 0)
         cluster = clusters(table)

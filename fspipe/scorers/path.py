@@ -6,12 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from fspipe.core.memory import require_memory
-from fspipe.core.table import Table
 from fspipe.kernels.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
 from fspipe.kernels.penalty_path import ROOM, descend, new_state, with_room
 from fspipe.kernels.standard_columns import Columns, dense_columns
-from fspipe.stages.embedded.condensing import Condenser, worth_condensing
-from fspipe.stages.embedded.mostly_zeros import non_zeros
+from fspipe.scorers.condensing import Condenser, worth_condensing
 
 # How far an optimality condition may be off, as a share of the penalty.
 ROUGH, EXACT = 0.04, 1e-7
@@ -199,17 +197,3 @@ def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
     if rows is not None:
         weights = weights * np.bincount(rows, minlength=len(weights))
     return weights / weights.sum()
-
-
-def path_effort(table: Table, n_columns: int, active: float | None = None, dense: bool = False) -> float:
-    """Rough seconds for one path over about this many columns, as far as cross-validation usually follows it.
-
-    ``active`` columns get coefficients. ``dense`` columns are so even if the table is mostly zeros.
-    """
-    n, classes, matrix = table.n_rows, table.task.n_classes, None if dense else non_zeros(table)
-    outputs, seconds = classes if classes > 2 else 1, 1e-4
-    if matrix is None and not classes and worth_condensing(n, n_columns):
-        n, seconds = 2 * n_columns, seconds + n * n_columns * (1e-9 + 1e-11 * n_columns)
-    cells = n if matrix is None else 4 * matrix.nnz / matrix.shape[1]  # what a column costs
-    active = (active or min(n_columns, n / 2, 600)) * outputs**0.8
-    return seconds + 2e-7 * n * outputs + (cells + 100) * (3e-9 * n_columns * outputs + 2.5e-8 * active)
