@@ -33,6 +33,7 @@ fspipe: feature selection with an honest score
   fspipe ui                                       the MLflow UI, on 127.0.0.1
 
 RUN is 'last', a run folder, or the start of an MLflow run id.
+Someone else's run that names code or a store needs your consent, or --trust.
 Presets: pipeline=default, fast, wide, nonlinear, all_relevant or none.
 Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
 """

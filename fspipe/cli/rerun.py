@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 
 from fspipe.cli.screen import heading, show_table
-from fspipe.cli.stored import stored_run_parser
+from fspipe.cli.stored import require_consent, stored_run_parser
 from fspipe.cli.terminal import Terminal
 from fspipe.config.app import Application
-from fspipe.config.documents import literal
+from fspipe.config.documents import Document, literal
+from fspipe.config.reach import remaining_reach
 from fspipe.config.source import Source
 from fspipe.core.errors import UserError, listing
 from fspipe.core.ties import TIE
@@ -16,20 +17,27 @@ from fspipe.study.api import launch
 from fspipe.tracking.credentials import hide_password
 from fspipe.tracking.folder import runs_folder
 from fspipe.tracking.lookup import load
+from fspipe.tracking.store import Store
+from fspipe.tracking.trust import is_own
+
+_WITHOUT = "Or override what it names, as with tracking.uri=null or 'plugins=[]'."
 
 
 def main(args: Sequence[str]) -> None:
     parser = stored_run_parser("rerun", __doc__)
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    parser.add_argument(
+        "--trust", action="store_true", help="run the code, and use the store, that someone else's run names"
+    )
     options = parser.parse_intermixed_args(args)
     before = load(options.run, uri=options.uri)
-    document = literal(before.config) | {"cache": False}  # a cached result would match without being repeated
-    if document["evaluation"]["seed"] == document["seed"]:
-        document["evaluation"]["seed"] = None
+    document = _document(before, options.uri)
+    source = Source(document, Source.read(None, options.overrides).overrides, ("rerun", str(before.run_id)))
+    if not (options.trust or is_own(before.config)):
+        require_consent(f"the run '{options.run}'", remaining_reach(source), _WITHOUT)
     if options.uri:
         document["tracking"]["uri"] = hide_password(options.uri)
-    source = Source(document, Source.read(None, options.overrides).overrides, ("rerun", str(before.run_id)))
     source.check(source.overrides)  # before Application, which would advise -m
     app = Application(source, runs_folder())
     if app.is_sweep:
@@ -51,6 +59,16 @@ def main(args: Sequence[str]) -> None:
     show_table(
         None, [(what, f"differed: {'; '.join(d)}" if d else "matched") for what, d in verdicts.items()]
     )
+
+
+def _document(run: Result, uri: str | None) -> Document:
+    """A run's settings. Hydra's own, which can name code to call, are never stored, so any found are left out."""
+    document = {key: literal(value) for key, value in run.config.items() if key not in ("hydra", "defaults")}
+    if document["evaluation"]["seed"] == document["seed"]:
+        document["evaluation"]["seed"] = None
+    if uri or Store.at(document["tracking"]["uri"], runs_folder()) == Store.at(None, runs_folder()):
+        document["tracking"]["uri"] = None  # the user has chosen the store
+    return document | {"cache": False}  # a cached result would match without being repeated
 
 
 def _differences(before: Result, after: Result) -> list[str]:

@@ -9,24 +9,26 @@ from pathlib import Path
 from filelock import FileLock
 
 from fspipe.cli.screen import say
-from fspipe.cli.stored import stored_run_parser
+from fspipe.cli.stored import require_consent, stored_run_parser
 from fspipe.cli.terminal import short
 from fspipe.core.errors import RunError, UserError, counted
+from fspipe.report.page import render_report
 from fspipe.tracking.folder import SUMMARY, SWEEP, runs_folder
 from fspipe.tracking.lookup import local_folder, marked
 from fspipe.tracking.store import Store
-from fspipe.tracking.upload import store_of, upload
+from fspipe.tracking.upload import foreign_stores, store_of, upload
 
 
 def main(args: Sequence[str]) -> int:
     parser = stored_run_parser("sync", __doc__)
     parser.epilog = "Without --uri, each run goes to the store that it was meant for."
     parser.add_argument("runs", nargs="*", metavar="RUN", help="by default, everything under ./runs")
+    parser.add_argument("--trust", action="store_true", help="use the stores that other people's runs name")
     options = parser.parse_intermixed_args(args)
     folders, runs = [_folder(run) for run in options.runs] or _everything(), runs_folder()
     # Two at once would each find a run missing.
     with FileLock(runs / ".sync.lock") if access(runs, W_OK) else nullcontext():
-        uploaded, failures = _upload(folders, runs, options.uri)
+        uploaded, failures = _upload(folders, runs, options.uri, options.trust)
     for message in failures:
         say(f"Error: {message}", "red", stderr=True)
     if uploaded or not failures:
@@ -38,7 +40,7 @@ def main(args: Sequence[str]) -> int:
     return 1 if failures else 0
 
 
-def _upload(folders: list[Path], runs: Path, uri: str | None) -> tuple[int, list[str]]:
+def _upload(folders: list[Path], runs: Path, uri: str | None, trust: bool) -> tuple[int, list[str]]:
     """One folder's failure does not stop the others, and a store that is down is waited for only once."""
 
     @cache
@@ -52,10 +54,13 @@ def _upload(folders: list[Path], runs: Path, uri: str | None) -> tuple[int, list
     uploaded, failures = 0, []
     for folder in folders:
         try:
+            if not (uri or trust):
+                actions = [f"upload to the store {named!r}" for named in foreign_stores(folder, runs)]
+                require_consent(str(short(folder)), actions, "To use a store of your own, give --uri.")
             if message := trouble(store_of(folder, runs, uri)):
                 failures.append(message)
                 continue
-            for done, run_id in upload(folder, runs, uri):
+            for done, run_id in upload(folder, runs, render_report, uri):
                 say(f"{short(done)} -> run {run_id}")
                 uploaded += 1
         except (RunError, UserError) as error:

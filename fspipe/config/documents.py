@@ -1,5 +1,6 @@
 """Reading YAML: the user's study file, and the presets that ship in conf/."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -138,7 +139,8 @@ def literal(value: Any) -> Any:
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
         return [literal(item) for item in value]
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+    # A backslash just before it would otherwise escape the escape.
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def to_yaml(settings: Document) -> str:

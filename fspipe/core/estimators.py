@@ -46,6 +46,7 @@ def build_estimator(settings: Mapping[str, Any], task: TaskName) -> tuple[str, A
     """The model's name, its estimator, and the preprocessing that it gets by default."""
     preprocess: Preprocess = "minimal"
     defaults: Mapping[str, Any] = {}
+    cls: type | None
     if settings.get("_target_") and settings.get("name"):
         raise UserError("model has both a name and a _target_. Remove one of them.")
     if settings.get("_target_"):

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from fspipe.evaluation.coefficients import shareable_terms
 from fspipe.evaluation.result import Result
 from fspipe.report.figures import by_importance, figures
 from fspipe.report.markup import Grid, number_column, render, text_column
@@ -20,6 +21,7 @@ _STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
 def render_report(result: Result) -> str:
     """The content of report.html."""
     features, charts = by_importance(result), figures(result)
+    terms = None if result.coefficients is None else shareable_terms(result.coefficients)
     return render(
         "report.html",
         result=result,
@@ -32,7 +34,8 @@ def render_report(result: Result) -> str:
         features=_feature_grid(features),
         stand_ins=_stand_in_grid(pd.DataFrame(result.stand_ins)) if result.stand_ins else None,
         excluded=_excluded_grid(result.excluded) if result.excluded else None,
-        equation=None if result.coefficients is None else _equation_grid(result.coefficients),
+        equation=None if terms is None else _equation_grid(terms),
+        is_abridged=terms is not None and terms["coefficient"].isna().any(),
         config=result.config and _as_yaml(result.config),
     )
 

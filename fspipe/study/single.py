@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from fspipe.config.documents import to_yaml
+from fspipe.config.reach import reach
 from fspipe.config.source import Job
 from fspipe.core.errors import UserError
 from fspipe.evaluation.fold import Fit
@@ -23,6 +24,7 @@ from fspipe.tracking.folder import SUMMARY, write_run
 from fspipe.tracking.log import Ticket, TrackedRun
 from fspipe.tracking.model import save_model
 from fspipe.tracking.store import Store, TrackingError
+from fspipe.tracking.trust import remember
 from fspipe.tracking.upload import upload_run
 
 
@@ -100,12 +102,14 @@ def _write(result: Result, folder: Path, ticket: Ticket) -> None:
         for name, image in figure_images(result).items():
             (folder / "figures" / name).write_bytes(image)
         write_run(result, folder, documents, asdict(ticket))
+    if reach(result.config):
+        remember(result.config)
 
 
 def _upload(result: Result, folder: Path, tracked: TrackedRun, parent: TrackedRun | None) -> Result:
     try:
         tracked.store.check()
-        return replace(result, run_id=upload_run(folder, tracked.store, parent).run_id)
+        return replace(result, run_id=upload_run(folder, tracked.store, render_report, parent).run_id)
     except TrackingError as error:
         if parent is None:
             raise not_uploaded(error, folder) from None

@@ -18,6 +18,7 @@ from fspipe.core.names import natural_key
 from fspipe.evaluation.comparison import Comparison, compare
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import render_comparison
+from fspipe.report.page import render_report
 from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import Reader, prepare
 from fspipe.study.single import not_started, not_uploaded, run_job
@@ -31,7 +32,7 @@ from fspipe.tracking.sheets import write_sheet
 from fspipe.tracking.store import Store, TrackingError
 from fspipe.tracking.upload import upload
 
-ERROR = "error.txt"
+ERROR = "error.txt"  # never uploaded, or shown in the comparison: a message may quote cells
 
 
 class SweepError(RunError):
@@ -107,7 +108,7 @@ def run_sweep(app: Application, runs: Path, watcher: Watcher) -> list[Result]:
         raise
     try:
         parent.store.check()
-        late = dict(upload(folder, runs))
+        late = dict(upload(folder, runs, render_report))
         results = [read_run(job) for job in finished_jobs(folder)] if len(late) > 1 else results
     except TrackingError as error:
         failure = f"{failure}\n{not_uploaded(error, folder)}".strip()

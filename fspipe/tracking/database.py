@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
+from fspipe.core.errors import UserError
+
 # MLflow holds absolute locations.
 _LOCATIONS = {
     "runs": "artifact_uri",
@@ -15,6 +17,7 @@ _LOCATIONS = {
     "experiments": "artifact_location",
     "model_versions": "storage_location",
 }
+_LOCAL = ("file:///", "/", "./", "mlflow-artifacts:/")  # how the locations that name no host start
 
 
 def sqlite_uri(path: Path) -> str:
@@ -42,6 +45,19 @@ def create(path: Path, artifacts: Path) -> None:
         partial = path.with_name(f".mlflow-{os.urandom(4).hex()}.db")
         SqlAlchemyStore(sqlite_uri(partial), artifacts.as_uri()).engine.dispose()
         partial.replace(path)
+
+
+def require_local(path: Path) -> None:
+    """A database that came with someone else's folder could send new runs' files to any server."""
+    with closing(sqlite3.connect(path, timeout=20)) as database:
+        for table in ("experiments", "runs", "logged_models"):
+            column = _LOCATIONS[table]
+            remote = " AND ".join(f"{column} NOT GLOB '{start}[^/]*'" for start in _LOCAL)
+            for (place,) in database.execute(f"SELECT {column} FROM {table} WHERE {remote} LIMIT 1"):
+                raise UserError(
+                    f"{path} keeps files at {place!r}, which is not on this machine. If you trust that place, "
+                    f"set MLFLOW_TRACKING_URI={sqlite_uri(path)}. Otherwise, work in another folder."
+                )
 
 
 def relocate(path: Path, artifacts: Path) -> None:

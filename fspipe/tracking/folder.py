@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ SUMMARY = "summary.json"  # written last: it marks a finished run
 SWEEP = "sweep.json"
 PREDICTIONS = "predictions.parquet"
 MODEL = "model"
+SHAREABLE = "shareable"  # a key of the summary: its notes, the reasons and the report quote no cells
 _SHEETS = ("features", "folds", "null_scores", "coefficients")
 # What is uploaded. The folder may be one of the user's own, with other files in it.
 RUN_FILES = (*(f"{name}.csv" for name in _SHEETS), "stages", "figures", "config.yaml", "report.html", SUMMARY)
@@ -40,7 +42,7 @@ def write_run(result: Result, folder: Path, documents: dict[str, str], tracking:
         result.predictions.to_parquet(folder / PREDICTIONS, index=False)
     for name, text in documents.items():
         (folder / name).write_text(text, encoding="utf-8")
-    write_json(result.summary() | {"tracking": tracking}, folder / SUMMARY)
+    write_json(result.summary() | {SHAREABLE: True, "tracking": tracking}, folder / SUMMARY)
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:
@@ -82,12 +84,30 @@ def read_run(folder: Path) -> Result:
     sheets: dict[str, Any] = {
         name: read_sheet(path) for name in _SHEETS if (path := folder / f"{name}.csv").exists()
     }
-    config = (folder / "config.yaml").read_text(encoding="utf-8")
     return Result(
         **{name: summary[name] for name in SUMMARY_FIELDS if name in summary},
         **sheets,
         stage_tables={path.stem: read_sheet(path) for path in sorted(folder.glob("stages/*.csv"))},
         predictions=pd.read_parquet(folder / PREDICTIONS) if (folder / PREDICTIONS).exists() else None,
-        config=yaml.safe_load(config.replace("\\${", "${")),
+        config=_read_config(folder / "config.yaml"),
         folder=folder,
     )
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Its values as plain text: nothing is interpolated."""
+    try:
+        # What JSON cannot hold, such as a key given as bytes, could pass for a setting without being seen as one.
+        config = yaml.safe_load(path.read_text(encoding="utf-8"))
+        json.dumps(config)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged ({' '.join(str(error).split())}). Run the study again.") from None
+    return _unescaped(config)
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unescaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_unescaped(item) for item in value]
+    return re.sub(r"(\\*)\1\\?\$\{", r"\1${", value) if isinstance(value, str) else value

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json
 from fspipe.tracking.store import Store, TrackingError, experiment_ids
+from fspipe.tracking.trust import is_own, remember
 
 PARENT_TAG = "mlflow.parentRunId"
 _KEY_TAG, _UPLOADED_TAG = "fspipe.key", "fspipe.uploaded"
@@ -30,7 +31,15 @@ class Ticket:
 
     @classmethod
     def issue(cls, store: Store, name: str, experiment: str, command: str) -> "Ticket":
-        return cls(name[:250], experiment, command, None if store.is_default else store.uri)
+        ticket = cls(name[:250], experiment, command, None if store.is_default else store.uri)
+        if ticket.uri:
+            remember([ticket.key, ticket.uri])
+        return ticket
+
+    @property
+    def names_foreign_store(self) -> bool:
+        """Whether its store was someone else's choice."""
+        return bool(self.uri) and not is_own([self.key, self.uri])
 
     @classmethod
     def of(cls, folder: Path) -> "Ticket":
@@ -126,12 +135,12 @@ class TrackedRun:
             except MlflowException:  # another process may have inserted it in between; now it is found
                 client.log_inputs(self.run_id, [dataset])
 
-    def log_files(self, folder: Path, names: Sequence[str]) -> None:
-        """Those of the named files and folders that exist."""
+    def log_files(self, paths: Sequence[Path]) -> None:
+        """Those of the files and folders that exist."""
         with self.store.client() as client:
-            for name in names:
-                if (folder / name).exists():
-                    client.log_artifact(self.run_id, str(folder / name))
+            for path in paths:
+                if path.exists():
+                    client.log_artifact(self.run_id, str(path))
 
 
 def status_after(error: BaseException) -> str:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -42,12 +42,13 @@ class TrackingError(RunError):
 class Store:
     uri: str  # with its password masked
     runs: Path
+    is_named: bool = field(default=True, compare=False)  # by the user, as opposed to found under runs/
 
     @classmethod
     def at(cls, uri: str | None, runs: Path) -> "Store":
-        named = uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(runs / DATABASE)
-        store = cls(hide_password(named), runs)
-        return cls(sqlite_uri(store.file.absolute()), runs) if store.file else store
+        named = uri or os.environ.get("MLFLOW_TRACKING_URI")
+        store = cls(hide_password(named or sqlite_uri(runs / DATABASE)), runs, bool(named))
+        return replace(store, uri=sqlite_uri(store.file.absolute())) if store.file else store
 
     @property
     def file(self) -> Path | None:
@@ -77,6 +78,8 @@ class Store:
                 database.create(self.file, self.runs / "artifacts")
                 if self.is_default:
                     database.relocate(self.file, self.runs / "artifacts")
+                if not self.is_named:
+                    database.require_local(self.file)
             yield _client(reveal_password(self.uri))
 
     @contextmanager

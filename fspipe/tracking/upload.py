@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fspipe.evaluation.result import Result
@@ -23,6 +24,7 @@ from fspipe.tracking.folder import (
 from fspipe.tracking.log import PARENT_TAG, Ticket, TrackedRun
 from fspipe.tracking.lookup import finished_jobs
 from fspipe.tracking.model import log_model
+from fspipe.tracking.sharing import Renderer, write_shareable
 from fspipe.tracking.store import Store
 
 
@@ -31,21 +33,34 @@ def store_of(folder: Path, runs: Path, uri: str | None = None) -> Store:
     return Store.at(uri or Ticket.of(folder).uri, runs)
 
 
-def upload(folder: Path, runs: Path, uri: str | None = None) -> Iterator[tuple[Path, str]]:
-    """Upload a run, or a sweep and its jobs, and give each folder that the store lacked with its run id."""
+def foreign_stores(folder: Path, runs: Path) -> list[str]:
+    """The stores that uploading a folder would use only because someone else named them in it."""
+    sweep, jobs = _sweep_and_jobs(folder)
+    tickets = [Ticket.of(place) for place in (sweep, *jobs) if place]
+    stores = {Store.at(ticket.uri, runs) for ticket in tickets if ticket.names_foreign_store}
+    return sorted(store.uri for store in stores - {Store.at(None, runs)})
+
+
+def _sweep_and_jobs(folder: Path) -> tuple[Path | None, list[Path]]:
     sweep = next((place for place in (folder, folder.parent) if (place / SWEEP).exists()), None)
+    return sweep, finished_jobs(folder) if folder == sweep else [folder]
+
+
+def upload(folder: Path, runs: Path, render: Renderer, uri: str | None = None) -> Iterator[tuple[Path, str]]:
+    """Upload a run, or a sweep and its jobs, and give each folder that the store lacked with its run id."""
+    sweep, jobs = _sweep_and_jobs(folder)
     parent = None
     if sweep:
         parent, is_new = _open(sweep / SWEEP, store_of(sweep, runs, uri))
         if _upload_sweep(sweep, parent, is_new):
             yield sweep, parent.run_id
-    for job in finished_jobs(folder) if folder == sweep else [folder]:
-        run = upload_run(job, store_of(job, runs, uri), parent)
+    for job in jobs:
+        run = upload_run(job, store_of(job, runs, uri), render, parent)
         if not run.uploaded:
             yield job, run.run_id
 
 
-def upload_run(folder: Path, store: Store, parent: TrackedRun | None = None) -> TrackedRun:
+def upload_run(folder: Path, store: Store, render: Renderer, parent: TrackedRun | None = None) -> TrackedRun:
     run, _ = _open(folder / SUMMARY, store, parent)
     if run.uploaded:
         return run
@@ -54,7 +69,11 @@ def upload_run(folder: Path, store: Store, parent: TrackedRun | None = None) -> 
     if parent and parent.store == store:
         tags[PARENT_TAG] = parent.run_id
     run.log(records.parameters(result.config), records.metrics(result), tags)
-    run.log_files(folder, [*RUN_FILES, *[PREDICTIONS] * result.config["tracking"]["predictions"]])
+    names = [*RUN_FILES, PREDICTIONS] if result.config["tracking"]["predictions"] else RUN_FILES
+    with TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        write_shareable(result, folder, scratch, render)
+        run.log_files([(scratch if (scratch / name).exists() else folder) / name for name in names])
     run.log_input(_dataset_input(result))
     if result.config["tracking"]["model"] and (folder / MODEL).is_dir():
         log_model(run, folder / MODEL)
@@ -71,7 +90,7 @@ def _upload_sweep(folder: Path, run: TrackedRun, is_new: bool) -> bool:
             run.abandon("KILLED")
         return is_new
     run.log(record["params"], [(key, value, 0) for key, value in record["metrics"].items()], record["tags"])
-    run.log_files(folder, SWEEP_FILES)
+    run.log_files([folder / name for name in SWEEP_FILES])
     run.close(record["status"], (folder / SWEEP).stat().st_mtime)
     return True
 

@@ -86,7 +86,7 @@ def _counters(table: Table) -> Faults:
         values = table.column(j)
         if (values % 1).any() or not np.diff(np.sort(values)).all():
             continue
-        figure = f"{n:,} whole numbers from {columns.low[j]:.0f} to {columns.high[j]:.0f}, none repeated"
+        figure = f"{n:,} whole numbers, none repeated"
         if named:
             sure[j] = f"an identifier, by its name and its {figure}"
         elif placed and np.ptp(values - table.rows) == 0:

@@ -36,7 +36,7 @@ class Quality(FaultStage):
     Examples
     --------
     >>> Quality().fit([[1.5, 7, 1.5], [2.5, 7, 2.5], [0.5, 7, 0.5]]).reasons_
-    {'x1': 'constant: its only value is 7', 'x2': "identical to 'x0' in all 3 rows"}
+    {'x1': 'constant: it has only one value', 'x2': "identical to 'x0' in all 3 rows"}
     """
 
     suits = "The first stage of any pipeline."
@@ -56,8 +56,6 @@ def _constants(table: Table) -> Faults:
     for j in np.flatnonzero(columns.low == columns.high).tolist():
         if not columns.n_seen[j]:
             faults[j] = "empty: all of its values are missing"
-        elif not coded[j]:
-            faults[j] = f"constant: its only value is {columns.low[j]:g}"
-        elif columns.n_seen[j] == table.n_rows:
-            faults[j] = f"constant: its only value is '{table.schema.levels[j][int(columns.low[j])]}'"
+        elif not coded[j] or columns.n_seen[j] == table.n_rows:
+            faults[j] = "constant: it has only one value"
     return faults
