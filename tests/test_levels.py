@@ -105,6 +105,12 @@ def test_sparse_levels_give_the_dense_answer(classes, monkeypatch):
     np.testing.assert_allclose(found[2], expected[2], rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.usefixtures("never_dense")
+@pytest.mark.parametrize("method", ["lasso", "elastic_net"])
+def test_the_search_for_a_penalty_waits_for_thousands_of_rare_levels(method):
+    assert fspipe.make_stage(method, n_jobs=1).fit(*shops(5000, 40_000)).get_support()[1]
+
+
 def test_too_many_levels_are_refused_by_name(monkeypatch):
     monkeypatch.setattr("fspipe.core.encoding.MAX_LEVELS", 399)
     with pytest.raises(UserError, match="'shop' has 400 levels, and a model takes at most 399"):

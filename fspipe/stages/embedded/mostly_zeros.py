@@ -1,4 +1,4 @@
-"""Tables that are mostly zeros, which some models fit much faster from a sparse matrix.
+"""Tables that are mostly zeros or have many levels, which some models fit much faster from a sparse matrix.
 
 The values decide, not how they are stored, so that dense and sparse input are fitted in the very same way.
 """
@@ -67,7 +67,7 @@ def on_equal_terms(table: Table) -> np.ndarray | Columns:
     sizes, stretch = np.diff(encoding.starts), np.ones(table.n_features)
     for j in np.flatnonzero(sizes > _FEW_LEVELS):
         commonest = np.bincount(encoding.places(table.column(j), j), table.row_weights).max()
-        stretch[j] = max(1.0, (2 * np.log(sizes[j]) * commonest / table.row_weights.sum()) ** -0.5)
+        stretch[j] = _lag(sizes[j], commonest / table.row_weights.sum())
     if (stretch == 1).all():
         return X
     if isinstance(X, np.ndarray):
@@ -75,6 +75,17 @@ def on_equal_terms(table: Table) -> np.ndarray | Columns:
     return X._replace(
         values=X.values * stretch[encoding.feature].repeat(np.diff(X.starts[:-1].astype(np.intp)))
     )
+
+
+def lateness(table: Table) -> float:
+    """How many times lower a penalty a typical level of the largest categorical needs than a number does."""
+    levels = int(np.diff(table.encoding.starts)[~table.schema.keep].max(initial=1))
+    return _lag(levels, 1 / levels) if levels > _FEW_LEVELS else 1.0
+
+
+def _lag(levels: int, share: float) -> float:
+    """An indicator's spread is the root of its share, and the luckiest of n scores about sqrt(2 log n)."""
+    return max(1.0, (2 * np.log(levels) * share) ** -0.5)
 
 
 def _with_levels(table: Table) -> Columns:

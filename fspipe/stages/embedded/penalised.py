@@ -13,6 +13,7 @@ from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.kernels.standard_columns import Columns
 from fspipe.scorers.path import ROUGH, Path, Problem
+from fspipe.stages.embedded.mostly_zeros import lateness
 from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.ranking import Ranking, RankingStage
@@ -110,7 +111,7 @@ class PenalisedStage(RankingStage):
             reach_count(path, grid, table.units.of_feature[table.encoding.feature], count)
             how = "count"
         elif splits := self._splits(table, run):
-            losses = cross_validate(path.problem, grid, splits, run)
+            losses = cross_validate(path.problem, grid, splits, run, lateness(table))
             path.settle(grid[choose(losses, self.rule)], grid)
             return grid[: len(losses)], losses, "cross-validation"
         else:

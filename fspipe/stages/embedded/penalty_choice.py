@@ -24,11 +24,17 @@ def threads_for(problem: Problem, run: Context) -> Context:
     return run if problem.cells > _WORTH_THREADS or run.n_jobs == 1 else replace(run, n_jobs=1)
 
 
-def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], run: Context) -> np.ndarray:
-    """Held-out losses, penalties x folds, for as much of the grid as could hold the best penalty."""
+def cross_validate(
+    problem: Problem, grid: np.ndarray, splits: Sequence[Split], run: Context, late: float = 1.0
+) -> np.ndarray:
+    """Held-out losses, penalties x folds, for as much of the grid as could hold the best penalty.
+
+    Some columns enter at a penalty ``late`` times lower than others of equal evidence. The search waits for them.
+    """
     paths = [Path(problem, train, test) for train, test in splits]
     run = threads_for(problem, run)
     losses, done, end = np.empty((len(grid), len(paths), 2)), 0, _PATIENCE + 1
+    wait_until = 0.0
     with run.progress.task("penalties", None) as advance:
         while done < len(grid):
             found = run.map(partial(Path.walk, penalties=grid[done:end]), paths)
@@ -40,7 +46,9 @@ def cross_validate(problem: Problem, grid: np.ndarray, splits: Sequence[Split], 
             if _is_saturated(problem, training[0], training[-1]):
                 break
             if done > _PATIENCE and _is_past_the_best(losses[:done, :, 1], held, best):
-                break
+                wait_until = wait_until or grid[done - 1] / late
+                if grid[done - 1] <= wait_until:
+                    break
             end = max(done + 2, best + _PATIENCE + 1)
     return losses[:done, :, 1]
 
