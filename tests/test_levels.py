@@ -70,8 +70,6 @@ def test_stages_and_the_model_use_every_level(method):
     ],
 )
 def test_the_model_and_its_export_know_every_level(spec):
-    if "lightgbm" in str(spec):
-        pytest.importorskip("lightgbm")
     X, y = shops(300)
     X.loc[5990:, "shop"] = "new"
     table = make_table(X, y)
@@ -82,6 +80,29 @@ def test_the_model_and_its_export_know_every_level(spec):
     assert r2_score(test.y, ours) > (0.6 if spec == "tree" else 0.75)
     assert model_importance(model, fit.predictor, train).argmax() == 1
     np.testing.assert_allclose(stock_pipeline(fit, [""]).predict(X[5000:]), ours, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "spec",
+    [{"name": "boosting", "max_iter": 20}, {"_target_": "lightgbm.LGBMClassifier", "n_estimators": 20}],
+)
+def test_boosting_uses_levels_of_a_few_rows_each_and_is_not_fooled_by_them(spec, classes):
+    X, y = shops(200, 1600)
+    X["noise"] = np.random.default_rng(1).integers(0, 400, len(y)).astype(str)
+    X["tint"] = np.where(X.z > 0, "red", "blue")
+    y = np.array(["b", "c", "a"])[pd.qcut(y, classes, labels=False)]
+    table = make_table(X, y, sample_weight=1 + np.arange(len(y)) % 2)
+    train, test = table.take_rows(np.arange(1300)), table.take_rows(np.arange(1300, 1600))
+    model = resolve_model(spec | {"class_weight": {"b": 1.2}}, table.task, 0)
+    fit = Fit(train, np.ones(5, dtype=bool), [], model, {}, fit_model(model, train))
+    ours = fit.predict(test)
+    assert (ours.values[0] == test.y).mean() > 1 / classes + 0.3
+    assert table.names[model_importance(model, fit.predictor, train).argmax()] == "shop"
+    exported = stock_pipeline(fit, [""])
+    np.testing.assert_allclose(exported.predict_proba(X[1300:]), ours.proba[0], atol=1e-8)
+    assert exported.predict(X[1300:]).tolist() == [table.task.classes[code] for code in ours.values[0]]
 
 
 @pytest.mark.parametrize("classes", [False, True])

@@ -16,7 +16,6 @@ from sklearn.utils.validation import has_fit_parameter
 from fspipe.core.encoding import NO_LEVEL, Form, check_levels
 from fspipe.core.errors import UserError, suggest
 from fspipe.core.estimators import as_settings, build_estimator, own_parameters
-from fspipe.core.memory import require_memory
 from fspipe.core.metrics import Metric
 from fspipe.core.named_models import MODELS, Preprocess
 from fspipe.core.table import Table
@@ -72,7 +71,7 @@ class Model:
         )
 
     def takes_frame(self, table: Table) -> bool:
-        """Whether the estimator gets a DataFrame of numbers and categories, and not an encoded matrix."""
+        """Whether the estimator gets a DataFrame with one column a feature, and not an encoded matrix."""
         native = self.preprocess == "minimal" and self._takes_categories
         return self.preprocess == "none" or (native and bool(table.schema.categorical.any()))
 
@@ -90,18 +89,15 @@ class Model:
 
     def owners(self, train: Table) -> np.ndarray:
         """The feature behind each column of the estimator's input, in ascending order."""
-        if self.preprocess == "none" or not train.schema.categorical.any():
-            return np.arange(train.n_features)
-        if self.takes_frame(train):
-            return np.array([feature for feature, _ in self._frame_columns(train)])
-        return train.encoding.feature
+        one_each = self.takes_frame(train) or not train.schema.categorical.any()
+        return np.arange(train.n_features) if one_each else train.encoding.feature
 
     def inputs(self, table: Table, train: Table) -> Any:
         """The estimator's input for ``table``, with preprocessing learnt from ``train``."""
         if self.preprocess == "none":
             return table.as_given().frame()
         if self.takes_frame(train):
-            return _categories_frame(table, self._frame_columns(train))
+            return _categories_frame(table, train)
         if self.takes_sparse(train):
             return train.encoding.transform_sparse(table, self.form)
         if self.takes_sparse_levels(train):  # trees take no missing value in a sparse matrix
@@ -109,23 +105,6 @@ class Model:
                 table, "filled" if self.form == "gaps" else self.form, centred=True
             )
         return table.matrix(self.form) if table is train else train.encoding.transform(table, self.form)
-
-    def _frame_columns(self, train: Table) -> list[tuple[int, np.ndarray | None]]:
-        """Each column's feature and, for a categorical, the level codes that are its categories.
-
-        scikit-learn's boosters take ``max_bins`` categories a column, so more are dealt over several columns.
-        """
-        most = self.params["max_bins"] if self.params.get("categorical_features") == "from_dtype" else np.inf
-        columns: list[tuple[int, np.ndarray | None]] = []
-        for j, levels in enumerate(np.split(train.encoding.level, train.encoding.starts[1:-1])):
-            if not train.schema.categorical[j]:
-                columns.append((j, None))
-                continue
-            if len(levels) == 1 and levels[0] != NO_LEVEL:  # one indicator stands for two levels
-                levels = np.unique(train.column(j))
-            codes = levels[levels >= 0].astype(np.intp)
-            columns += [(j, part) for part in np.array_split(codes, max(1, np.ceil(len(codes) / most)))]
-        return columns
 
     def with_params(self, **params: Any) -> "Model":
         return replace(self, estimator=clone(self.estimator).set_params(**params), tune={})
@@ -145,18 +124,15 @@ class Model:
             )
 
 
-def _categories_frame(table: Table, columns: list[tuple[int, np.ndarray | None]]) -> pd.DataFrame:
+def _categories_frame(table: Table, train: Table) -> pd.DataFrame:
     """Numbers as they are and categoricals as category codes, under names that any library accepts."""
-    require_memory(
-        24.0 * table.n_rows * len(columns),  # the estimator copies it twice
-        f"A model of {table.n_rows:,} rows by {len(columns):,} columns",
-        "Use fewer rows or features, or merge rare levels.",
-    )
-    frame = pd.DataFrame(table.values[:, [feature for feature, _ in columns]], copy=False).add_prefix("x")
-    for at, (feature, codes) in enumerate(columns):
-        if codes is not None:
-            known = pd.Index(codes)
-            frame.isetitem(at, pd.Categorical.from_codes(known.get_indexer(table.column(feature)), known))
+    frame, encoding = pd.DataFrame(table.values, copy=True).add_prefix("x"), train.encoding
+    for j in np.flatnonzero(table.schema.categorical):
+        levels = encoding.level[encoding.starts[j] : encoding.starts[j + 1]]
+        if len(levels) == 1 and levels[0] != NO_LEVEL:  # one indicator stands for two levels
+            levels = np.unique(train.column(j))
+        known = pd.Index(levels[levels >= 0].astype(np.intp))
+        frame.isetitem(j, pd.Categorical.from_codes(known.get_indexer(table.column(j)), known))
     return frame
 
 

@@ -18,6 +18,7 @@ from fspipe.core.models import Model
 from fspipe.core.predictions import Predictions
 from fspipe.core.target import Task
 from fspipe.scorers.class_weights import coded_class_weights
+from fspipe.scorers.target_encoding import with_target_encoding
 from fspipe.scorers.unpenalised import fit_with_shares
 
 
@@ -73,6 +74,7 @@ def fit_estimator(
         return fit_dummy(y, weights, task)
     # Some libraries insist on classes 0, 1, ... and a rare class may be absent from these rows.
     present, codes = np.unique(y, return_inverse=True) if task.n_classes else (y, y)
+    model = with_target_encoding(model, X, task)
     estimator = clone(model.estimator)
     if task.n_classes and (coded := coded_class_weights(model, task, present)):
         estimator.set_params(**coded)

@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -26,6 +27,7 @@ from fspipe.core.table import Table
 from fspipe.evaluation.fold import Fit
 from fspipe.scorers.fitted import fit_estimator, penalty_shares
 from fspipe.scorers.predictor import fewer_warnings
+from fspipe.scorers.target_encoding import with_target_encoding
 
 Steps = list[tuple[str, Any]]
 _GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
@@ -42,9 +44,7 @@ def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
         return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
     if model.preprocess == "none":
         train = train.as_given()
-    steps = (
-        _as_frame(train, X, model.owners(train), gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
-    )
+    steps = _as_frame(train, X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
     return Pipeline([*steps, ("model", estimator)])
 
 
@@ -70,16 +70,19 @@ def _estimator(fit: Fit, X: Any) -> Any:
     present = [train.task.classes[code] for code in np.unique(train.y)]
     if all(type(label) is int and label == code for code, label in enumerate(present)):
         return coded
+    last = coded[-1] if isinstance(coded, Pipeline) else coded
+    # Fitted again, the first would penalise keep, and the second would not find its class weights by label.
+    if shares is not None or isinstance(last, HistGradientBoostingClassifier):
+        named = deepcopy(coded)
+        (named[-1] if isinstance(named, Pipeline) else named).classes_ = np.array(present)
+        return named
     by_label = {
         name: {present[code]: factor for code, factor in value.items()}
         for name, value in coded.get_params().items()
         if name.endswith("class_weight") and isinstance(value, Mapping)
     }
-    if shares is not None:  # its own fit would penalise keep
-        named = deepcopy(coded).set_params(**by_label)
-        named.classes_ = np.array(present)
-        return named
-    weights = {} if train.weights is None else {str(model.weight_argument): train.weights}
+    argument = with_target_encoding(model, X, train.task).weight_argument
+    weights = {} if train.weights is None else {str(argument): train.weights}
     with fewer_warnings():
         return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
 
@@ -106,7 +109,7 @@ def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
                 ]
         return steps
 
-    steps: Steps = [("select", _selection(train, np.arange(train.n_features), block, "default", sparsely))]
+    steps: Steps = [("select", _selection(train, block, "default", sparsely))]
     if sparsely:
         return steps
     means = encoding.mean[None]
@@ -126,15 +129,14 @@ def _indicated(train: Table, feature: int) -> list[str]:
     return [special[code] if code < 0 else train.schema.levels[feature][int(code)] for code in codes]
 
 
-def _as_frame(train: Table, X: pd.DataFrame, owners: np.ndarray, gaps: Collection[str]) -> Steps:
+def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
     """For an estimator that was fitted on the DataFrame ``X``, whose categories are labels or their codes."""
 
-    def block(kind: Kind, columns: list[int]) -> Steps:
+    def block(kind: Kind, features: list[int]) -> Steps:
         if kind != Kind.CATEGORICAL:
-            as_dates = X.dtypes.iloc[columns[0]].kind == "M"
+            as_dates = X.dtypes.iloc[features[0]].kind == "M"
             return _dates(gaps) if as_dates else _days(gaps) if kind == Kind.DATE else _numbers(gaps)
-        features = owners[columns].tolist()
-        dtypes = dict(zip(train.names[features], X.dtypes.iloc[columns], strict=True))
+        dtypes = {train.names[j]: X.dtypes.iloc[j] for j in features}
         known = [
             list(train.schema.levels[j][found] if found.dtype.kind == "i" else found) or [_NOTHING]
             for j, found in zip(features, (dtype.categories for dtype in dtypes.values()), strict=True)
@@ -152,32 +154,20 @@ def _as_frame(train: Table, X: pd.DataFrame, owners: np.ndarray, gaps: Collectio
 
     rename = _method("set_axis", labels=list(X.columns), axis=1)
     rename.feature_names_out = None
-    return [("select", _selection(train, owners, block, "pandas")), ("rename", rename)]
+    return [("select", _selection(train, block, "pandas")), ("rename", rename)]
 
 
 def _selection(
-    train: Table,
-    owners: np.ndarray,
-    block: Callable[[Kind, list[int]], Steps],
-    output: str,
-    sparsely: bool = False,
+    train: Table, block: Callable[[Kind, list[int]], Steps], output: str, sparsely: bool = False
 ) -> ColumnTransformer:
-    """Picks the features ``owners`` by name, and gives ``block`` their places in that list.
-
-    Neighbours of one kind share their steps, so the order stays fspipe's. A feature that repeats starts a new block.
-    """
-    kinds = np.minimum(train.schema.kinds, Kind.CATEGORICAL)[owners]
-    repeats = np.cumsum(np.diff(owners, prepend=-1) == 0)
+    """Picks the features by name. Neighbours of one kind share their steps, so the order stays fspipe's."""
+    kinds = np.minimum(train.schema.kinds, Kind.CATEGORICAL)
     parts = []
-    for number, ((code, _), members) in enumerate(
-        groupby(range(len(owners)), lambda at: (kinds[at], repeats[at]))
-    ):
-        kind, columns = Kind(code), list(members)
-        steps = Pipeline(block(kind, columns))
-        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[owners[columns]].tolist()))
-    selection = ColumnTransformer(
-        parts, sparse_threshold=float(sparsely), verbose_feature_names_out=bool(repeats.any())
-    )
+    for number, (code, members) in enumerate(groupby(range(train.n_features), kinds.__getitem__)):
+        kind, features = Kind(code), list(members)
+        steps = Pipeline(block(kind, features))
+        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[features].tolist()))
+    selection = ColumnTransformer(parts, sparse_threshold=float(sparsely), verbose_feature_names_out=False)
     return selection.set_output(transform=output).fit(example_row(train))
 
 
