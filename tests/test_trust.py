@@ -181,6 +181,15 @@ def test_a_key_given_as_bytes_is_refused(command):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize("link", [".summary.json.partial", "stages/notes.txt", "report.html"])
+def test_sync_neither_reads_nor_writes_through_a_link(command, folder, tracked, link):
+    mine = folder / "mine.txt"
+    mine.write_text("mine")
+    (received() / link).symlink_to(mine)
+    assert "is a link" in command("sync").err
+    assert (tracked(), mine.read_text()) == ([], "mine")
+
+
 def test_a_received_database_cannot_send_files_elsewhere(command):
     with closing(sqlite3.connect("runs/mlflow.db")) as database, database:
         database.execute("UPDATE experiments SET name = 'iris', artifact_location = 'no-such-scheme://place'")

@@ -45,9 +45,14 @@ def write_run(result: Result, folder: Path, documents: dict[str, str], tracking:
     write_json(result.summary() | {SHAREABLE: True, "tracking": tracking}, folder / SUMMARY)
 
 
+def partial_file(path: Path) -> Path:
+    """Where a JSON file is written before it takes its name."""
+    return path.with_name(f".{path.name}.partial")
+
+
 def write_json(content: dict[str, Any], path: Path) -> None:
     """All or nothing."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_file(path)
     with partial.open("w", encoding="utf-8") as stream:
         json.dump(plain(content), stream, indent=2, ensure_ascii=False, allow_nan=False)
         stream.flush()

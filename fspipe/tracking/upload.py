@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fspipe.core.errors import UserError
 from fspipe.evaluation.result import Result
 from fspipe.tracking import records
 from fspipe.tracking.folder import (
@@ -17,6 +18,7 @@ from fspipe.tracking.folder import (
     SUMMARY,
     SWEEP,
     SWEEP_FILES,
+    partial_file,
     read_json,
     read_run,
     write_json,
@@ -97,6 +99,7 @@ def _upload_sweep(folder: Path, run: TrackedRun, is_new: bool) -> bool:
 
 def _open(marker: Path, store: Store, parent: TrackedRun | None = None) -> tuple[TrackedRun, bool]:
     """The folder's run in this store, and whether it had to be started. The folder takes its id."""
+    _refuse_links(marker)
     record = read_json(marker)
     ticket = Ticket(**record["tracking"])
     found = TrackedRun.find(store, ticket, record["run_id"])
@@ -107,6 +110,17 @@ def _open(marker: Path, store: Store, parent: TrackedRun | None = None) -> tuple
             write_json(record | {"run_id": run.run_id}, marker)
             os.utime(marker, ns=(before.st_atime_ns, before.st_mtime_ns))
     return run, found is None
+
+
+def _refuse_links(marker: Path) -> None:
+    """A link in someone else's folder could have any of the user's files uploaded or overwritten."""
+    folder = marker.parent
+    for name in (*RUN_FILES, *SWEEP_FILES, PREDICTIONS, MODEL, partial_file(marker).name):
+        for path in (folder / name, *(folder / name).rglob("*")):
+            if path.is_symlink():
+                raise UserError(
+                    f"{path} is a link, so the run is not uploaded. Remove it, or copy its file there."
+                )
 
 
 def _dataset_input(result: Result) -> Any:
