@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from functools import cache
 
 import joblib
 import numpy as np
@@ -12,14 +13,15 @@ from benchmarks.designs import DESIGNS, Study
 from fspipe import Chain, Context, make_stage
 from fspipe.core.executor import Executor
 from fspipe.core.ingest import make_table
-from fspipe.evaluation.fold import run_fold
+from fspipe.core.table import Table
+from fspipe.evaluation.fold import fit_chain, run_fold
 from fspipe.evaluation.importance import importance_columns
-from fspipe.evaluation.intervals import corrected_interval
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
+from fspipe.evaluation.scores import Scores
 from fspipe.evaluation.significance import significance
 
-LEVEL, LIMIT = 0.05, 0.065
+LEVEL, LIMIT, COVERAGE = 0.05, 0.065, 0.9
 SIGNAL = 0.8
 TESTS = ("refit", "frozen", "feature")
 
@@ -27,10 +29,23 @@ TESTS = ("refit", "frozen", "feature")
 def plan_of(study: Study, seed: int) -> Plan:
     # Always keeping three is the hard case: the model is never the dummy, whose p-value is 1.
     chain = Chain([("screen", make_stage("anova", k=3))], keep=study.keep or None)
-    protocol = Protocol(repeats=study.repeats, seed=seed, baselines=["dummy"], test="refit", permutations=19)
+    protocol = Protocol(**{"test": "refit"} | study.protocol, seed=seed, baselines=["dummy"], permutations=19)
     return make_plan(
         chain, make_table(study.X, study.y, **study.rows), protocol, Context(study.model, seed=seed)
     )
+
+
+@cache
+def new_rows(title: str) -> Table:
+    """Enough further studies of a design, end to end, to give a model's true score."""
+    studies = [DESIGNS[title](np.random.default_rng([seed, 2]), SIGNAL) for seed in range(100)]
+    X = pd.concat([pd.DataFrame(study.X) for study in studies])
+    X = X if isinstance(studies[0].X, pd.DataFrame) else X.add_prefix("x")
+    weights = [study.rows.get("sample_weight", np.ones(len(study.y))) for study in studies]
+    table = make_table(
+        X, np.concatenate([study.y for study in studies]), sample_weight=np.concatenate(weights)
+    )
+    return table.constrained(studies[0].keep)
 
 
 def trial(title: str, signal: float, seed: int) -> dict[str, float]:
@@ -38,19 +53,28 @@ def trial(title: str, signal: float, seed: int) -> dict[str, float]:
     study = DESIGNS[title](np.random.default_rng([seed, int(signal > 0)]), signal)
     plan = plan_of(study, seed)
     folds = [run_fold(plan, number, 1) for number in range(len(plan.splits))]
-    found = {"refit": np.nan, "frozen": np.nan}
-    for test in ("refit",) if "time" in study.rows else ("refit", "frozen"):
-        outcome = significance(replace(plan, protocol=replace(plan.protocol, test=test)), folds, Executor())
-        found[test] = outcome.get("gain_p_value" if study.keep else "p_value") or 1.0  # withheld: no claim
+    final = fit_chain(plan, plan.development, plan.context(1))
+    scores = Scores(plan, folds, final.train_score(plan.development, plan.metric))
+    found = dict.fromkeys(TESTS, np.nan)
+    tests = {"refit": plan.protocol.test, "frozen": "frozen"}
+    if "time" in study.rows or plan.protocol.test == "within_class":
+        del tests["frozen"]
+    for column, test in tests.items():
+        outcome = significance(replace(plan, protocol=replace(plan.protocol, test=test)), scores, Executor())
+        found[column] = outcome.get("gain_p_value" if study.keep else "p_value") or 1.0  # withheld: no claim
     evidence = [
         (test, fold.kept, fold.reliance) for (_, (_, test)), fold in zip(plan.splits, folds, strict=True)
     ]
-    adjusted = np.delete(importance_columns(plan.table, evidence)["p_adjusted"], study.stand_ins)
-    scores = np.array([fold.metrics[plan.metric.name] for fold in folds])
-    chance = np.mean([fold.baselines["keep_only" if study.keep else "dummy"] for fold in folds])
-    low, high = corrected_interval(scores, plan.test_share) or (np.nan, np.nan)
-    found |= {"feature": adjusted.min(), "score": scores.mean(), "excess": scores.mean() - chance}
-    return found | {"low": low, "high": high}
+    adjusted = importance_columns(plan.table, evidence)["p_adjusted"]
+    found["feature"] = min(adjusted[~np.isin(plan.table.schema.position, study.stand_ins)], default=np.nan)
+    found["excess"] = scores.gain("keep_only" if study.keep else "dummy").value
+    if signal:
+        low, high = scores.score.score_interval(plan.metric) or (np.nan, np.nan)
+        new = new_rows(title)
+        new = new.select(np.isin(new.names, plan.table.names))
+        truth = plan.metric(new.y, final.predict(new), new.weights)[0]
+        found |= {"covered": low <= truth <= high, "width": high - low}
+    return found
 
 
 def trials(title: str, signal: float, seeds: range) -> pd.DataFrame:
@@ -69,9 +93,9 @@ def row(title: str, nulls: int, planted: int) -> tuple[str, bool]:
     false, power = rates(null), rates(real)
     cells = ["" if np.isnan(false[test]) else f"{false[test]:.1%} ({power[test]:.0%})" for test in TESTS]
     excess = f"{null['excess'].mean():+.3f} ± {null['excess'].sem():.3f}"
-    # What the interval should cover is the procedure's expected score, which the mean over studies estimates.
-    coverage = ((real["low"] <= real["score"].mean()) & (real["score"].mean() <= real["high"])).mean()
-    return f"| {title} | {' | '.join(cells)} | {excess} | {coverage:.0%} |", not (false > LIMIT).any()
+    coverage = real["covered"].mean()
+    line = f"| {title} | {' | '.join(cells)} | {excess} | {coverage:.0%} | {real['width'].median():.2f} |"
+    return line, not (false > LIMIT).any() and coverage >= COVERAGE
 
 
 def main() -> int:
@@ -83,8 +107,8 @@ def main() -> int:
     args = parser.parse_args()
     titles = [title for title in DESIGNS if not args.words or any(word in title for word in args.words)]
     print(
-        "| Design | `refit` | `frozen` | Any feature | Null score over chance | Coverage |\n"
-        + "|---" * 6
+        "| Design | `refit` | `frozen` | Any feature | Null score over chance | Coverage | Width |\n"
+        + "|---" * 7
         + "|"
     )
     calibrated = True

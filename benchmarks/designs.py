@@ -19,7 +19,7 @@ class Study:
     y: np.ndarray
     rows: dict[str, np.ndarray] = field(default_factory=dict)  # groups, time, sample_weight
     model: str | None = None
-    repeats: int = 1
+    protocol: dict[str, Any] = field(default_factory=dict)  # repeats, folds, holdout, test
     keep: list[int] = field(default_factory=list)
     stand_ins: list[int] = field(default_factory=list)  # of keep, so that the model may rightly rely on them
 
@@ -106,7 +106,7 @@ def weighted(rng: np.random.Generator, signal: float) -> Study:
 @design("Repeated folds")
 def repeated(rng: np.random.Generator, signal: float) -> Study:
     study = independent(rng, signal)
-    study.repeats = 2
+    study.protocol = {"repeats": 2}
     return study
 
 
@@ -136,7 +136,7 @@ def autocorrelated(rng: np.random.Generator, signal: float) -> Study:
 
 @design("Time, a shared trend")
 def trending(rng: np.random.Generator, signal: float) -> Study:
-    study, ramp = autocorrelated(rng, signal), np.linspace(0, rng.uniform(0, 4), 240)
+    study, ramp = autocorrelated(rng, signal), np.linspace(0, 2 if signal else rng.uniform(0, 4), 240)
     study.X[:, 1:6] += ramp[:, None]
     study.y += ramp
     study.stand_ins = [1, 2, 3, 4, 5]
@@ -168,3 +168,60 @@ def group_traits(rng: np.random.Generator, signal: float) -> Study:
     X = rng.normal(size=(50, FEATURES))[groups]
     noise = (rng.normal(size=50)[groups] + rng.normal(size=len(groups))) / 2**0.5
     return Study(X, amounts(X, signal, noise), {"groups": groups})
+
+
+@design("Replicates, undeclared")
+def replicates(rng: np.random.Generator, signal: float) -> Study:
+    samples, centres = np.repeat(np.arange(60), 3), rng.normal(size=(60, FEATURES))
+    X = centres[samples] + 0.2 * rng.normal(size=(180, FEATURES))
+    return Study(X, classes(centres, signal, rng.normal(size=60))[samples], model="knn")
+
+
+@design("A subject column, undeclared")
+def undeclared_subject(rng: np.random.Generator, signal: float) -> Study:
+    study = labelled_groups(rng, signal)
+    subjects = pd.Series(study.rows.pop("groups")).map("s{}".format)
+    study.X = pd.DataFrame(study.X).add_prefix("x").assign(record=subjects)
+    return study
+
+
+@design("A coded batch in keep, confounded")
+def coded_batch(rng: np.random.Generator, signal: float) -> Study:
+    batch = rng.permutation(np.arange(180) % 6)
+    own = rng.normal(size=(180, FEATURES))
+    X = np.column_stack([own + 1.5 * np.random.default_rng(0).normal(size=(6, FEATURES))[batch], batch + 1])
+    noise = np.array([-1, 1, -0.6, 1, -1, 0.6])[batch] + rng.normal(size=180)
+    return Study(X, classes(own, signal, noise), keep=[FEATURES], stand_ins=[FEATURES])
+
+
+@design("Groups, autocorrelated within")
+def autocorrelated_groups(rng: np.random.Generator, signal: float) -> Study:
+    X = wandering(rng, 15, 16, FEATURES).transpose(1, 0, 2).reshape(240, FEATURES)
+    y = amounts(X, signal, wandering(rng, 15, 16).T.ravel())
+    return Study(X, y, {"groups": np.repeat(np.arange(16), 15)})
+
+
+@design("30 rows, regression")
+def few_rows(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(30, FEATURES))
+    return Study(X, amounts(X, 1.5 * signal, rng.normal(size=30)))
+
+
+@design("30 rows, two classes")
+def few_labelled_rows(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(30, FEATURES))
+    return Study(X, classes(X, 2 * signal, rng.normal(size=30)))
+
+
+@design("`within_class`")
+def within_class(rng: np.random.Generator, signal: float) -> Study:
+    """Three features differ between the classes. With signal, two of them also correlate in one class only."""
+    y, X = np.arange(120) % 2, rng.normal(size=(120, 3))
+    X[:, 1] = np.sqrt(1 - signal**2) * X[:, 1] + signal * (2 * y - 1) * X[:, 0]
+    return Study(X + 0.5 * y[:, None], y, model="knn", protocol={"test": "within_class"}, stand_ins=[0, 1, 2])
+
+
+@design("Holdout only")
+def holdout_only(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(200, FEATURES))
+    return Study(X, classes(X, signal, rng.normal(size=200)), protocol={"folds": 0, "holdout": 0.3})

@@ -12,7 +12,7 @@ from statsmodels.stats.multitest import multipletests
 import fspipe
 from fspipe.evaluation.comparison import compare
 from fspipe.evaluation.differences import differing_settings, run_labels
-from fspipe.evaluation.optimism import corrected_best_score
+from fspipe.evaluation.paired import PairedRuns
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import comparison_cells, comparison_sentences, render_comparison
 
@@ -49,12 +49,16 @@ def predicting(y, margins, cluster=None, repeats=1):
     return results
 
 
+def corrected_best_score(results):
+    return PairedRuns(results).corrected_best_score()
+
+
 def sweep(X, y, sizes=(1, 3, 6), **options):
     options = {"permutations": 0, "baselines": (), "n_jobs": 1} | options
     return [fspipe.evaluate(fspipe.make_stage("anova", k=k), X, y, **options) for k in sizes]
 
 
-def test_paired_tests_are_the_corrected_t_test_with_holm():
+def test_without_predictions_paired_tests_are_the_corrected_t_test_with_holm():
     scores = np.random.default_rng(0).normal([[0.7], [0.8], [0.79], [0.77]], 0.01, (4, 10))
     found = compare([run(line) for line in scores])
     gaps = scores[1] - scores[[0, 2, 3]]
@@ -64,6 +68,14 @@ def test_paired_tests_are_the_corrected_t_test_with_holm():
     np.testing.assert_allclose(
         found.table["p_vs_best"].dropna(), multipletests(2 * stats.t.sf(t, 9), method="holm")[1]
     )
+
+
+def test_runs_on_a_holdout_are_compared_by_the_paired_t_test_over_rows():
+    results = sweep(
+        *load_diabetes(return_X_y=True), [1, 6], metric="neg_mean_squared_error", folds=0, holdout=0.5
+    )
+    errors = [(result.predictions["y"] - result.predictions["prediction"]) ** 2 for result in results]
+    assert compare(results).groups[0].p_values == {"0": pytest.approx(stats.ttest_rel(*errors).pvalue)}
 
 
 def test_the_smallest_subset_within_a_paired_standard_error_is_recommended():
@@ -243,7 +255,7 @@ def test_real_sweeps(load, options):
     found, scores = compare(results), [result.score for result in results]
     assert found.best == str(np.argmax(scores))
     assert min(scores) < found.corrected_best_score <= max(scores)
-    assert found.table["p_vs_best"].count() == (0 if options.get("folds") == 0 else 2)
+    assert found.table["p_vs_best"].count() == 2
     assert "Corrected for picking the best of 3 runs" in render_comparison(found)
 
 

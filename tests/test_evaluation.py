@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
-from scipy import stats
 from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest, f_classif
@@ -41,9 +40,7 @@ def test_scores_equal_a_scikit_learn_pipeline_fold_by_fold():
         pipeline = make_pipeline(StandardScaler(), SelectKBest(f_classif, k=k), model)
         expected = cross_val_score(pipeline, *WINE, cv=folds, scoring="neg_log_loss")
         np.testing.assert_allclose(result.folds[column], expected, rtol=1e-4)
-    scores = result.folds["score"]
-    half = stats.t.ppf(0.975, 4) * np.sqrt(scores.var() * (1 / 5 + 1 / 4))
-    assert result.score_ci == pytest.approx([scores.mean() - half, scores.mean() + half])
+    assert result.score == pytest.approx(result.folds["score"].mean())
 
 
 def test_pure_noise_scores_at_chance():
@@ -72,7 +69,8 @@ def test_iris_label_permutation_on_one_split():
     )
     assert result.score == result.holdout_score == pytest.approx(0.9667, abs=5e-5)
     assert result.null_mean == pytest.approx(0.33, abs=0.03)
-    assert (result.stability, result.score_ci) == (None, None)
+    assert result.stability is None
+    assert result.score_ci[0] < result.score < result.score_ci[1]
 
 
 def test_stability_index():

@@ -77,30 +77,10 @@ def test_a_small_difference_among_copies_and_a_product():
     assert findings(make_table(X, X.x1 / X.x3))[0]["message"].startswith("x1 * x3^-1 gives")
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_repeated_rows_are_counted_as_pandas_does(form):
-    X, rng = noise(200, 30)
-    X.iloc[:, :25] = 1.0
-    X.loc[:20, "x27"] = np.nan
-    frame = X.assign(y=rng.integers(0, 2, 200)).iloc[np.r_[:200, rng.integers(0, 200, 30)]]
-    frame.iloc[-5:, -1] = 1 - frame.iloc[-5:, -1]
-    values = form(frame.iloc[:, :-1].to_numpy())
-    (finding,) = findings(make_table(values, frame.y))
-    assert finding["message"].startswith(f"{frame.duplicated().sum()} rows")
-    assert found(values, frame.y, groups=frame.index) == []
-
-
-def test_rows_that_repeat_by_chance_are_not_reported():
-    rng = np.random.default_rng(0)
-    assert found(rng.integers(0, 2, (500, 6)), rng.integers(0, 2, 500)) == []
-
-
-def test_an_identifier_that_repeats():
+def test_a_trait_of_a_group_is_no_leak():
     X, rng = noise()
     patient = np.arange(300) // 10
     y = rng.integers(0, 2, 30)[patient]
-    X = X.assign(rowId=rng.permutation(300), valid=rng.integers(0, 30, 300))
-    assert found(X.assign(PatientID=patient), y) == [("possible_group", ["PatientID"])]
     assert found(X.assign(height=rng.normal(size=30)[patient]), y, groups=patient) == []
 
 
@@ -122,7 +102,5 @@ def test_public_tables(public_table):
     bikes = public_table("bike_day")
     (finding,) = findings(make_table(bikes.drop(columns="cnt"), bikes.cnt))
     assert finding["message"].startswith("casual + registered gives the target away")
-    voices = public_table("parkinsons")
-    assert found(voices.drop(columns="status"), voices.status) == [("possible_group", ["subject"])]
     genes = public_table("leukemia_golub")
     assert found(genes.drop(columns="class"), genes["class"]) == []

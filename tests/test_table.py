@@ -115,9 +115,9 @@ def test_an_ambiguous_task_is_asked_for():
         code_target(np.arange(300) % 20)
 
 
-def test_the_positive_class_is_the_rarer_unless_named():
+def test_the_positive_class_can_be_named():
     y = ["No"] + ["Yes"] * 5
-    assert [code_target(y, positive=p)[1].positive for p in (None, "yes", True)] == [0, 1, 1]
+    assert [code_target(y, positive=p)[1].positive for p in (None, "no", False)] == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,7 @@ def _show_subset(result: Result) -> None:
     if result.score is None:
         show_table(None, [(name,) for name in chosen["feature"][:_MOST_FEATURES]])
     else:
-        in_folds = result.score_ci is not None
+        in_folds = wording.has_folds(result)
         rows = [
             (
                 row.feature,
@@ -186,7 +186,8 @@ def _show_scores(result: Result) -> None:
         rows.append((name, number(score), f"gain {_signed(gain['mean'])} {_interval(gain['ci'], _signed)}"))
     if wording.has_separate_holdout(result):
         others = ", ".join(f"{name} {number(score)}" for name, score in result.holdout_baselines.items())
-        rows.append(("holdout", number(result.holdout_score), others))
+        details = filter(None, [_interval(result.holdout_ci, number), others])
+        rows.append(("holdout", number(result.holdout_score), " ".join(details)))
     show_table(None, rows, right=(1,))
     if result.tuned:
         say(f"  Tuned: {', '.join(f'{key} = {value}' for key, value in result.tuned.items())}")

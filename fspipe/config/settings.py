@@ -13,7 +13,8 @@ from fspipe.io.settings import DataSettings, Names
 from fspipe.stages.catalog import build_stage
 from fspipe.stages.chain import Chain
 
-RUN_LEVEL = ("keep", "feature_groups", "costs", "task", "n_jobs")  # a stage takes these in Python only
+# A stage takes these in Python only.
+RUN_LEVEL = ("keep", "feature_groups", "costs", "task", "positive", "n_jobs")
 _LABEL = re.compile(r"(?!.*__)[\w-]{1,64}")
 
 
@@ -82,7 +83,7 @@ class Settings(_Section):
                     f"stages: '{label}' cannot be a label. Use a new name of letters, digits, - and _."
                 )
             for key in set(params or ()) & set(RUN_LEVEL):
-                place = "data.task" if key == "task" else key
+                place = f"data.{key}" if key in ("task", "positive") else key
                 raise UserError(f"stages.{label}.{key}: this holds for the whole run. Set {place} instead.")
             if params is not None:
                 built[label] = build_stage(params, f"stages.{label}")

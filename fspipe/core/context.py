@@ -1,5 +1,6 @@
 """The run's settings, as a stage sees them."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -103,6 +104,8 @@ class Context:
             return [function(item) for item in items]
         pool = ThreadPoolExecutor(self.n_jobs)
         try:
-            return list(pool.map(function, items))
+            # Threads that change the warning filters restore each other's, so the caller's are put back here.
+            with warnings.catch_warnings():
+                return list(pool.map(function, items))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -21,6 +21,7 @@ from fspipe.core.target import Task, code_target
 # Text with more levels than this, most of its values different, is an identifier or free text.
 _FEW_LEVELS = 20
 _SECONDS_A_DAY = 86400.0
+_MISSING = ("", "na", "n/a", "nan", "null", "none", "?", ".", "-")  # among numbers held as text
 
 
 def make_table(
@@ -173,10 +174,29 @@ def _code_column(column: pd.Series) -> tuple[np.ndarray, Kind, np.ndarray | None
         _refuse_stray_words(column)
         column = column.map(str, na_action="ignore")
     codes, labels = factorise(column)
+    if content != "categorical" and len(labels) > _FEW_LEVELS:
+        numbers = _as_numbers(column, codes, labels)
+        if numbers is not None:
+            return np.append(numbers, np.nan)[codes], Kind.NUMERIC, None
     order = np.argsort(labels.astype(np.dtypes.StringDType()), kind="stable")
     values = np.append(np.argsort(order), np.nan)[codes]
     free = len(labels) > max(_FEW_LEVELS, np.count_nonzero(codes >= 0) / 2)
     return values, Kind.TEXT if free else Kind.CATEGORICAL, labels[order]
+
+
+def _as_numbers(column: pd.Series, codes: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+    """The value of each label of a column that holds numbers as text, or None if it holds words or codes."""
+    if np.isnan(pd.to_numeric(labels[:_FEW_LEVELS], errors="coerce").astype(float)).mean() > 0.5:
+        return None
+    text = pd.Series(labels, dtype=str).str.strip()
+    numbers = pd.to_numeric(text, errors="coerce").to_numpy(float)
+    words = np.isnan(numbers) & ~text.str.casefold().isin(_MISSING).to_numpy()
+    if words.mean() > 0.1 or text.str.match(r"0\d").any():
+        return None
+    if words.any() and np.nansum(numbers % 1):  # among whole numbers, they may be codes
+        row = np.append(words, False)[codes].argmax()
+        raise _stray_word(column, row)
+    return None if words.any() else numbers
 
 
 def factorise(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -194,10 +214,14 @@ def factorise(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 def _refuse_stray_words(column: pd.Series) -> None:
     words = column.map(lambda value: isinstance(value, str)).to_numpy(bool)
     if 0 < words.sum() < column.count() / 2:
-        raise UserError(
-            f"Column '{column.name}' holds numbers, but data row {words.argmax() + 1:,} has the text "
-            f"'{column.iloc[words.argmax()]}'. Correct it, or give the column the dtype 'category'."
-        )
+        raise _stray_word(column, words.argmax())
+
+
+def _stray_word(column: pd.Series, row: np.integer) -> UserError:
+    return UserError(
+        f"Column '{column.name}' holds numbers, but data row {row + 1:,} has the text "
+        f"'{column.iloc[row]}'. Correct it, or give the column the dtype 'category'."
+    )
 
 
 def _assemble(

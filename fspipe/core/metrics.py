@@ -73,6 +73,34 @@ class Metric:
         return any(word in self.name for word in ("log_loss", "brier", "roc_auc_ov"))
 
     @property
+    def response(self) -> str:
+        """The one form of predictions that is enough to compute it."""
+        if self.needs_only_values:
+            return "values"
+        return "margin" if self.task.n_classes == 2 and not self.needs_probabilities else "proba"
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it has a ratio inside, so that a mean over small folds would be biased."""
+        ratios = ("r2", "d2", "explained", "precision", "f1", "jaccard", "matthews", "likelihood")
+        return self.needs_only_values and any(word in self.name for word in ratios)
+
+    @property
+    def needs_spread(self) -> bool:
+        """Whether it is undefined for rows with one value of the target."""
+        by_row = self.name in ("accuracy", "neg_log_loss", "neg_brier_score")
+        return not (by_row or self.name.endswith(("_error", "_deviance")))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        if self.name.startswith("neg_"):
+            return -np.inf, 0.0
+        if "likelihood_ratio" in self.name or self.name == "mutual_info_score":
+            return 0.0, np.inf
+        signed = any(word in self.name for word in ("r2", "d2", "variance", "adjusted"))
+        return (-np.inf if signed else -1.0 if "matthews" in self.name else 0.0), 1.0
+
+    @property
     def needs_only_values(self) -> bool:
         """Whether the predicted classes or amounts are enough."""
         ranks = any(word in self.name for word in ("roc_auc", "average_precision", "top_k"))
@@ -256,7 +284,8 @@ def _through_scikit_learn(
     name: str, y: np.ndarray, predicted: Predictions, weights: np.ndarray | None, task: Task
 ) -> np.ndarray:
     if task.n_classes == 2 and not task.positive:  # scikit-learn's positive class is 1
-        y, predicted = 1 - y, Predictions(values=1 - predicted.values, proba=predicted.proba[..., ::-1])
+        proba = None if predicted.given.keys() == {"values"} else predicted.proba[..., ::-1]
+        y, predicted = 1 - y, Predictions(values=1 - predicted.values, proba=proba)
     replay = _ReplayClasses(predicted) if task.n_classes else _Replay(predicted)
     replay.classes_ = np.arange(task.n_classes)
     weighted = {} if weights is None else {"sample_weight": weights}

@@ -34,7 +34,7 @@ class Scheme:
 
 
 def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: bool = False) -> Scheme:
-    """The design's rule. Independent rows are shuffled within ``strata``, if given.
+    """The design's rule. Rows, or groups, change places only within ``strata``, if given.
 
     ``between`` asks for whole groups to be exchanged, if enough are of similar size, whatever the target.
     """
@@ -43,13 +43,13 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: 
         # Under time too, where a shift would only hand each group its own label back.
         repeated = table.time is None or 1 < group.max() + 1 < table.n_rows
         if repeated and _between_share(target_columns(table), group) >= _NEARLY_ONE_LABEL:
-            return _exchanges(table, group)
+            return _exchanges(table, group, strata)
     if table.time is not None:
         return _shifts(table, table.time)
     if table.groups is None:
         within = np.zeros(table.n_rows, dtype=np.intp) if strata is None else strata
         return Scheme("shuffled among rows", shuffler(within), _arrangements(table.y, within))
-    whole = _exchanges(table, group) if between else None
+    whole = _exchanges(table, group, strata) if between else None
     if whole and whole.score_weights is None and whole.arrangements >= _ENOUGH_ARRANGEMENTS:
         return whole
     rule = "shuffled within each group, which tests whether features tell rows of one group apart"
@@ -96,7 +96,7 @@ def _arrangements(labels: np.ndarray, strata: np.ndarray) -> float:
     return float(np.exp(min(log_count, 700.0)).round())
 
 
-def _exchanges(table: Table, group: np.ndarray) -> Scheme:
+def _exchanges(table: Table, group: np.ndarray, strata: np.ndarray | None) -> Scheme:
     sizes = np.bincount(group)
     rows = np.argsort(group, kind="stable") if table.time is None else np.lexsort((table.time, group))
     starts = np.cumsum(sizes) - sizes
@@ -108,6 +108,8 @@ def _exchanges(table: Table, group: np.ndarray) -> Scheme:
     if band.any() and _arrangements(labels, band) < _ENOUGH_ARRANGEMENTS:
         band, weights = np.zeros_like(band), 1.0 / sizes[group]
         rule = "exchanged between all groups, weighted equally because too few are of similar size"
+    if strata is not None:
+        band = band * (strata.max() + 1) + strata[rows[starts]]
     shuffle = shuffler(band)
 
     def draws(rng: np.random.Generator, count: int) -> np.ndarray:

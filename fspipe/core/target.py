@@ -1,6 +1,6 @@
 """The target: deciding its task once, and coding it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,6 +13,8 @@ TaskName = Literal["classification", "regression"]
 _SURELY_CLASSES = 10
 _POSSIBLY_CLASSES = 100
 MAX_CLASSES = 1000
+_YES = ("1", "true", "yes", "positive")
+_SHORT_FOR_YES = {"y": "n", "t": "f", "pos": "neg"}  # only beside their opposites
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,19 @@ class Task:
     name: TaskName
     classes: tuple[Any, ...] = ()
     positive: int = 1  # of two classes, the code of the one that f1, precision and recall refer to
+    by_rarity: bool = field(default=False, compare=False)  # neither the user nor its label made it positive
 
     @property
     def n_classes(self) -> int:
         """0 for regression."""
         return len(self.classes)
+
+    def counted_on(self, y: np.ndarray) -> "Task":
+        """This task with the rarer class of these rows as the positive one, if rarity decides."""
+        if not self.by_rarity:
+            return self
+        counts = np.bincount(y, minlength=2)
+        return replace(self, positive=int(counts[1] <= counts[0]))
 
 
 def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.ndarray, Task]:
@@ -92,12 +102,21 @@ def _code_classes(values: pd.Series, positive: Any) -> tuple[np.ndarray, Task]:
             f"The target has {len(classes):,} different values in {len(codes):,} rows ({listing(classes, 3)}), "
             "too many for classes. Check data.target, or set data.task=regression if they are amounts."
         )
+    if positive is None and len(classes) != 2:
+        return codes, Task("classification", classes)
     if positive is None:
-        counts = np.bincount(codes)
-        return codes, Task("classification", classes, int(counts[1] <= counts[0]))
+        yes = _reads_as_yes(classes)
+        return codes, Task("classification", classes, yes or 0, by_rarity=yes is None).counted_on(codes)
     if len(classes) != 2:
         raise UserError(f"data.positive applies to two classes, but there are {len(classes)}. Remove it.")
     return codes, Task("classification", classes, _find_class(positive, classes))
+
+
+def _reads_as_yes(classes: tuple[Any, ...]) -> int | None:
+    """The code of the one class whose label means yes, if there is just one."""
+    words = [str(label).strip().casefold() for label in classes]
+    yes = [word in _YES or _SHORT_FOR_YES.get(word) in words for word in words]
+    return yes.index(True) if sum(yes) == 1 else None
 
 
 def _find_class(wanted: Any, classes: tuple[Any, ...]) -> int:

@@ -49,7 +49,8 @@ def evaluate(
 
     The whole chain is refitted inside each outer fold, and again for each permutation of the target. Nothing
     is written or tracked. Arguments mean what the config keys of those names do. ``holdout`` is a share, a date
-    or a boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row.
+    or a boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row. Without ``groups``
+    or ``time``, rows that belong together are found and kept together; ``groups="none"`` says that there are none.
     """
     if not isinstance(chain, Stage):
         raise UserError(f"evaluate takes a stage or a Chain, but got {type(chain).__name__}. See make_stage.")
@@ -58,6 +59,10 @@ def evaluate(
     check_design(design)
     whole = clone(chain) if isinstance(chain, Chain) else Chain([(chain.title, clone(chain))])
     tasks = [task, task_of(model), whole.implied_task()]
+    independent = isinstance(design.get("groups"), str) and design["groups"].casefold() == "none"
+    if independent:
+        del design["groups"]
+    positive = whole.implied_positive() if positive is None else positive
     table = make_table(
         X, y, task=next((t for t in tasks if t != "auto"), "auto"), positive=positive, **design
     )
@@ -75,6 +80,7 @@ def evaluate(
         np.atleast_1d(baselines).tolist(),
         test,
         permutations,
+        independent,
     )
     return run_plan(make_plan(whole, table, protocol, run), executor)
 

@@ -11,8 +11,7 @@ import pandas as pd
 from fspipe.core.errors import UserError, listing
 from fspipe.core.ties import at_least
 from fspipe.evaluation.differences import differing_settings, run_labels
-from fspipe.evaluation.intervals import corrected_error, corrected_p_value
-from fspipe.evaluation.optimism import corrected_best_score
+from fspipe.evaluation.paired import PairedRuns
 from fspipe.evaluation.result import Result
 from fspipe.stages.cut import adjust
 
@@ -99,27 +98,24 @@ def _data_key(result: Result) -> Hashable:
 
 def _group(runs: Runs) -> Group:
     labels, results = list(runs), list(runs.values())
-    folds = [result.folds for result in results if result.folds is not None]
-    scores = np.array([frame["score"] for frame in folds], dtype=float)
-    means, sizes = scores.mean(axis=1), np.array([len(result.selected) for result in results])
+    paired = PairedRuns(results)
+    means, sizes = paired.scores, np.array([len(result.selected) for result in results])
     best = min(np.flatnonzero(at_least(means, means.max())), key=lambda run: sizes[run])
     errors, p_values, notes = np.zeros(len(labels)), {}, []
-    if scores.shape[1] > 1:
-        test_share, behind = folds[0]["n_test"].sum() / folds[0]["n_train"].sum(), scores[best] - scores
-        errors = np.array([corrected_error(run, test_share) for run in behind])
+    leads = paired.leads_of(int(best)) if len(labels) > 1 else []
+    if leads and leads[0].freedom:
+        errors = np.array([lead.error for lead in leads])
         # Two-sided, as the best was picked after the scores were seen.
-        raw = {run: corrected_p_value(gaps, test_share) for run, gaps in zip(labels, behind, strict=True)}
+        raw = {label: lead.p_value() for label, lead in zip(labels, leads, strict=True)}
         del raw[labels[best]]
         p_values = dict(zip(raw, adjust(2 * np.array([*raw.values()], float), "holm").tolist(), strict=True))
-    elif len(labels) > 1:
-        notes.append(
-            "One split gives no paired tests and no standard errors. Set evaluation.folds to get them."
-        )
+    elif leads:
+        notes.append("One split without its predictions gives no paired tests and no standard errors.")
     close = np.flatnonzero(at_least(means + errors, means[best]))
     recommended = min(close, key=lambda run: (sizes[run], run != best, -means[run]))
     priced = all(result.cost is not None for result in results)
     front = _front(np.array([result.cost for result in results]) if priced else sizes, means)
-    corrected, why_not = _corrected(runs)
+    corrected, why_not = _corrected(runs, paired)
     return Group(
         labels, labels[best], labels[recommended], corrected, p_values, "cost" if priced else "n_selected",
         [labels[run] for run in front], notes + why_not,
@@ -132,16 +128,17 @@ def _front(prices: np.ndarray, scores: np.ndarray) -> list[int]:
     return [run for run in np.argsort(prices, kind="stable").tolist() if not beaten[run]]
 
 
-def _corrected(runs: Runs) -> tuple[float | None, list[str]]:
+def _corrected(runs: Runs, paired: PairedRuns) -> tuple[float | None, list[str]]:
     """The corrected best score, or a note on why there is none."""
     if len(runs) == 1:
         return None, []
     if lacking := [label for label, result in runs.items() if result.predictions is None]:
         return None, [
-            f"The best score is not corrected for optimism, as {_named(lacking)} stored no predictions. "
+            f"The best score is not corrected for optimism, and runs are tested on their fold scores alone, as "
+            f"{_named(lacking)} stored no predictions. "
             "A tracking store gets them only with tracking.predictions=true."
         ]
-    score = corrected_best_score(list(runs.values()))
+    score = paired.corrected_best_score()
     too_small = "The best score is not corrected for optimism, as the folds are too small to resample."
     return score, [too_small] if score is None else []
 

@@ -1,24 +1,16 @@
-"""Signs that a table will flatter any model: leaks, repeats, unnamed groups and rare classes."""
-
-import re
+"""Signs that a table will flatter any model: leaks, a holdout that is not new, and rare classes."""
 
 import numpy as np
 import pandas as pd
 
 from fspipe.core.table import Table
+from fspipe.evaluation.grouping.duplicate_rows import row_patterns
 from fspipe.evaluation.leaks import leaks
-from fspipe.evaluation.repeats import repeated_rows
 from fspipe.evaluation.result import Finding, finding
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 4000, 200, 2**23
 _IMBALANCE = 19
-_ENTITY = (
-    "subject|patient|participant|person|user|customer|client|household|family|session|donor|animal|speaker"
-)
-_IDENTIFIER = re.compile(
-    rf"(?i:(.*[\W_])?(uu)?id|id[\W_].*|({_ENTITY})[\W_]*(id|no|nr|nbr|num|number|code|key|name)?)|.*[a-z]I[Dd]"
-)
-_GROUP_CANDIDATES = 20
+_SHARED = 0.01
 
 
 def findings(table: Table) -> list[Finding]:
@@ -26,11 +18,28 @@ def findings(table: Table) -> list[Finding]:
 
     Leaks are sought in a sample of at most 4,000 rows; the other checks see every row.
     """
-    sample, groups = _sample(table), _possible_groups(table)
-    # Where each group has one label, the cure is to name the groups, not to drop their column.
-    others = sample.select(~np.isin(sample.names, [found["features"][0] for found in groups]))
-    leaking = leaks(others) if others.n_features else []
-    return [*leaking, *repeated_rows(table, sample), *groups, *_imbalance(table)]
+    return [*leaks(_sample(table)), *_imbalance(table)]
+
+
+def shared_rows(train: Table, holdout: Table | None) -> list[Finding]:
+    """A finding if the user's own holdout has copies or subjects of the training rows."""
+    if holdout is None:
+        return []
+    if train.groups is not None and holdout.groups is not None:
+        share, expected = np.isin(holdout.groups, train.groups).mean(), 0.0
+    else:
+        joined = {name: np.append(getattr(train, name), getattr(holdout, name)) for name in ("rows", "y")}
+        patterns = row_patterns(train.changed(**joined, time=None, groups=None, weights=None))
+        ours, theirs = patterns[: train.n_rows], patterns[train.n_rows :]
+        share = np.isin(theirs, ours[ours >= 0]).mean()
+        expected = pd.Series(ours[ours >= 0]).duplicated(keep=False).sum() / train.n_rows
+    if share <= max(_SHARED, 2 / holdout.n_rows, 2 * expected):
+        return []
+    message = (
+        f"{share:.0%} of the holdout's rows are copies of training rows or belong to the same subjects, so its "
+        "score is too high for new ones. Remove them from one side, or hold out a share of the rows."
+    )
+    return [finding("shared_rows", message)]
 
 
 def _sample(table: Table) -> Table:
@@ -41,29 +50,6 @@ def _sample(table: Table) -> Table:
         place = pd.Series(rows).groupby(table.y[rows]).cumcount().to_numpy()
         return table.take_rows(rows[place < max(most // table.task.n_classes, 4)])
     return table.take_rows(rows[:most])
-
-
-def _possible_groups(table: Table) -> list[Finding]:
-    """Columns that are named like an identifier, or have as many levels as one, and whose values repeat."""
-    if table.groups is not None:
-        return []
-    many = max(50, table.n_rows / 20)
-    candidates = [j for j, name in enumerate(table.names) if _IDENTIFIER.fullmatch(name)]
-    candidates += [
-        j for j in np.flatnonzero(table.schema.categorical).tolist() if len(table.schema.levels[j]) > many
-    ]
-    found = []
-    for j in list(dict.fromkeys(candidates))[:_GROUP_CANDIDATES]:
-        counts, name = pd.Series(table.column(j)).value_counts(sort=False), table.names[j]
-        spread = len(counts) >= 10 and counts.max() < table.n_rows / 4 and counts.sum() > 0.9 * table.n_rows
-        if spread and len(counts) < 0.9 * counts.sum() and not (counts.index % 1).any():
-            message = (
-                f"'{name}' looks like an identifier, but has only {len(counts):,} values in {counts.sum():,} "
-                f"rows. If rows with the same value belong together, set data.group_by={name}, or the score "
-                "will be too high for new ones."
-            )
-            found.append(finding("possible_group", message, [name]))
-    return found
 
 
 def _imbalance(table: Table) -> list[Finding]:

@@ -7,16 +7,18 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.errors import UserError
-from fspipe.core.metrics import get_metric, usual_metrics
+from fspipe.core.metrics import Metric, get_metric, usual_metrics
 from fspipe.core.models import Model
 from fspipe.core.predictions import Predictions
 from fspipe.core.table import Table
-from fspipe.evaluation.baselines import baseline_score
+from fspipe.evaluation.baselines import baseline_predictions
 from fspipe.evaluation.importance import Reliance, measure_reliance
 from fspipe.evaluation.plan import Plan
 from fspipe.scorers.fitted import Predictor, fit_model
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.selection import Step
+
+_TRAIN_SCORE_ROWS = 200_000
 
 
 @dataclass
@@ -34,14 +36,22 @@ class Fit:
         """Predictions for other rows of the table that the chain was given."""
         return self.predictor.predict(self.model.inputs(rows.select(self.kept), self.train))
 
+    def train_score(self, table: Table, metric: Metric) -> float:
+        """The score on the rows of the table that the chain was given, or on an even sample of them."""
+        seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
+        return float(metric(seen.y, self.predict(seen), seen.weights)[0])
+
 
 @dataclass
 class FoldResult:
     kept: np.ndarray
     predictions: Predictions
     metrics: dict[str, float]  # the run's metric first
-    baselines: dict[str, float]
+    baselines: dict[str, Predictions]
     reliance: Reliance
+
+    def baseline_scores(self, metric: Metric, test: Table) -> dict[str, float]:
+        return {name: float(metric(test.y, p, test.weights).mean()) for name, p in self.baselines.items()}
 
 
 def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
@@ -61,7 +71,7 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     metrics = {}
     for name in dict.fromkeys([plan.metric.name, *usual_metrics(test.task)]):
         metric = get_metric(name, test.task)
-        served = not metric.needs_probabilities or hasattr(fit.model.estimator, "predict_proba")
+        served = not metric.needs_probabilities or plan.has_probabilities
         if metric == plan.metric or (served and test.y.min() < test.y.max()):
             metrics[name] = float(metric(test.y, predicted, test.weights)[0])
     if not np.isfinite(metrics[plan.metric.name]):
@@ -70,7 +80,7 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
             "Choose another metric, or fewer folds."
         )
     baselines = {
-        name: baseline_score(name, plan, train, test, fit.kept, run, number) for name in plan.baselines
+        name: baseline_predictions(name, plan, train, test, fit.kept, run, number) for name in plan.baselines
     }
     reliance = measure_reliance(
         fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)

@@ -14,16 +14,13 @@ from fspipe.core.ties import best_first
 from fspipe.evaluation import tables
 from fspipe.evaluation.cautions import cautions
 from fspipe.evaluation.coefficients import coefficient_table
-from fspipe.evaluation.findings import findings
+from fspipe.evaluation.findings import findings, shared_rows
 from fspipe.evaluation.fold import Fit, FoldResult, assess, fit_chain, run_fold
-from fspipe.evaluation.intervals import corrected_interval, score_bounds, stability
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.repeats import shared_rows
 from fspipe.evaluation.result import Result
+from fspipe.evaluation.scores import Scores, holdout_fields
 from fspipe.evaluation.significance import significance
 from fspipe.stages.selection import Step
-
-_TRAIN_SCORE_ROWS = 200_000
 
 
 def run_plan(
@@ -36,15 +33,15 @@ def run_plan(
     started = perf_counter()
     # BLAS sums in another order on more threads, which would let n_jobs change the last digits.
     with threadpool_limits(1):
-        result, folds = _select_and_score(plan, executor, on_fit)
+        result, scores = _select_and_score(plan, executor, on_fit)
         if on_scored:
             on_scored(result)
-        return replace(result, **significance(plan, folds, executor), seconds=perf_counter() - started)
+        return replace(result, **significance(plan, scores, executor), seconds=perf_counter() - started)
 
 
 def _select_and_score(
     plan: Plan, executor: Executor, on_fit: Callable[[Fit], None] | None
-) -> tuple[Result, list[FoldResult]]:
+) -> tuple[Result, Scores | None]:
     # A view of its own, so that the final fit's matrices are freed with it.
     table, run = (
         plan.development.take_rows(np.arange(plan.development.n_rows)),
@@ -55,8 +52,7 @@ def _select_and_score(
         holdout = assess(plan, fit, table, plan.holdout, run, 0) if plan.holdout else None
     if on_fit:
         on_fit(fit)
-    seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
-    task = table.task
+    task, train_score = table.task, fit.train_score(table, plan.metric)
     result = Result(
         task=task.name,
         metric=plan.metric.name,
@@ -72,25 +68,32 @@ def _select_and_score(
         positive=task.classes[task.positive] if task.n_classes == 2 else None,
         cost=table.schema.cost(fit.kept) if table.schema.prices.size else None,
         design=plan.describe(),
-        train_score=float(plan.metric(seen.y, fit.predict(seen), seen.weights)[0]),
-        holdout_score=holdout.metrics[plan.metric.name] if holdout else None,
-        holdout_baselines=holdout.baselines if holdout else {},
+        train_score=train_score,
+        n_groups=plan.n_groups,
+        excluded=plan.found.columns if plan.found else {},
         tuned=fit.tuned,
         stand_ins=tables.stand_ins(table, fit.kept),
-        findings=findings(table) + (shared_rows(table, plan.holdout) if plan.holdout else []),
+        findings=findings(table) + shared_rows(table, plan.holdout),
         notes=[*plan.notes, *_stage_notes(fit.steps, table)],
         folds_digest=plan.folds_digest(),
         stage_tables=tables.stage_tables(table, fit.steps),
         coefficients=coefficient_table(fit),
     )
     fates = tables.fates(table, fit)
-    del table, fit, seen
+    del table, fit
     folds = [holdout] if holdout and plan.holdout_only else _run_folds(plan, executor)
     result.features = tables.feature_table(plan, fates, folds)
-    if folds:
-        result = replace(result, **_held_out(plan, folds, holdout))
+    scores = Scores(plan, folds, train_score) if folds else None
+    if scores:
+        result = replace(result, **scores.fields())
+        result.folds = tables.fold_table(plan, folds)
+        result.predictions = tables.prediction_table(plan, folds, holdout)
+    if plan.holdout and holdout:
+        result = replace(result, **holdout_fields(plan.metric, plan.holdout, holdout))
+    if plan.holdout_only:
+        result.holdout_ci = result.score_ci
     result.findings += cautions(plan, result)
-    return result, folds
+    return result, scores
 
 
 def _run_folds(plan: Plan, executor: Executor) -> list[FoldResult]:
@@ -100,27 +103,6 @@ def _run_folds(plan: Plan, executor: Executor) -> list[FoldResult]:
             folds.append(fold)
             advance(1)
     return folds
-
-
-def _held_out(plan: Plan, folds: Sequence[FoldResult], holdout: FoldResult | None) -> dict[str, Any]:
-    frame = tables.fold_table(plan, folds)
-    scores = frame["score"].to_numpy()
-    interval = corrected_interval(scores, plan.test_share)
-    gains = {name: scores - frame[f"baseline_{name}"].to_numpy() for name in plan.baselines}
-    metrics = {name: float(frame[f"metric_{name}"].mean(skipna=False)) for name in folds[0].metrics}
-    return {
-        "score": float(scores.mean()),
-        "score_ci": interval and np.clip(interval, *score_bounds(plan.metric.name)).tolist(),
-        "metrics": {name: score for name, score in metrics.items() if np.isfinite(score)},
-        "baselines": {name: float(frame[f"baseline_{name}"].mean()) for name in plan.baselines},
-        "gains": {
-            name: {"mean": float(gain.mean()), "ci": corrected_interval(gain, plan.test_share)}
-            for name, gain in gains.items()
-        },
-        "stability": stability(np.array([fold.kept[~plan.table.schema.keep] for fold in folds])),
-        "folds": frame,
-        "predictions": tables.prediction_table(plan, folds, holdout),
-    }
 
 
 def _stage_summary(step: Step, kind: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Scores of the whole chain on data made to satisfy a null hypothesis."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,11 +13,15 @@ from fspipe.core.permutations import Draws, Scheme, permutation_scheme, shuffler
 from fspipe.core.splits import Split, usable
 from fspipe.core.table import DENSE_CELLS, Table
 from fspipe.evaluation.fold import fit_chain
+from fspipe.evaluation.held_out import HeldOut, overall_scores
 from fspipe.evaluation.plan import Plan
 from fspipe.scorers.fitted import fit_model
 
 _REDRAWS = 50
+_GROUPS_A_FOLD = 40  # with fewer, exchanging groups within folds would leave too few arrangements
 _ROWS_A_STRATUM = 10
+
+Fold = tuple[int, Table, Table, np.ndarray]  # the repeat, the training and test tables, and the test rows
 
 
 class Null:
@@ -31,36 +36,34 @@ class Null:
     def score_weights(self) -> np.ndarray | None:
         return None
 
-    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
-        """Training table, test table and test rows of each fold."""
+    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
         raise NotImplementedError
+
+    def weighted(self, held_out: HeldOut, rows: np.ndarray) -> HeldOut:
+        """With the rows' own weights multiplied by those that the permutation scheme asks for."""
+        extra = self.score_weights
+        return held_out if extra is None else replace(held_out, weights=held_out.weights * extra[rows])
 
     def __getstate__(self) -> dict[str, object]:
         return {"plan": self.plan}
 
 
 def null_score(null: Null, number: int, threads: int) -> float:
-    """The mean fold score of one null data set. One that cannot be scored counts against significance."""
+    """The score of one null data set. One that cannot be scored counts against significance."""
     plan, run = null.plan, null.plan.context(threads)
-    scores = []
+    held_out = []
     try:
-        for train, test, rows in null.folds(run.rng(null.name, number)):
-            weights = scoring_weights(test, null.score_weights, rows)
-            scores.append(plan.metric(test.y, fit_chain(plan, train, run).predict(test), weights)[0])
+        for repeat, train, test, rows in null.folds(run.rng(null.name, number)):
+            held_out.append(
+                null.weighted(HeldOut.of(repeat, test, fit_chain(plan, train, run).predict(test)), rows)
+            )
+        return float(overall_scores(plan.metric, held_out)[0])
     except UserError:
         return np.nan
-    return float(np.mean(scores))
 
 
-def scoring_weights(test: Table, extra: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    """The test rows' own weights, times those that the permutation scheme asks for."""
-    if extra is None:
-        return test.weights
-    return extra[rows] * (1.0 if test.weights is None else test.weights)
-
-
-def _divide(table: Table, splits: list[Split]) -> Iterator[tuple[Table, Table, np.ndarray]]:
-    return ((table.take_rows(train), table.take_rows(test), test) for train, test in splits)
+def _divide(table: Table, splits: list[tuple[int, Split]]) -> Iterator[Fold]:
+    return ((repeat, table.take_rows(train), table.take_rows(test), test) for repeat, (train, test) in splits)
 
 
 class PermutedTarget(Null):
@@ -72,7 +75,9 @@ class PermutedTarget(Null):
     def _fold_of_row(self) -> np.ndarray | None:
         """Each row's test fold, where permuting within folds is valid. It keeps stratified folds fixed."""
         table, tests = self.plan.table, [test for _, (_, test) in self.plan.splits]
-        if table.groups is not None or table.time is not None or np.bincount(np.concatenate(tests)).max() > 1:
+        if table.time is not None or np.bincount(np.concatenate(tests)).max() > 1:
+            return None
+        if table.groups is not None and np.unique(table.groups).size < _GROUPS_A_FOLD * len(tests):
             return None
         fold = np.full(table.n_rows, len(tests))
         for number, test in enumerate(tests):
@@ -88,16 +93,18 @@ class PermutedTarget(Null):
         return self.scheme.score_weights
 
     @cached_property
-    def _held(self) -> list[tuple[Table, Table, np.ndarray]]:
+    def _held(self) -> list[Fold]:
         """The observed folds, whose memos carry target-free work from one permutation to the next."""
-        return list(_divide(self.plan.table, [split for _, split in self.plan.splits]))
+        return list(_divide(self.plan.table, self.plan.splits))
 
-    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
         table, splits = self._draw(rng)
-        observed = [split for _, split in self.plan.splits]
-        same = len(splits) == len(observed) and all(
-            new is old or all(map(np.array_equal, new, old))
-            for new, old in zip(splits, observed, strict=True)
+        same = splits is self.plan.splits or (
+            len(splits) == len(self.plan.splits)
+            and all(
+                all(map(np.array_equal, new, old))
+                for (_, new), (_, old) in zip(splits, self.plan.splits, strict=True)
+            )
         )
         if (
             not same
@@ -106,26 +113,25 @@ class PermutedTarget(Null):
         ):
             yield from _divide(table, splits)
             return
-        for (train, test, _), (train_rows, rows) in zip(self._held, splits, strict=True):
-            yield train.changed(y=table.y[train_rows]), test.changed(y=table.y[rows]), rows
+        for (repeat, train, test, _), (_, (train_rows, rows)) in zip(self._held, splits, strict=True):
+            yield repeat, train.changed(y=table.y[train_rows]), test.changed(y=table.y[rows]), rows
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Table, list[Split]]:
+    def _draw(self, rng: np.random.Generator) -> tuple[Table, list[tuple[int, Split]]]:
         """The observed target could be split, so the null is drawn among targets that can."""
-        plan = self.plan
-        splits = [split for _, split in plan.splits]
+        plan, splits = self.plan, self.plan.splits
         for _ in range(_REDRAWS):
             order = self.scheme.draw(rng)
             table = plan.table.changed(y=plan.table.y[order])
             if table.weights is not None:  # weights often depend on the target, and would give it away
                 table = table.changed(weights=table.weights[order])
-            if self._fold_of_row is not None:
+            if self._fold_of_row is not None and table.groups is None:
                 return table, splits
             try:
-                if not plan.holdout_only:
-                    splits = [split for _, split in plan.protocol.outer_splits(table)]
+                if not plan.holdout_only and self._fold_of_row is None:
+                    splits = plan.protocol.outer_splits(table)
             except UserError:
                 continue
-            if all(usable(table, split) for split in splits):
+            if all(usable(table, split) for _, split in splits):
                 return table, splits
         raise UserError("No permuted target could be split into folds.")
 
@@ -135,11 +141,11 @@ class WithinClass(Null):
 
     name = "within_class"
 
-    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
         table = self.plan.table
         draw, bundle = shuffler(table.y), table.schema.bundle
         table = _reordered(table, [(np.flatnonzero(bundle == b), draw(rng, 1)[0]) for b in np.unique(bundle)])
-        return _divide(table, [split for _, split in self.plan.splits])
+        return _divide(table, self.plan.splits)
 
 
 class BeyondKeep(Null):
@@ -162,10 +168,10 @@ class BeyondKeep(Null):
             level = (predicted.margin if table.task.n_classes else predicted.values)[0]
         return shuffler(np.searchsorted(np.sort(level), level) // _ROWS_A_STRATUM)
 
-    def folds(self, rng: np.random.Generator) -> Iterator[tuple[Table, Table, np.ndarray]]:
+    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
         table = self.plan.table
         table = _reordered(table, [(np.flatnonzero(~table.schema.keep), self._draws(rng, 1)[0])])
-        return _divide(table, [split for _, split in self.plan.splits])
+        return _divide(table, self.plan.splits)
 
 
 def _reordered(table: Table, moves: list[tuple[np.ndarray, np.ndarray]]) -> Table:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import counted, listing
+from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.metrics import Metric
 from fspipe.core.models import Model
 from fspipe.core.permutations import has_group_traits
@@ -15,6 +15,7 @@ from fspipe.core.progress import Progress
 from fspipe.core.schema import Kind
 from fspipe.core.splits import Split, fold_count
 from fspipe.core.table import Table
+from fspipe.evaluation.grouping.find import Clues, FoundGroups, find_groups
 from fspipe.evaluation.protocol import Protocol
 from fspipe.scorers.fitted import fit_effort, model_width
 from fspipe.stages.chain import Chain
@@ -34,6 +35,7 @@ class Plan:
     table: Table  # the rows that ``splits`` divide
     splits: list[tuple[int, Split]]  # (repeat, split); the holdout itself if there are no folds
     notes: list[str]
+    found: FoundGroups | None
 
     @property
     def model(self) -> Model:
@@ -49,6 +51,17 @@ class Plan:
         return self.development.n_rows + (self.holdout.n_rows if self.holdout else 0)
 
     @property
+    def n_groups(self) -> int | None:
+        groups = [
+            part.groups for part in (self.development, self.holdout) if part and part.groups is not None
+        ]
+        return len(np.unique(np.concatenate(groups))) if groups else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.model.estimator, "predict_proba")
+
+    @property
     def holdout_only(self) -> bool:
         return self.holdout is not None and self.table is not self.development
 
@@ -58,16 +71,10 @@ class Plan:
         asked = [name for name in self.protocol.baselines if name != "keep_only"]
         return list(dict.fromkeys([*asked, *["keep_only"] * int(has_keep)]))
 
-    @property
-    def test_share(self) -> float:
-        """Test rows over training rows, on average."""
-        return sum(len(test) for _, (_, test) in self.splits) / sum(
-            len(train) for _, (train, _) in self.splits
-        )
-
     @cached_property
     def group_traits(self) -> bool:
-        return has_group_traits(self.table)
+        """Whether whole groups are to be exchanged under the null hypothesis, even if their target varies."""
+        return self.found is not None or has_group_traits(self.table)
 
     def fit_seconds(self, permuted: bool = False) -> float:
         """Rough time of one fit of the chain and the model, on the real or a permuted target, from shapes alone."""
@@ -109,12 +116,32 @@ class Plan:
         return self.__dict__ | {"run": replace(self.run, progress=Progress())}
 
 
-def make_plan(chain: Chain, table: Table, protocol: Protocol, run: Context) -> Plan:
-    """Split the rows, and refuse whatever could be known to fail later."""
+def make_plan(
+    chain: Chain, table: Table, protocol: Protocol, run: Context, clues: Clues | None = None
+) -> Plan:
+    """Find the rows that belong together, split the rows, and refuse whatever could be known to fail later."""
     protocol.check(table)
     chain.validate()
     table, notes = _on_one_scale(chain.constrain(table))
-    development, holdout, split = table, None, protocol.holdout_split(table)
+    found = find_groups(table, clues or Clues()) if protocol.finds_groups(table) else None
+    if found is None:
+        return _split(chain, table, protocol, run, notes, None)
+    table = table.select(~np.isin(table.names, list(found.columns))).changed(groups=found.codes)
+    try:
+        protocol.check(table)
+        return _split(chain, table, protocol, run, [found.note(), *notes], found)
+    except UserError as error:
+        if "group" not in str(error) and "independent" not in str(error):
+            raise
+        raise UserError(f"{error} {found.note()}") from None
+
+
+def _split(
+    chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str], found: FoundGroups | None
+) -> Plan:
+    split = protocol.holdout_split(table, found is not None)
+    table = table.changed(task=table.task.counted_on(table.y if split is None else table.y[split[0]]))
+    development, holdout = table, None
     if split is not None:
         development, holdout = table.take_rows(split[0]), table.take_rows(split[1])
         if (
@@ -126,12 +153,14 @@ def make_plan(chain: Chain, table: Table, protocol: Protocol, run: Context) -> P
         if unused := table.n_rows - sum(map(len, split)):
             notes.append(f"{counted(unused, 'row')} at the holdout's border are used on neither side of it.")
     if fold_count(protocol.folds) == 0:
-        plan = Plan(chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes)
+        plan = Plan(
+            chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes, found
+        )
     else:
         protocol.check_own_splits(development, run.metric_for(None, table))
         splits = protocol.outer_splits(development)
         notes += protocol.notes(development, splits)
-        plan = Plan(chain, run, protocol, development, holdout, development, splits, notes)
+        plan = Plan(chain, run, protocol, development, holdout, development, splits, notes, found)
     if unused_text := table.names[table.schema.keep & (table.schema.kinds == Kind.TEXT)].tolist():
         notes.append(
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."

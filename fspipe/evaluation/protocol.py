@@ -24,7 +24,6 @@ from fspipe.core.table import Gap, Table
 
 Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
 Test = Literal["auto", "refit", "frozen", "within_class", "none"]
-_ROW_BY_ROW = ("accuracy", "neg_log_loss", "neg_brier_score")  # and every neg_..._error
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Protocol:
     baselines: Sequence[Baseline] = ("all_features", "dummy")
     test: Test = "auto"
     permutations: Natural = 99
+    independent: bool = False  # the user says that no rows belong together
 
     def check(self, table: Table) -> None:
         validate(Protocol, {key: v for key, v in vars(self).items() if key != "holdout"}, "evaluation")
@@ -52,6 +52,11 @@ class Protocol:
         if self.test == "within_class" and (not table.task.n_classes or table.groups is not None):
             raise UserError("significance.test=within_class needs classes and independent rows. Use refit.")
 
+    def finds_groups(self, table: Table) -> bool:
+        """Whether nothing says yet which rows belong together."""
+        declared = self.independent or table.groups is not None or table.time is not None
+        return not declared and fold_count(self.folds) is not None
+
     def outer_splits(self, table: Table) -> list[tuple[int, Split]]:
         """Every repeat's folds."""
         return [
@@ -65,19 +70,19 @@ class Protocol:
         for number, split in enumerate(check_given_splits(table, self.folds), 1):
             if np.intersect1d(*split).size:
                 raise UserError(f"folds: split {number} tests on rows that it trains on.")
-            if not usable(table, split) and not (
-                metric.name in _ROW_BY_ROW or metric.name.endswith("_error")
-            ):
+            if metric.needs_spread and not metric.pooled and not usable(table, split):
                 raise UserError(
                     f"folds: {metric.name} is undefined in split {number}, which has too few rows or one value of "
                     "the target. Use larger folds, or a metric such as accuracy or neg_mean_squared_error."
                 )
 
-    def holdout_split(self, table: Table) -> Split | None:
+    def holdout_split(self, table: Table, groups_were_found: bool) -> Split | None:
+        """A holdout that the user marked is taken as it is, whatever groups were found."""
         if self.holdout is None:
             return None
         if isinstance(self.holdout, np.ndarray):
-            split = _given_holdout(table, self.holdout[table.rows])
+            declared = table.changed(groups=None) if groups_were_found else table
+            split = _given_holdout(declared, self.holdout[table.rows])
         elif 0 < self.holdout < 1:
             split = holdout_split(table, self.holdout, self.seed)
         else:

@@ -39,10 +39,12 @@ class Result:
     positive: Any = None
     cost: float | None = None
     design: str | None = None  # how the score was held out, in words
+    n_groups: int | None = None  # of rows that belong together, declared or found
     score: float | None = None
     score_ci: list[float] | None = None
     train_score: float | None = None
     holdout_score: float | None = None
+    holdout_ci: list[float] | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # the task's usual ones, held out like score
     baselines: dict[str, float] = field(default_factory=dict)
     gains: dict[str, dict[str, Any]] = field(default_factory=dict)  # baseline -> mean, ci

@@ -1,6 +1,5 @@
 """Is the score better than chance?"""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,10 @@ from fspipe.core.executor import Executor
 from fspipe.core.permutations import Scheme, permutation_scheme
 from fspipe.core.splits import subsample
 from fspipe.core.ties import at_least
-from fspipe.evaluation.fold import FoldResult
-from fspipe.evaluation.intervals import corrected_p_value
-from fspipe.evaluation.nulls import BeyondKeep, Null, PermutedTarget, WithinClass, null_score, scoring_weights
+from fspipe.evaluation.held_out import HeldOut, overall_scores
+from fspipe.evaluation.nulls import BeyondKeep, Null, PermutedTarget, WithinClass, null_score
 from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.scores import Scores
 
 _OUT_OF_PROPORTION = 60.0  # estimated seconds of refitting, on one core
 _FROZEN_REACH = 0.005
@@ -62,30 +61,30 @@ def refit_seconds(plan: Plan, refits: int) -> float:
     )
 
 
-def significance(plan: Plan, folds: Sequence[FoldResult], executor: Executor) -> dict[str, Any]:
+def significance(plan: Plan, scores: Scores | None, executor: Executor) -> dict[str, Any]:
     """The Result's fields about the test."""
     choice = choose_test(plan)
     found: dict[str, Any] = {"test": choice.test, "test_note": choice.note, "hypothesis": choice.hypothesis}
-    if choice.test is None:
+    if choice.test is None or scores is None:
         return found
     if choice.test == "frozen":
-        return found | _frozen(plan, folds)
+        return found | _frozen(plan, scores)
     null = WithinClass(plan) if choice.test == "within_class" else PermutedTarget(plan)
-    scores = {"score": _null_scores(null, executor, "Permutations")}
+    drawn = {"score": _null_scores(null, executor, "Permutations")}
     arrangements = null.scheme.arrangements if isinstance(null, PermutedTarget) else np.inf
     found |= {
         "permutations": plan.protocol.permutations,
         "smallest_p": 1 / min(1 + plan.protocol.permutations, arrangements),
-        "null_mean": None if np.isnan(scores["score"]).all() else float(np.nanmean(scores["score"])),
+        "null_mean": None if np.isnan(drawn["score"]).all() else float(np.nanmean(drawn["score"])),
     }
     # Few arrangements bound the exact p-value, though by luck no draw may have repeated the observed one.
-    found["p_value"] = max(_p_value(scores["score"], _observed(null, folds)), found["smallest_p"])
+    found["p_value"] = max(_p_value(drawn["score"], _observed(null, scores)), found["smallest_p"])
     if choice.test == "refit" and _has_additions(plan):
         beyond = BeyondKeep(plan)
         with_noise = _null_scores(beyond, executor, "Permutations beyond keep")
-        found["gain_p_value"] = _p_value(with_noise, _observed(beyond, folds))
-        scores["gain"] = with_noise - np.mean([fold.baselines["keep_only"] for fold in folds])
-    return found | {"null_scores": pd.DataFrame(scores)}
+        found["gain_p_value"] = _p_value(with_noise, _observed(beyond, scores))
+        drawn["gain"] = with_noise - scores.baseline("keep_only")
+    return found | {"null_scores": pd.DataFrame(drawn)}
 
 
 def _has_additions(plan: Plan) -> bool:
@@ -96,14 +95,9 @@ def _p_value(null: np.ndarray, observed: float) -> float:
     return float((1 + np.count_nonzero(at_least(null, observed) | np.isnan(null))) / (1 + len(null)))
 
 
-def _observed(null: Null, folds: Sequence[FoldResult]) -> float:
-    plan, scores = null.plan, []
-    for (_, (_, rows)), fold in zip(plan.splits, folds, strict=True):
-        test = plan.table.take_rows(rows)
-        scores.append(
-            plan.metric(test.y, fold.predictions, scoring_weights(test, null.score_weights, rows))[0]
-        )
-    return float(np.mean(scores))
+def _observed(null: Null, scores: Scores) -> float:
+    tests = (test for _, (_, test) in null.plan.splits)
+    return float(overall_scores(scores.metric, list(map(null.weighted, scores.held_out, tests)))[0])
 
 
 def _null_scores(null: Null, executor: Executor, label: str) -> np.ndarray:
@@ -131,9 +125,10 @@ def _frozen_floor(plan: Plan) -> float:
     return min(1.0, len(plan.splits) / min(most, 1 + _frozen_draws(plan)))
 
 
-def _frozen(plan: Plan, folds: Sequence[FoldResult]) -> dict[str, Any]:
+def _frozen(plan: Plan, scores: Scores) -> dict[str, Any]:
+    folds = scores.held_out
     tests = plan.run.map(lambda number: _frozen_fold(plan, folds[number], number), range(len(folds)))
-    null = np.mean([scores for _, scores in tests], axis=0)
+    null = np.mean([drawn for _, drawn in tests], axis=0)
     floor = _frozen_floor(plan)
     found = {
         "permutations": len(null),
@@ -143,17 +138,16 @@ def _frozen(plan: Plan, folds: Sequence[FoldResult]) -> dict[str, Any]:
         "null_scores": pd.DataFrame({"score": null}),
     }
     if _has_additions(plan):
-        gains = np.array([fold.metrics[plan.metric.name] - fold.baselines["keep_only"] for fold in folds])
-        found["gain_p_value"] = corrected_p_value(gains, plan.test_share)
+        found["gain_p_value"] = scores.gain("keep_only").p_value()
     return found
 
 
-def _frozen_fold(plan: Plan, fold: FoldResult, number: int) -> tuple[float, np.ndarray]:
+def _frozen_fold(plan: Plan, fold: HeldOut, number: int) -> tuple[float, np.ndarray]:
     rng, test = plan.run.rng("frozen", number), plan.table.take_rows(plan.splits[number][1][1])
     rows = subsample(test, _FROZEN_ROWS, rng) if test.n_rows > _FROZEN_ROWS else np.arange(test.n_rows)
-    test, predicted = test.take_rows(rows), fold.predictions.take_rows(rows)
+    test, predicted = test.take_rows(rows), fold.predicted.take_rows(rows)
     scheme = permutation_scheme(test, None, plan.group_traits)
-    weights = scoring_weights(test, scheme.score_weights, np.arange(test.n_rows))
+    weights = test.row_weights * (1.0 if scheme.score_weights is None else scheme.score_weights)
     # Moving the predictions in place of the target lets one metric call score a whole batch.
     total, size = _frozen_draws(plan), max(1, _FROZEN_CELLS // (test.n_rows * max(1, test.task.n_classes)))
     batches = (

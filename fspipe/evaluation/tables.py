@@ -8,10 +8,10 @@ import pandas as pd
 
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.predictions import Predictions
-from fspipe.core.splits import clusters
 from fspipe.core.table import Table
 from fspipe.core.ties import best_first
 from fspipe.evaluation.fold import Fit, FoldResult
+from fspipe.evaluation.held_out import row_clusters
 from fspipe.evaluation.importance import importance_columns
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import LISTED
@@ -78,7 +78,7 @@ def fold_table(plan: Plan, folds: Sequence[FoldResult]) -> pd.DataFrame:
     frame = pd.DataFrame(
         {"repeat": repeat, "fold": 0, "n_train": len(train), "n_test": len(test)}
         | {"score": fold.metrics[plan.metric.name]}
-        | {f"baseline_{name}": score for name, score in fold.baselines.items()}
+        | {f"baseline_{name}": score for name, score in _baseline_scores(plan, fold, test).items()}
         | {f"metric_{name}": score for name, score in fold.metrics.items()}
         | {"n_selected": int(fold.kept.sum()), "selected": names_of(plan.table, fold.kept)}
         for (repeat, (train, test)), fold in zip(plan.splits, folds, strict=True)
@@ -86,29 +86,33 @@ def fold_table(plan: Plan, folds: Sequence[FoldResult]) -> pd.DataFrame:
     return frame.assign(fold=frame.groupby("repeat").cumcount())
 
 
+def _baseline_scores(plan: Plan, fold: FoldResult, test: np.ndarray) -> dict[str, float]:
+    return fold.baseline_scores(plan.metric, plan.table.take_rows(test))
+
+
 def prediction_table(plan: Plan, folds: Sequence[FoldResult], holdout: FoldResult | None) -> pd.DataFrame:
     """Held-out predictions. ``cluster`` is the group or time block to resample; the holdout is fold -1."""
-    cluster, parts = clusters(plan.table), []
+    cluster, parts = row_clusters(plan.table), []
     repeats = [repeat for repeat, _ in plan.splits]
     for number, ((repeat, (_, test)), fold) in enumerate(zip(plan.splits, folds, strict=True)):
         place = {"fold": number - repeats.index(repeat), "repeat": repeat}
-        linked = plan.table.rows[test] if cluster is None else cluster[test]
-        parts.append(_predictions(plan.table.take_rows(test), fold.predictions, place | {"cluster": linked}))
+        rows = plan.table.take_rows(test)
+        parts.append(_predictions(plan, rows, fold.predictions, place | {"cluster": cluster[test]}))
     if plan.holdout and holdout and not plan.holdout_only:
-        parts.append(
-            _predictions(plan.holdout, holdout.predictions, {"fold": -1, "repeat": 0, "cluster": -1})
-        )
+        place = {"fold": -1, "repeat": 0, "cluster": -1}
+        parts.append(_predictions(plan, plan.holdout, holdout.predictions, place))
     return pd.concat(parts, ignore_index=True)
 
 
-def _predictions(test: Table, predicted: Predictions, place: dict[str, Any]) -> pd.DataFrame:
+def _predictions(plan: Plan, test: Table, predicted: Predictions, place: dict[str, Any]) -> pd.DataFrame:
     columns = {"row": test.rows, **place, "group": test.groups}
     columns["weight"] = 1.0 if test.weights is None else test.weights
     if not test.task.n_classes:
         return pd.DataFrame(columns | {"y": test.y, "prediction": predicted.values[0]})
     labels = np.array(test.task.classes)
     columns |= {"y": labels[test.y], "prediction": labels[predicted.values[0]]}
-    columns |= {f"proba_{label}": predicted.proba[0, :, c] for c, label in enumerate(test.task.classes)}
+    if plan.has_probabilities:
+        columns |= {f"proba_{label}": predicted.proba[0, :, c] for c, label in enumerate(test.task.classes)}
     return pd.DataFrame(columns | ({"margin": predicted.margin[0]} if test.task.n_classes == 2 else {}))
 
 

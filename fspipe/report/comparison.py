@@ -130,7 +130,7 @@ def _grounds(comparison: Comparison, group: Group) -> str:
     else:
         text = "It has the best score."
     if group.recommended not in group.front and group.measure == "n_selected":
-        text += " A run that is no larger scores higher, but trails the best more steadily across the folds."
+        text += " A run that is no larger scores higher, but trails the best more steadily."
     if verdict(comparison.results[group.recommended]) == "no":
         text += " Its own permutation test is not significant."
     return text

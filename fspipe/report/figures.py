@@ -162,7 +162,7 @@ def _null(result: Result) -> Chart | None:
         return None
     against = "features shuffled within classes" if result.test == "within_class" else "chance"
     caption = result.test_note or ""
-    if result.test == "frozen" and result.score_ci:
+    if result.test == "frozen" and result.folds is not None and len(result.folds) > 1:
         caption += " The bars show means over folds, but the p-value tests each fold apart."
     title = f"Score against {against}"
     return _histogram(title, caption, metric_name(result.metric), result.null_scores["score"], result.score)

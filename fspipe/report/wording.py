@@ -125,22 +125,37 @@ def score_sentence(result: Result) -> str | None:
         text += f", against {joined(others)}"
     if has_separate_holdout(result):
         text += f". On the separate holdout it is {number(result.holdout_score)}"
+        if result.holdout_ci:
+            text += f" (95% interval {interval(result.holdout_ci)})"
     return text + "."
 
 
 def has_separate_holdout(result: Result) -> bool:
     """Whether there is a holdout beside the folds. With no folds, the holdout gives the score itself."""
-    return result.holdout_score is not None and (
-        result.score_ci is not None or result.holdout_score != result.score
-    )
+    return result.holdout_score is not None and (has_folds(result) or result.holdout_score != result.score)
+
+
+def has_folds(result: Result) -> bool:
+    return result.folds is not None and len(result.folds) > 1
 
 
 def stability_number(stability: float) -> str:
     return f"{stability:z.2f}"
 
 
-def stability_word(stability: float) -> str:
-    return "stable" if stability >= STABLE else "partly stable" if stability >= UNSTABLE else "unstable"
+def stability_word(result: Result) -> str:
+    """By the index or, if that is higher, by the share of the subset that every fold chose.
+
+    The index discounts the agreement that chance gives, which is nearly all of it where few features are dropped.
+    """
+    level = max(result.stability or 0.0, _share_always_chosen(result))
+    return "stable" if level >= STABLE else "partly stable" if level >= UNSTABLE else "unstable"
+
+
+def _share_always_chosen(result: Result) -> float:
+    added = result.features[result.features["reason"] != LISTED]
+    always = added["selected"] & (added["selection_frequency"] == 1)
+    return float(always.sum() / max(added["selected"].sum(), added["selection_frequency"].sum(), 1))
 
 
 def stability_sentence(result: Result) -> str | None:
@@ -151,10 +166,14 @@ def stability_sentence(result: Result) -> str | None:
         return "No feature was dropped in any fold."
     added = result.features["selected"] & (result.features["reason"] != LISTED)
     subject = "selection" if added.sum() == len(result.selected) else "selection beyond keep"
-    text = (
-        f"The {subject} is {stability_word(result.stability)}: the folds agree at "
-        f"{stability_number(result.stability)}, where 1 is identical subsets and 0 is random ones."
-    )
+    word, index = stability_word(result), stability_number(result.stability)
+    scale = "1 is identical subsets and 0 is random ones"
+    text = f"The {subject} is {word}: the folds agree at {index}, where {scale}."
+    if result.stability < UNSTABLE <= _share_always_chosen(result):
+        text = (
+            f"The {subject} is {word}, though the folds differ in the few features that they drop "
+            f"(the index is {index}, where {scale})."
+        )
     if not (count := int(added.sum())):
         return text
     always = int((result.features["selection_frequency"][added] == 1).sum())

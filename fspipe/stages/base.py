@@ -59,6 +59,8 @@ class Stage(SelectorMixin, BaseEstimator):
         Name -> {columns, cost}, paid once if any of the columns is used.
     task
         classification or regression, where the target alone does not say.
+    positive
+        Which of two classes is the positive one. By default the one that reads as yes, or else the rarer.
     n_jobs
         Threads for a fit from Python; -1 means all cores. The result does not depend on it.
     """
@@ -76,6 +78,7 @@ class Stage(SelectorMixin, BaseEstimator):
     feature_groups: Mapping[str, Columns] | None = None
     costs: Mapping[str, Mapping[str, Any]] | None = None
     task: Literal["auto", "classification", "regression"] = "auto"
+    positive: Any = None
     n_jobs: int = -1
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -173,6 +176,11 @@ class Stage(SelectorMixin, BaseEstimator):
             return "regression"
         return self.task if self.task != "auto" else task_of(getattr(self, "model", None))
 
+    def implied_positive(self) -> Any:
+        """The positive class that this stage, or any stage inside it, names."""
+        stages = [self, *(value for value in self.get_params().values() if isinstance(value, Stage))]
+        return next((stage.positive for stage in stages if stage.positive is not None), None)
+
     # scikit-learn's interface
 
     def fit(self, X: Any, y: Any = None, **design: Unpack[Design]) -> Self:
@@ -181,7 +189,8 @@ class Stage(SelectorMixin, BaseEstimator):
         if y is None and self.uses_target:
             raise UserError(f"{self.title} requires y to be passed, but the target y is None.")
         check_design(design)
-        table = make_table(X, y if self.uses_target else None, task=self.implied_task(), **design)
+        target = {"y": y, "positive": self.implied_positive()} if self.uses_target else {}
+        table = make_table(X, task=self.implied_task(), **target, **design)
         validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
         run = Context(n_jobs=joblib.effective_n_jobs(self.n_jobs))
         self.verify(table, run)
@@ -195,6 +204,7 @@ class Stage(SelectorMixin, BaseEstimator):
         self.reasons_ = Reasons(table.names[dropped], dropped, selection.reason)
         self.notes_, self.facts_, self.tables_ = list(selection.notes), selection.facts, selection.tables
         for name, values in {"scores_": selection.scores, "pvalues_": selection.p_values}.items():
+            self.__dict__.pop(name, None)  # of an earlier fit
             if values is not None:
                 setattr(self, name, values[back])
 

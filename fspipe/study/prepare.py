@@ -18,6 +18,7 @@ from fspipe.core.ingest import make_table
 from fspipe.core.models import Model
 from fspipe.core.progress import Progress
 from fspipe.core.table import Table
+from fspipe.evaluation.grouping.find import Clues
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.result import Result
@@ -97,19 +98,20 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     protocol = Protocol(
         evaluation.folds, evaluation.repeats, evaluation.holdout if data.is_test is None else data.is_test,
         settings.seed if evaluation.seed is None else evaluation.seed, evaluation.baselines,
-        settings.significance.test, settings.significance.permutations,
+        settings.significance.test, settings.significance.permutations, data.independent,
     )  # fmt: skip
     threads = cores if cores and settings.n_jobs < 0 else joblib.effective_n_jobs(settings.n_jobs)
     run = Context(settings.model, settings.metric, settings.seed, threads, progress)
-    plan = make_plan(settings.chain(), table, protocol, run)
+    plan = make_plan(settings.chain(), table, protocol, run, Clues(data.ids, data.dropped_codes))
     if settings.tracking.model:
         check_exportable(plan.model, plan.development)
     labels = {
         name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
     }
+    excluded = data.dropped | (plan.found.columns if plan.found else {})
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
-        data.dropped, data.digest, job.command, job.overrides, data.source_rows, labels, data.booleans,
+        excluded, data.digest, job.command, job.overrides, data.source_rows, labels, data.booleans,
     )  # fmt: skip
 
 

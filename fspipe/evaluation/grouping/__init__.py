@@ -1,0 +1,1 @@
+"""Finding rows that belong together where the user declared no groups."""

@@ -1,0 +1,67 @@
+"""Rows as points, and each point's nearest neighbours, at a cost that grows with the rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from fspipe.core.table import Table
+
+_CELLS, _FEWEST_COLUMNS, _MOST_COLUMNS = 2**22, 24, 1000
+_SAMPLE_ROWS = 500
+_EXACT_ROWS, _LEAF_ROWS, _TREES = 20_000, 1000, 12
+
+
+@dataclass
+class Points:
+    """Each value as its quantile, so that no unit, skew or outlier decides which rows are close."""
+
+    X: np.ndarray  # (n_rows, n_columns)
+    continuous: np.ndarray  # per column: whether it is numeric, and its values seldom repeat
+    step: np.ndarray  # per column: about how far apart its adjacent values lie
+
+    @classmethod
+    def of(cls, table: Table) -> "Points":
+        """From a seeded sample of the columns, where there are too many cells to read them all."""
+        rng = np.random.default_rng(0)
+        width = np.clip(_CELLS // table.n_rows, _FEWEST_COLUMNS, _MOST_COLUMNS)
+        table = table.select(rng.permutation(table.n_features) < width)
+        sample = rng.choice(table.n_rows, min(table.n_rows, _SAMPLE_ROWS), replace=False)
+        X, step = np.empty((table.n_rows, table.n_features), np.float32, order="F"), np.ones(table.n_features)
+        for part, values in table.blocks():
+            for j, column in enumerate(values.T, part.start):
+                knots, counts = np.unique(column[sample], return_counts=True)
+                shares, known = counts / len(sample), ~np.isnan(knots)
+                quantiles = (shares.cumsum() - shares / 2)[known] / (shares[known].sum() or 1.0)
+                X[:, j] = np.interp(column, knots[known], quantiles) if known.sum() > 1 else 0.5
+                step[j] = shares @ shares
+        np.nan_to_num(X, copy=False, nan=0.5)
+        return cls(X, (step < 0.1) & ~table.schema.categorical, np.minimum(step, 0.5))
+
+    def take(self, rows: np.ndarray) -> "Points":
+        return Points(self.X[rows], self.continuous, self.step)
+
+
+def nearest(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances from some rows to their k nearest other rows, and those rows: (len(rows), k) each."""
+    distances, found = NearestNeighbors(n_neighbors=k + 1, algorithm="brute").fit(X).kneighbors(X[rows])
+    # A row's twin may come before the row itself.
+    found[:, 1:] = np.where(found[:, 1:] == rows[:, None], found[:, :1], found[:, 1:])
+    return distances[:, 1:], found[:, 1:]
+
+
+def neighbourhoods(X: np.ndarray) -> list[np.ndarray]:
+    """Sets of rows, most of whose close neighbours are in the same set: the leaves of random projection trees."""
+    if len(X) <= _EXACT_ROWS:
+        return [np.arange(len(X))]
+    rng, leaves = np.random.default_rng(0), []
+    pending = [np.arange(len(X))] * _TREES
+    while pending:
+        rows = pending.pop()
+        if len(rows) <= _LEAF_ROWS:
+            leaves.append(rows)
+            continue
+        ends = X[rng.choice(rows, 2, replace=False)]
+        order = np.argpartition(X[rows] @ (ends[0] - ends[1]), len(rows) // 2)
+        pending += np.array_split(rows[order], 2)
+    return leaves

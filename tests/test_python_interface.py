@@ -1,0 +1,55 @@
+"""What a fit from Python takes, and what it leaves behind."""
+
+import threading
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fspipe import UserError, make_stage
+from fspipe.core.context import Context
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)).round(3), columns=["a", "b", "c"])
+y = X["a"] + np.random.default_rng(1).normal(size=120) / 2
+
+
+def test_a_refit_that_computes_no_p_values_leaves_none():
+    stage = make_stage("anova").fit(X, y)
+    assert stage.pvalues_[0] < 1e-6
+    stage.set_params(keep=["a", "b", "c"]).fit(X, y)
+    assert not hasattr(stage, "pvalues_")
+    assert not hasattr(stage, "scores_")
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_numbers_held_as_text_are_numbers(dtype):
+    text = X.assign(a=[" ", "NA", *X["a"][2:].map(str)]).astype({"a": dtype})
+    expected = make_stage("anova").fit(X.assign(a=X["a"].where(X.index > 1)), y)
+    np.testing.assert_allclose(make_stage("anova").fit(text, y).scores_, expected.scores_)
+
+
+def test_a_word_among_numbers_held_as_text_is_named():
+    with pytest.raises(UserError, match="'a' holds numbers, but data row 2 has the text 'about 5'"):
+        make_stage("anova").fit(X.assign(a=["1", "about 5", *X["a"][2:].map(str)]), y)
+
+
+def test_codes_held_as_text_stay_codes():
+    codes = X.assign(zip=[f"{n:05}" for n in range(120)], invoice=["C7", *map(str, range(1000, 1119))])
+    assert list(make_stage("quality").fit(codes).reasons_) == ["zip", "invoice"]
+
+
+def test_threads_leave_the_warning_filters_as_they_were():
+    first_is_in, second_is_in, first_is_out = (threading.Event() for _ in range(3))
+
+    def work(number):
+        if number:
+            first_is_in.wait(5)
+        with warnings.catch_warnings(action="ignore"):
+            (second_is_in if number else first_is_in).set()
+            (first_is_out if number else second_is_in).wait(5)
+        first_is_out.set()
+
+    before = list(warnings.filters)
+    Context(n_jobs=2).map(work, [0, 1])
+    assert warnings.filters == before
