@@ -18,15 +18,18 @@ import pyarrow as pa
 from fspipe.core.errors import UserError, listing
 from fspipe.core.ingest import factorise
 from fspipe.io import dates
-from fspipe.io.numbers import is_number, parse_number, shown_mark
+from fspipe.io.numbers import ADDRESS, BEYOND_A_LIMIT, are_codes, is_number, parse_number, shown_mark
 from fspipe.io.settings import DataSettings
 
 _MISSING = (
     "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "<NA>", "NaT", "NULL", "null", "\\N", "?",
     "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
 )  # fmt: skip
-# These can be categories, so they are gaps only among numbers or dates.
+# These can be categories, so they are missing values only among numbers or dates.
 _MISSING_AMONG_NUMBERS = {"none", "na", "n/a", "n.a.", "null", "missing", ".", "-", "--", "\u2013", "\u2014"}
+_NEVER_A_CLASS = {".", "na", "n/a", "n.a."}
+_DOTTED = re.compile(r"v?[0-9]+(\.[0-9]+)*([-+]?[a-z][\w.]*)?")
+_SHARE_OF_A_LIMIT = {"half": 0.5, "limit": 1.0, "zero": 0.0}
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f")
 _WITH_UNIT = re.compile(r"-?[0-9][0-9.,]* ?[^\W\d_]{1,4}")
 _DIGIT = re.compile("[0-9]")
@@ -36,7 +39,7 @@ UNSURE = "?"  # the decimal mark of a file in which 1.234 may well be a thousand
 
 
 def missing_markers(settings: DataSettings) -> set[str]:
-    """The texts that stand for a gap in any column."""
+    """The texts that stand for a missing value in any column."""
     return {"", *map(str, _MISSING if settings.na_values is None else settings.na_values)}
 
 
@@ -69,11 +72,11 @@ _shared_dtype = lru_cache(_category_dtype)  # thousands of genotype columns have
 
 @dataclass
 class Cells:
-    """A column as its different values, gaps left out, and a code for each row."""
+    """A column as its distinct values, missing ones left out, and a code for each row."""
 
     column: pd.Series  # its index holds the data rows, from 0
     values: list[Any]
-    codes: np.ndarray  # -1 for a gap
+    codes: np.ndarray  # -1 for a missing value
 
     @classmethod
     def of(cls, column: pd.Series, missing: set[str]) -> "Cells":
@@ -93,15 +96,16 @@ class Cells:
             [v in missing if isinstance(v, str) else label(v) in missing for v in cells.values]
         )
 
-    def without(self, gaps: list[bool]) -> "Cells":
-        if not any(gaps):
+    def without(self, missing: list[bool]) -> "Cells":
+        if not any(missing):
             return self
-        renumbered = np.append(np.where(gaps, -1, np.cumsum(np.logical_not(gaps)) - 1), -1)
-        values = [value for value, gap in zip(self.values, gaps, strict=True) if not gap]
+        renumbered = np.append(np.where(missing, -1, np.cumsum(np.logical_not(missing)) - 1), -1)
+        values = [value for value, is_missing in zip(self.values, missing, strict=True) if not is_missing]
         return Cells(self.column, values, renumbered[self.codes])
 
-    def spread(self, values: Any, gap: Any = np.nan) -> np.ndarray:
-        return np.append(values, gap)[self.codes]
+    def spread(self, values: Any, missing: Any = np.nan) -> np.ndarray:
+        """Given something for each distinct value, that of each row."""
+        return np.append(values, missing)[self.codes]
 
     def labels(self) -> pd.Categorical:
         texts = [value if isinstance(value, str) else label(value) for value in self.values]
@@ -129,6 +133,8 @@ class Interpreter:
 
     settings: DataSettings
     find_mark: Callable[[], str | None]
+    target: str | None
+    numeric: set[str]  # the columns in which digits with leading zeros are numbers all the same
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     @cached_property
@@ -144,17 +150,24 @@ class Interpreter:
         """One sentence for each kind of remark, however many columns it concerns."""
         return [text.format(listing(places, 3)) for text, places in self.remarks.items()]
 
-    def labels(self, column: pd.Series) -> pd.Categorical:
-        """A column as categories, whatever it looks like."""
-        return Cells.of(column, self._missing).labels()
+    def labels(self, column: pd.Series, are_declared: bool = False) -> pd.Categorical:
+        """A column as categories, whatever it looks like. Levels that the file declares are never missing values."""
+        if are_declared and self.settings.na_values is None:
+            return Cells.of(column, {""}).labels()
+        return self._classes(Cells.of(column, self._missing)).labels()
 
-    def typed(self, column: pd.Series, is_time: bool = False) -> Any:
-        """A column as numbers, dates or booleans if that is what it holds, and otherwise as categories."""
-        cells = Cells.of(column, self._missing)
+    def typed(self, column: pd.Series, date_format: str | None = None) -> Any:
+        """A column as numbers, dates or booleans if that is what it holds, and otherwise as categories.
+
+        A ``date_format`` says that it holds dates.
+        """
+        cells = self._classes(Cells.of(column, self._missing))
         if not cells.values:
             return cells.spread([])
-        if is_time and self.settings.date_format:
-            return self._dates(cells)
+        if date_format:
+            return self._dates(cells, date_format)
+        if self._are_codes(cells):
+            return cells.labels()
         if (plain := self._plain(cells)) is not None:
             return plain
         probe = [label(value) for value in cells.values[:: 1 + len(cells.values) // _PROBE]]
@@ -163,6 +176,28 @@ class Interpreter:
             return pd.array(truth, dtype="boolean") if (cells.codes < 0).any() else truth == 1
         found = self._measured(cells, probe) if any(map(_DIGIT.search, probe)) else None
         return cells.labels() if found is None else found
+
+    def _classes(self, cells: Cells) -> Cells:
+        """The target without its placeholders. A dash can be a class: beside a plus, or beside only one other."""
+        if cells.column.name != self.target or self.settings.na_values is not None:
+            return cells
+        texts = [str(value) for value in cells.values]
+        others = [text for text in texts if text.lower() not in _MISSING_AMONG_NUMBERS]
+        is_signed = any(text.strip("+") == "" for text in others)
+        markers = _NEVER_A_CLASS if is_signed or len(others) < 2 else _MISSING_AMONG_NUMBERS - {"none"}
+        return self._without_placeholders(cells, [text.lower() in markers and text != "Na" for text in texts])
+
+    def _without_placeholders(self, cells: Cells, chosen: list[bool]) -> Cells:
+        if any(chosen):
+            self.remarks["Placeholders are read as missing values in {}."].append(cells.place(chosen))
+        return cells.without(chosen)
+
+    def _are_codes(self, cells: Cells) -> bool:
+        if cells.column.name in self.numeric or not are_codes(cells.values):
+            return False
+        remark = "Digits with leading zeros are read as categories in {}. For numbers, set data.numeric."
+        self.remarks[remark].append(f"'{cells.column.name}'")
+        return True
 
     def _plain(self, cells: Cells) -> np.ndarray | None:
         """Plain numbers or ISO dates, which PyArrow reads many times faster than the patterns do."""
@@ -175,31 +210,42 @@ class Interpreter:
                 return cells.spread(pa.array(cells.values, pa.string()).cast(pa.float64()).to_numpy())
         return None
 
-    def _measured(self, whole: Cells, probe: list[str]) -> np.ndarray | None:
-        """The column as numbers, dates or seconds, or None if it is text."""
+    def _measured(self, whole: Cells, probe: list[str]) -> Any:
+        """The column as numbers, dates, seconds or codes, or None if it is text."""
+        soft = _MISSING_AMONG_NUMBERS if self.settings.na_values is None else ()
+        placeholders = [isinstance(value, str) and value.lower() in soft for value in whole.values]
+        cells = whole.without(placeholders)
+        found = self._by_pattern(cells, [text for text in probe if text.lower() not in soft])
+        if found is not None:
+            self._without_placeholders(whole, placeholders)
+        return found
+
+    def _by_pattern(self, cells: Cells, probe: list[str]) -> Any:
+        if not probe:
+            return None
+        if dates.as_seconds(probe) is not None:
+            seconds = dates.as_seconds(list(map(label, cells.values)))
+            if seconds is not None:
+                return cells.spread(seconds)
+        if _are_dotted_names(probe):
+            return None
+        if self._are_codes(cells):
+            return cells.labels()
+        has_limits = self.settings.below_limit and any(map(is_number, probe))
         for noun, test, read in (
-            ("numbers", is_number, self._numbers),
+            ("numbers", _is_reading if has_limits else is_number, self._numbers),
             ("dates", dates.is_date, self._dates),
         ):
             if any(map(test, probe)):
-                soft = _MISSING_AMONG_NUMBERS if self.settings.na_values is None else ()
-                gaps = [isinstance(value, str) and value.lower() in soft for value in whole.values]
-                cells = whole.without(gaps)
                 fits = np.array([test(value) for value in cells.values])
-                if not fits.all():
-                    self._refuse_strays(cells, fits, noun)
-                    continue
-                if any(gaps):
-                    self.remarks["Placeholders are read as missing values in {}."].append(whole.place(gaps))
-                return read(cells)
-        if all(dates.YEAR_MONTH.fullmatch(str(value)) for value in whole.values):
-            return self._dates(whole)
-        if all(dates.CLOCK.fullmatch(str(value)) for value in whole.values):
-            parts = np.array([[*value.split(":"), 0][:3] for value in whole.values], dtype=float)
-            return whole.spread(parts @ [3600, 60, 1])
+                if fits.all():
+                    return read(cells)
+                self._refuse_strays(cells, fits, noun)
+        if all(dates.YEAR_MONTH.fullmatch(str(value)) for value in cells.values):
+            return self._dates(cells)
         if len(probe) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, probe)):
-            remark = "Read as text: {}. If these are amounts, remove the units."
-            self.remarks[remark].append(f"'{whole.column.name}'")
+            remark = "Read as text: {}. If these are numbers, remove the units."
+            self.remarks[remark].append(f"'{cells.column.name}'")
         return None
 
     def _refuse_strays(self, cells: Cells, fits: np.ndarray, noun: str) -> None:
@@ -208,16 +254,26 @@ class Interpreter:
         share = cells.spread(fits, False).sum() / np.count_nonzero(cells.codes >= 0)
         words = {re.sub("[0-9.,]+", "0", str(cells.values[at])) for at in np.flatnonzero(~fits)[:_PROBE]}
         few = len(words) <= _FEW_WORDS and (share >= 0.5 or fits.sum() > _MANY_NUMBERS)
+        if fits.sum() > 1 and noun == "numbers" and all(map(_is_reading, cells.values)):
+            raise UserError(
+                f"Column '{name}' holds numbers, but {cells.first(~fits)}. If that is a detection limit, set "
+                "data.below_limit to half, limit or zero. If the column holds categories, list it in "
+                "data.categorical."
+            )
         if fits.sum() > 1 and (few or share >= 0.9):
             raise UserError(
-                f"Column '{name}' holds {noun}, but {cells.first(~fits)}. If that marks a gap, list it in "
-                "data.na_values. If the row holds units, totals or a note, list it in data.skip_rows. If the "
+                f"Column '{name}' holds {noun}, but {cells.first(~fits)}. If that marks a missing value, list it "
+                "in data.na_values. If the row holds units, totals or a note, list it in data.skip_rows. If the "
                 "column holds categories, list it in data.categorical."
             )
         if share >= 0.5:
             self.remarks[f"Read as text, though mostly {noun}: {{}}."].append(cells.place(~fits))
 
     def _numbers(self, cells: Cells) -> np.ndarray:
+        if self.settings.below_limit:
+            limits = [BEYOND_A_LIMIT.fullmatch(str(value)) for value in cells.values]
+            if any(limits):
+                return self._within_limits(cells, limits, _SHARE_OF_A_LIMIT[self.settings.below_limit])
         mark = self._mark(cells)
         parsed = [parse_number(value, mark) for value in cells.values]
         if None in parsed:
@@ -235,6 +291,14 @@ class Interpreter:
             )
         return cells.spread(values.astype(float))
 
+    def _within_limits(self, cells: Cells, limits: list[re.Match[str] | None], share: float) -> np.ndarray:
+        """A value below a limit as a share of that limit, and one above a limit as the limit."""
+        bare = [limit[2] if limit else value for limit, value in zip(limits, cells.values, strict=True)]
+        shares = [share if limit and limit[1] in "<\u2264" else 1.0 for limit in limits]
+        remark = "Values beyond a detection limit are replaced, as data.below_limit says, in {}."
+        self.remarks[remark].append(cells.place(list(map(bool, limits))))
+        return self._numbers(Cells(cells.column, bare, cells.codes)) * cells.spread(shares)
+
     def _mark(self, cells: Cells) -> str:
         mark = self.mark if self.mark in (".", ",") else shown_mark(cells.values)
         doubtful = re.compile("[.,]" if self.mark == UNSURE else ",")
@@ -247,9 +311,9 @@ class Interpreter:
             )
         return mark or "."
 
-    def _dates(self, cells: Cells) -> np.ndarray:
+    def _dates(self, cells: Cells, declared: str | None = None) -> np.ndarray:
         name, texts = cells.column.name, list(map(label, cells.values))
-        given = self.settings.date_format
+        given = declared or self.settings.date_format
         forms = [given] if given else dates.possible_formats(texts)
         if len(forms) > 1:
             raise UserError(
@@ -257,11 +321,47 @@ class Interpreter:
                 f"{cells.first([bool(dates.possible_formats([text])) for text in texts])}. "
                 f"Set data.date_format to one of {listing(map(repr, forms))}."
             )
-        parsed = dates.parse_dates(texts, forms[0] if forms else None)
+        parsed, is_short = dates.parse_dates(texts, forms[0] if forms else None)
         if parsed.isna().any():
             raise UserError(
                 f"In column '{name}', {cells.first(parsed.isna())}, which is not a date"
                 f"{f' of the form {forms[0]}' if forms else ''}. Correct it, set data.date_format, or list the "
                 "column in data.categorical."
             )
+        if is_short.any():
+            parsed[is_short] = self._with_century(cells, parsed, is_short)
         return cells.spread(parsed.to_numpy(), np.datetime64("NaT", "s"))
+
+    def _with_century(self, cells: Cells, parsed: pd.Series, is_short: np.ndarray) -> pd.Series:
+        """The dates whose year has two digits."""
+        if self.settings.first_year:
+            return dates.in_century(parsed[is_short], self.settings.first_year)
+        agreed = dates.AGREED_YEARS
+        moved = dates.in_century(parsed, agreed[0])
+        doubtful = is_short & ~moved.dt.year.isin(agreed).to_numpy()
+        if doubtful.any():
+            raise UserError(
+                f"The years in column '{cells.column.name}' do not show their century: {cells.first(doubtful)}. "
+                "Set data.first_year to the earliest year that they can mean: 1930 reads 30 as 1930 and 29 as 2029."
+            )
+        remark = (
+            f"Two-digit years are read as {agreed[0]} to {agreed[-1]} in {{}}. data.first_year changes that."
+        )
+        self.remarks[remark].append(f"'{cells.column.name}'")
+        return moved[is_short]
+
+
+def _is_reading(cell: object) -> bool:
+    """Whether a cell is a number, or a value beyond a detection limit such as <0.05."""
+    limit = BEYOND_A_LIMIT.fullmatch(str(cell))
+    return is_number(limit[2] if limit else cell)
+
+
+def _are_dotted_names(texts: list[str]) -> bool:
+    """Whether the texts are network addresses or versions, though some may pass for numbers or dates."""
+    if all(map(ADDRESS.fullmatch, texts)):
+        return True
+    if not all(map(_DOTTED.fullmatch, texts)):
+        return False
+    plainly = [text.count(".") > 1 and not is_number(text) and not dates.is_date(text) for text in texts]
+    return sum(plainly) >= len(texts) / 5

@@ -13,7 +13,7 @@ _BLOCK_CELLS = 2**22
 
 
 def check_rows(frame: pd.DataFrame, roles: dict[str, str]) -> None:
-    """Refuse infinities, and gaps in the study design. The index numbers the data rows from 0."""
+    """Refuse infinities, and missing values in the study design. The index numbers the data rows from 0."""
     floats = [j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, np.dtype) and dtype.kind == "f"]
     step = max(1, _BLOCK_CELLS // len(frame))
     for start in range(0, len(floats), step):
@@ -25,10 +25,11 @@ def check_rows(frame: pd.DataFrame, roles: dict[str, str]) -> None:
                 "with a number, or list inf and -inf in data.na_values."
             )
     for role in ("group_by", "time", "weights"):
-        if role in roles and (gaps := np.asarray(frame[roles[role]].isna())).any():
+        missing = np.asarray(frame[roles[role]].isna() if role in roles else False)
+        if missing.any():
             raise UserError(
-                f"data.{role}: '{roles[role]}' is missing in {gaps.sum():,} of the rows, first in data row "
-                f"{frame.index[gaps.argmax()] + 1:,}. Fill it in, or remove those rows."
+                f"data.{role}: '{roles[role]}' is missing in {missing.sum():,} of the rows, first in data row "
+                f"{frame.index[missing.argmax()] + 1:,}. Fill it in, or remove those rows."
             )
     if "time" in roles and frame[roles["time"]].dtype.kind not in "fiuM":
         raise UserError(

@@ -16,16 +16,19 @@ from fspipe.io.builtin import builtin_table
 from fspipe.io.cells import Cells, missing_markers
 from fspipe.io.checks import check_rows, check_target, spelling_notes
 from fspipe.io.digest import digest
-from fspipe.io.files import ROW_LABELS, about, reader_for
-from fspipe.io.garbage import collector_paused
+from fspipe.io.files import about
 from fspipe.io.holdout import rows_after, rows_marked
-from fspipe.io.matrices import read_npz, read_svmlight
-from fspipe.io.second import read_joined, read_test_rows
+from fspipe.io.holdout_file import read_test_rows
+from fspipe.io.join import read_joined
+from fspipe.io.layout import INDEX, Request, present
+from fspipe.io.sampling import sample_rows
 from fspipe.io.settings import DataSettings
-from fspipe.io.streams import UNPACKERS
-from fspipe.io.table import find_role, present
+from fspipe.io.streams import is_compressed
+from fspipe.io.table import find_role, table_request
 
-_FOR_FILES = ("join", "transpose", "sep", "decimal", "encoding", "header", "sheet", "na_values", "skip_rows")
+_FOR_FILES = (
+    "join", "transpose", "sep", "decimal", "encoding", "header", "sheet", "na_values", "skip_rows", "query",
+)  # fmt: skip
 # A dropped column may identify subjects if it has enough distinct values, and they repeat.
 _MIN_SUBJECTS, _MAX_DISTINCT_SHARE, _MAX_SUBJECT_COLUMNS = 10, 0.9, 20
 
@@ -44,7 +47,7 @@ class Dataset:
     target: str
     source_rows: np.ndarray  # each row's place among the data rows of its file, from 0
     is_test: np.ndarray | None
-    dropped: dict[str, str]  # the reason for each column of data.drop
+    dropped: dict[str, str]  # the reason for each column of data.drop, and for a saved index
     columns: list[str]  # the features in the file's order, with those of data.drop
     booleans: set[str]  # the features of true and false
     notes: list[str]
@@ -55,30 +58,34 @@ class Dataset:
     ]  # a code for each row, or -1, in the dropped columns whose values repeat
 
 
-@collector_paused()
 def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     """Read the table and sort its columns by role.
 
     ``holdout`` is ``{column, value}``, or the time at which the test rows start. A fraction is not read here.
     """
     holdout = _checked_holdout(holdout, settings)
-    notes: list[str] = []
-    frame, key = _read(settings, notes)
-    roles = _roles(frame, settings, holdout, key, notes)
+    request = table_request(Path(settings.source_name), settings)
+    frame, key = _read(request)
+    notes = request.notes
+    roles = _roles(frame, request, holdout, key)
     columns = frame.columns.drop(list(set(roles.values()))).tolist()
     ruled_out = set(match_columns(settings.drop, frame.columns.tolist(), "data.drop"))
     dropped = {name: "listed in data.drop" for name in columns if name in ruled_out}
+    dropped = _no_features(request, columns) | dropped
     if len(dropped) == len(columns):
         raise UserError(
             f"No features are left among the columns: {listing(frame.columns, 5)}. Check data.drop and data.sep."
         )
     repeating = list(islice(_repeating(frame, dropped, settings), _MAX_SUBJECT_COLUMNS))
     frame = frame.drop(columns=[name for name in dropped if name not in repeating]) if dropped else frame
+    match_columns(settings.numeric, [*frame, *dropped], "data.numeric")
     for name in match_columns(settings.categorical, [*frame, *dropped], "data.categorical"):
         if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
             frame[name] = Cells.of(frame[name], set()).labels()
-    frame = _usable_rows(frame, roles, Path(settings.path or str(settings.name)), notes)
-    frame, is_test = _with_holdout(frame, roles, repeating, settings, holdout, notes)
+    frame = _usable_rows(frame, roles, request.path, notes)
+    frame, is_test = _with_holdout(
+        frame, roles, repeating + _optional_id(roles, settings, key), settings, holdout, notes
+    )
     check_target(frame[roles["target"]], is_test)
     source_rows, frame.index = frame.index.to_numpy(), pd.RangeIndex(len(frame))
     series = {role: _detached(frame[name]) for role, name in roles.items()}
@@ -90,7 +97,7 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     used["holdout"] = None if is_test is None else pd.Series(is_test)
     booleans = {name for name, dtype in frame.dtypes.items() if dtype.kind == "b"}
     return Dataset(
-        _name(settings), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
+        _name(request.path), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
         roles["target"], source_rows, is_test, dropped, columns, booleans, list(dict.fromkeys(notes)),
         digest(frame, used), settings.declines_groups and "group_by" not in roles, codes,
     )  # fmt: skip
@@ -108,35 +115,35 @@ def _checked_holdout(holdout: Any, settings: DataSettings) -> Any:
     return None if isinstance(holdout, float) else holdout
 
 
-def _read(settings: DataSettings, notes: list[str]) -> tuple[pd.DataFrame, str | None]:
+def _read(request: Request) -> tuple[pd.DataFrame, str | None]:
+    settings = request.settings
     if settings.path:
-        return read_joined(Path(settings.path), settings, notes)
+        return read_joined(request)
     if not settings.name:
         raise UserError("There is no data. Set data.path and data.target, or try data=wine.")
     for key in _FOR_FILES:
         if getattr(settings, key) not in (None, False, []):
             raise UserError(f"data.{key} is for files, and data={settings.name} is built in. Remove it.")
-    return builtin_table(settings), None
+    request.roles["target"] = "target"
+    frame = builtin_table(settings)
+    return (
+        sample_rows([frame], settings.max_rows, lambda _: None, request) if settings.max_rows else frame
+    ), None
 
 
-def _name(settings: DataSettings) -> str:
-    path = Path(settings.path or str(settings.name))
-    return (path.with_suffix("") if path.suffix.lower() in UNPACKERS else path).stem
+def _name(path: Path) -> str:
+    return (path.with_suffix("") if is_compressed(path) else path).stem
 
 
-def _roles(
-    frame: pd.DataFrame, settings: DataSettings, holdout: Any, key: str | None, notes: list[str]
-) -> dict[str, str]:
-    """The name of the column in each role."""
-    names = frame.columns.tolist()
+def _roles(frame: pd.DataFrame, request: Request, holdout: Any, key: str | None) -> dict[str, str]:
+    """The name of the column in each role: the user's choice, or else the file's own."""
+    settings, names = request.settings, frame.columns.tolist()
     wanted = {role: getattr(settings, role) for role in ("target", "group_by", "time", "weights", "id")}
-    if wanted["target"] is None:
-        wanted["target"] = _usual_target(names, settings)
     if settings.declines_groups:
         wanted["group_by"] = min(present([settings.group_by], names), default=None)
         if wanted["group_by"] is not None:
             other = "none" if settings.group_by is False else "false"
-            notes.append(
+            request.notes.append(
                 f"Rows are grouped by the column '{wanted['group_by']}'. If they are independent, set "
                 f"data.group_by={other}."
             )
@@ -145,10 +152,22 @@ def _roles(
         roles["holdout"] = find_role(holdout["column"], names, "evaluation.holdout.column")
     if key:
         roles["key" if "id" in roles else "id"] = key
-    labelled = names[0] == ROW_LABELS or (settings.transpose and settings.header is not False)
-    if labelled and names[0] not in roles.values() and frame[names[0]].is_unique:
-        roles["labels" if "id" in roles else "id"] = names[0]
-        notes.append(f"The first column, '{names[0]}', is read as row labels and is no feature.")
+    spoken_for = {
+        *roles.values(),
+        *present([*settings.drop, *settings.categorical, *settings.numeric], names),
+    }
+    for name, role in request.roles.items():
+        if name not in names or (name in spoken_for and role != "target"):
+            continue
+        if role == INDEX and "id" not in roles and frame[name].is_unique:
+            roles["id"] = name
+            request.notes.append(f"The column '{name}' is read as row labels and is no feature.")
+        elif role != INDEX and getattr(settings, role) is None:
+            roles[role] = name
+            if role != "target":
+                request.notes.append(f"The file's '{name}' is used as data.{role}.")
+    if "target" not in roles:
+        raise UserError(f"Set data.target to the column to predict. The columns are: {listing(names, 20)}.")
     if clash := [role for role, name in roles.items() if name == roles["target"] and role != "target"]:
         raise UserError(
             f"'{roles['target']}' cannot be both the target and the {clash[0]} column. Change one."
@@ -156,12 +175,24 @@ def _roles(
     return roles
 
 
-def _usual_target(names: list[str], settings: DataSettings) -> str:
-    reader = settings.path and reader_for(Path(settings.path))
-    usual = [name for name in ("target", "y") if name in names]
-    if usual and (settings.name or reader in (read_svmlight, read_npz)):
-        return usual[0]
-    raise UserError(f"Set data.target to the column to predict. The columns are: {listing(names, 20)}.")
+def _no_features(request: Request, columns: list[str]) -> dict[str, str]:
+    """The reason for each column that the file sets apart, unless the user has said what it holds."""
+    settings = request.settings
+    listed = present([*settings.drop, *settings.categorical, *settings.numeric], columns)
+    reasons = {
+        INDEX: "a saved row index",
+        "group_by": "the file's groups",
+        "weights": "the file's row weights",
+    }
+    found = {name: reasons[role] for name, role in request.roles.items() if role in reasons}
+    found = {name: reason for name, reason in found.items() if name in columns and name not in listed}
+    request.notes += [f"The column '{name}' is {reason} and is no feature." for name, reason in found.items()]
+    return found
+
+
+def _optional_id(roles: dict[str, str], settings: DataSettings, key: str | None) -> list[str]:
+    """Row labels that the user did not ask for may be absent from the test file."""
+    return [roles["id"]] if "id" in roles and settings.id is None and not key else []
 
 
 def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: list[str]) -> pd.DataFrame:

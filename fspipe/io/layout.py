@@ -1,24 +1,43 @@
-"""Finding the header among the first rows of a text file or a worksheet."""
+"""What the readers share: the request, the limits of size, and finding the header among the first rows."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.memory import require_memory
+from fspipe.core.names import match_columns
 from fspipe.io.cells import label
 from fspipe.io.numbers import is_number
 from fspipe.io.settings import DataSettings
 
 HEAD_ROWS = 500
 MAX_COLUMNS = 500_000
+BATCH_CELLS = 2**23
+INDEX = "index"  # the role of a column of row labels
+INSTANCE_WEIGHT = "instance_weight"
+TOO_LARGE = (
+    "Set data.max_rows to study a sample of a CSV file, Parquet data or a query, or use fewer columns."
+)
 _ROWS_WORTH_A_THREAD = 10_000  # PyArrow makes a task of each column
 _NEAR = 20  # how many rows of the table's shape may come before the header
+
+
+class Misfit(NamedTuple):
+    """A line of text with the wrong number of fields."""
+
+    rows_before: int  # in its batch
+    text: str
+    start: str  # its first field, or all of it if spaces separate the fields
+    fields: int
+    expected: int
 
 
 @dataclass
@@ -29,20 +48,43 @@ class Request:
     settings: DataSettings
     expected: set[str]  # names in lower case, any of which gives the header away
     as_text: Callable[[list[str]], set[str]]  # given all the names, those whose cells must stay as typed
-    verbatim: bool = False  # whether gaps and types stay as the file has them
+    verbatim: bool = False  # whether missing values and types stay as the file has them
+    streamed: bool = False  # whether the reader may give the rows in batches
+
     notes: list[str] = field(default_factory=list)
     mark: str | None = None
     sep: str | None = None
+    misfits: list[Misfit] = field(default_factory=list)  # of the latest batch
+    may_have_notes: bool = False  # whether people can type above and below the table
+    is_transposed: bool = False
+    omits_zeros: bool = False  # whether a feature that is 0 throughout goes unmentioned
+
+    # What the file itself says of its columns, by name.
+    roles: dict[str, str] = field(default_factory=dict)  # INDEX, or a setting such as group_by
+    categorical: set[str] = field(default_factory=set)
+    date_formats: dict[str, str] = field(default_factory=dict)
+    declares_levels: bool = False  # whether a categorical's NA is a level, and no missing value
 
 
-def require_size(rows: float, columns: int, bytes_a_cell: float = 16.0) -> None:
+def require_size(rows: float, columns: int, bytes_a_cell: float = 16.0, fix: str = TOO_LARGE) -> None:
     """Refuse a table that is too large. A number takes 8 bytes, and is held twice for a moment."""
     if columns > MAX_COLUMNS:
         raise UserError(
             f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Remove the rarest or emptiest."
         )
-    what = f"Reading about {rows:,.0f} rows by {columns:,} columns"
-    require_memory(bytes_a_cell * rows * columns, what, "Use a sample of the rows, or fewer columns.")
+    require_memory(
+        bytes_a_cell * rows * columns, f"Reading about {rows:,.0f} rows by {columns:,} columns", fix
+    )
+
+
+def present(patterns: Iterable[object], names: Sequence[str]) -> set[str]:
+    """The columns that match. A pattern that matches none may be meant for another file of the study."""
+    known = set(names)
+    found = {pattern for pattern in patterns if isinstance(pattern, str) and pattern in known}
+    for pattern in set(patterns) - found - {None}:
+        with contextlib.suppress(UserError):
+            found.update(match_columns([pattern], names, ""))
+    return found
 
 
 def usual_width(rows: Sequence[Sequence[Any]]) -> tuple[int, int]:
@@ -54,6 +96,7 @@ def usual_width(rows: Sequence[Sequence[Any]]) -> tuple[int, int]:
 def find_header(rows: Sequence[Sequence[Any]], request: Request) -> tuple[int, list[str]]:
     """The row in which the data starts, and the column names, which are blank if there is no header."""
     header, width = request.settings.header, usual_width(rows)[0]
+    request.may_have_notes = True
     if not width:
         raise UserError("The file is empty. Check the path, or export the table again.")
     if not isinstance(header, bool | None):
@@ -84,8 +127,12 @@ def _first_row(rows: Sequence[Sequence[Any]], width: int, expected: set[str]) ->
     full: list[int] = []
     for at in shaped:
         cells = list(map(label, rows[at]))
-        # The first name may be blank or left out, above row labels.
-        filled = sum(map(bool, cells)) + (len(cells) < width or not cells[0])
+        # The first name may be blank or left out, above row labels, and so may several above a pandas index.
+        unnamed = next((j for j, cell in enumerate(cells) if cell), 0)
+        is_header = (
+            unnamed and all(cells[unnamed:]) and _has_any(cells, expected) and len(cells) > unnamed + 1
+        )
+        filled = len(cells) if is_header else sum(map(bool, cells)) + (len(cells) < width or not cells[0])
         if any(cells) and (used < 3 or filled > max(used / 2, 2)) and (used < 2 or filled > 1):
             numbers = any(map(is_number, cells))
             if _has_any(cells, expected) and not (full and numbers):
@@ -129,5 +176,32 @@ def named(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
 
     In place, as even a shallow copy of a frame visits each of its text or sparse columns.
     """
-    frame.columns = pd.Index([" ".join(label(name).splitlines()) for name in names], dtype=object)
+    frame.columns = pd.Index(list(map(column_name, names)), dtype=object)
     return frame
+
+
+def column_name(cell: Any) -> str:
+    return " ".join(label(cell).splitlines())
+
+
+def narrowed(column: np.ndarray) -> pd.Series:
+    """A column of Python objects as floats, if it holds nothing but numbers."""
+    numbers = pd.api.types.infer_dtype(column) in ("floating", "integer", "mixed-integer-float", "empty")
+    return pd.Series(column, dtype=float if numbers else object)
+
+
+def transposed(frame: pd.DataFrame, key: str, request: Request) -> pd.DataFrame:
+    """The first column gives the names, and the header becomes a first column of row labels, called ``key``."""
+    body = frame.iloc[:, 1:]
+    numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in body.dtypes)
+    require_size(body.shape[1], len(body), 16.0 if numeric else 100.0)
+    values = body.to_numpy(float if numeric else object).T
+    flipped = pd.DataFrame(values, dtype=values.dtype)
+    names = frame.iloc[:, 0].astype(object).fillna("").tolist()
+    request.roles.clear()
+    request.is_transposed, request.may_have_notes = True, False
+    if any(body.columns):
+        flipped.insert(0, -1, body.columns.tolist())
+        names.insert(0, key or frame.columns[0] or "sample")
+        request.roles[column_name(names[0])] = INDEX
+    return named(flipped, names)

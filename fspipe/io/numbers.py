@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from itertools import islice
 
@@ -12,6 +12,9 @@ _CURRENCY = r"[$€£¥₹₩₽₺₪]|R\$|US\$|USD|EUR|GBP|CHF"
 _NOT_DIGITS = {".": re.compile(r"[^0-9.]"), ",": re.compile(r"[^0-9,]")}
 
 
+_BYTE = r"(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
+ADDRESS = re.compile(rf"{_BYTE}(?:\.{_BYTE}){{3}}")  # 192.168.100.200 is not 192 billion
+BEYOND_A_LIMIT = re.compile("([<>\u2264\u2265])=? ?(.+)")
 _INFINITY = re.compile("[-+]?inf(inity)?", re.IGNORECASE)
 
 
@@ -34,10 +37,23 @@ def is_number(cell: object) -> bool:
     return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
+def are_codes(cells: Collection[object]) -> bool:
+    """Whether the cells are digits, some with a leading zero, as postal and account codes are."""
+    digits = [cell for cell in cells if isinstance(cell, str)]
+    return any(len(cell) > 1 and cell[0] == "0" for cell in digits) and all(map(str.isdecimal, digits))
+
+
+def may_be_codes(cells: Collection[str]) -> bool:
+    """Whether the first cells of a column are codes, or digits of one width, of which later ones may start with 0."""
+    return all(map(str.isdecimal, cells)) and (
+        are_codes(cells) or min(map(len, cells)) == max(map(len, cells)) > 1
+    )
+
+
 def shown_mark(cells: Iterable[object]) -> str | None:
     """The decimal mark of the first cell that can be read in only one way, unlike 1,234."""
     for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell):
+        if isinstance(cell, str) and ("." in cell or "," in cell) and not ADDRESS.fullmatch(cell):
             marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
             if len(marks) == 1:
                 return marks[0]

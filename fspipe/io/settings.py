@@ -10,6 +10,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 BuiltIn = Literal["wine", "iris", "breast_cancer", "diabetes", "digits", "synthetic"]
 
 
+def is_url(path: object) -> bool:
+    return bool(re.match(r"[\w+]{2,}://", str(path)))
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
@@ -48,12 +52,18 @@ class DataSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: BuiltIn | None = Field(None, description="A built-in data set, instead of a path.")
-    path: PathText | None = Field(None, description="The file with the table.")
+    path: PathText | None = Field(
+        None, description="The file with the table, a Parquet folder or a database's URL."
+    )
+    query: str | None = Field(None, description="SQL that gives the table, if data.path is a database.")
+    max_rows: int | None = Field(
+        None, ge=1, description="Study a sample of at most this many rows, of whole groups or times."
+    )
     target: Name | None = Field(
         None, description="The column to predict: its name, or its position from 0, with -1 for the last."
     )
     task: Literal["auto", "classification", "regression"] = Field(
-        "auto", description="Whether the target holds classes or amounts."
+        "auto", description="Whether the target holds classes or numbers."
     )
     positive: Name | None = Field(None, description="Of two classes, the positive one. Default: the rarer.")
     drop: Names = Field([], description="Columns that are ruled out. Globs work.")
@@ -80,6 +90,15 @@ class DataSettings(BaseModel):
         None, description="What marks a missing value, besides a blank. Replaces the usual NA, ? and so on."
     )
     categorical: Names = Field([], description="Columns that hold categories, whatever they look like.")
+    numeric: Names = Field(
+        [], description="Columns that hold numbers, despite leading zeros or the file's metadata."
+    )
+    below_limit: Literal["half", "limit", "zero"] | None = Field(
+        None, description="What a value below a detection limit, such as <0.05, is read as."
+    )
+    first_year: int | None = Field(
+        None, ge=1600, le=2200, description="The earliest year that a two-digit year can mean, such as 1930."
+    )
     date_format: str | None = Field(None, description="How dates are written, such as %d/%m/%Y.")
     skip_rows: Annotated[list[int], BeforeValidator(_listed)] = Field(
         [], description="Data rows to leave out, such as units or totals: from 1, with -1 for the last."
@@ -92,6 +111,13 @@ class DataSettings(BaseModel):
     def declines_groups(self) -> bool:
         """Whether ``group_by`` is the word none or false. A column of that name takes precedence."""
         return self.group_by is not None and str(self.group_by).strip().casefold() in ("none", "false")
+
+    @property
+    def source_name(self) -> str:
+        """What to call the table: its path, or the name of its database, which shows no password."""
+        if not is_url(self.path):
+            return self.path or str(self.name)
+        return re.sub(r"^\S+?://([^?]*@)?[^/?]*|\?.*", "", str(self.path)).strip("/") or "query"
 
     @field_validator("sep")
     @classmethod
@@ -131,6 +157,10 @@ class DataSettings(BaseModel):
     def _one_source(self) -> "DataSettings":
         if self.name and self.path:
             raise ValueError("data.name is a built-in data set and data.path is a file: set only one of them")
+        if is_url(self.path) and not self.query:
+            raise ValueError(
+                "data.path is a URL. For a database, set data.query; a file must be downloaded first"
+            )
         if self.synthetic and self.name != "synthetic":
             raise ValueError("data.synthetic applies only to data=synthetic")
         return self

@@ -1,6 +1,7 @@
 """Opening files, compressed or not."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -13,8 +14,10 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fspipe.core.errors import UserError, listing
+from fspipe.core.memory import require_memory
 
-_SAMPLE_BYTES = 2**23
+MAX_LINE = 2**26  # characters
+BLOCK = 2**24
 
 
 def _only_member(archive: IO[bytes]) -> IO[bytes]:
@@ -37,9 +40,13 @@ UNPACKERS: dict[str, Any] = {
 }
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in UNPACKERS
+
+
 def extension(path: Path) -> str:
     """The extension in lower case, without that of the compression."""
-    return (path.with_suffix("") if path.suffix.lower() in UNPACKERS else path).suffix.lower()
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
 
 
 def unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
@@ -47,22 +54,53 @@ def unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
     return UNPACKERS.get(path.suffix.lower(), lambda plain: plain)(file)
 
 
-@contextmanager
-def decoded(path: Path, encoding: str | None) -> Iterator[IO[str]]:
-    """The content as text, with its line ends as they are."""
-    with (
-        path.open("rb") as file,
-        io.TextIOWrapper(unpacked(path, file), encoding or "utf-8-sig", newline="") as text,
-    ):
-        yield text
-
-
-def unpacked_size(path: Path) -> float:
-    """The size of the content in bytes, estimated from its start."""
-    size = path.stat().st_size
-    if path.suffix.lower() not in UNPACKERS:
-        return size
+def first_bytes(path: Path) -> bytes:
+    """The start of the unpacked content."""
     with path.open("rb") as file:
-        content = unpacked(path, file)
-        read = len(content.read(_SAMPLE_BYTES))
-        return read if read < _SAMPLE_BYTES else read * size / file.tell()
+        return unpacked(path, file).read(4096)
+
+
+def marked_encoding(path: Path) -> str | None:
+    """UTF-16, if the file starts with its byte-order mark."""
+    return "utf-16" if first_bytes(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+
+
+class Text:
+    """A file's content as text, with its line ends as they are."""
+
+    def __init__(self, path: Path, file: IO[bytes], encoding: str | None) -> None:
+        self._file, self._size = file, path.stat().st_size
+        self._text = io.TextIOWrapper(unpacked(path, file), encoding or "utf-8-sig", newline="")
+
+    def line(self) -> str:
+        """The rest of the current line, or nothing at the end of the file."""
+        line = self._text.readline(MAX_LINE)
+        if len(line) == MAX_LINE:
+            raise UserError(
+                f"A line has more than {MAX_LINE:,} characters, which is the limit. Check that the file is a table."
+            )
+        return line
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.line, "")
+
+    def blocks(self, bytes_a_character: float = 0, fix: str = "Use fewer rows.") -> Iterator[str]:
+        """The remaining lines, many at a time.
+
+        A caller that keeps them says how much memory it needs. That is checked anew with each block, since the
+        start of a compressed file does not tell how large it is.
+        """
+        read = 0
+        for block in iter(lambda: self._text.read(BLOCK) + self.line(), ""):
+            read += len(block)
+            expected = read * self._size / self._file.tell()
+            require_memory(
+                bytes_a_character * expected, f"Reading about {expected / 1e9:,.1f} GB of text", fix
+            )
+            yield block
+
+
+@contextmanager
+def decoded(path: Path, encoding: str | None) -> Iterator[Text]:
+    with path.open("rb") as file:
+        yield Text(path, file, encoding or marked_encoding(path))

@@ -4,29 +4,34 @@ import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fspipe.core.errors import UserError
-from fspipe.core.names import find_column, match_columns, spellings
+from fspipe.core.names import find_column, spellings
 from fspipe.io.cells import Interpreter, clean, label
-from fspipe.io.files import about, read_raw
-from fspipe.io.layout import HEAD_ROWS, Request
+from fspipe.io.files import about, read_batches, read_raw
+from fspipe.io.layout import HEAD_ROWS, INDEX, Request, present
 from fspipe.io.numbers import common_mark, parse_number
+from fspipe.io.sampling import sample_rows
 from fspipe.io.settings import DataSettings
 
 _SUMMARY = re.compile(r"(grand |sub-?)?totals?( général)?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _EDGE_ROWS, _SUMMED_COLUMNS = 3, 50
+_SAVED_AGAIN = re.compile(r"Unnamed: \d+(\.\d+)*|__index_level_\d+__")  # an index that was read as a column
+_PERHAPS_AN_INDEX = re.compile(r"index|level_\d|unnamed_\d")
+_INDEX_LEVELS = 4
 
 
-def read_table(path: Path | str, settings: DataSettings, notes: list[str] | None = None) -> pd.DataFrame:
-    """Every column of a file. The index numbers the data rows from 0.
+def read_table(path: Path | str, settings: DataSettings) -> pd.DataFrame:
+    """Every column of a file. The index numbers the data rows from 0."""
+    return read_request(table_request(Path(path), settings))
 
-    Columns in ``data.drop`` stay as they were read, so that nothing in them can stop a run.
-    """
-    path = Path(path)
+
+def table_request(path: Path, settings: DataSettings) -> Request:
     keys = [settings.id, settings.group_by, settings.join.key if settings.join else None]
 
     def as_text(names: list[str]) -> set[str]:
@@ -35,28 +40,25 @@ def read_table(path: Path | str, settings: DataSettings, notes: list[str] | None
         )
 
     in_header = [key for key in keys if not (key is settings.group_by and settings.declines_groups)]
-    request = Request(path, settings, expected_names([settings.target, *in_header]), as_text)
-    with about(path):
-        frame = _without_rows(read_raw(request), settings.skip_rows)
-        frame = interpreted(frame, request)
-    if notes is not None:
-        notes += request.notes
-    return frame
+    streamed = settings.max_rows is not None and not settings.transpose
+    return Request(path, settings, expected_names([settings.target, *in_header]), as_text, streamed=streamed)
+
+
+def read_request(request: Request) -> pd.DataFrame:
+    """Columns in ``data.drop`` stay as they were read, so that nothing in them can stop a run."""
+    most = request.settings.max_rows
+    with about(request.path):
+        if most is None:
+            frame = read_raw(request)
+        else:
+            frame = sample_rows(read_batches(request), most, partial(_sampling_unit, request), request)
+        request.roles = dict.fromkeys(_saved_index(frame), INDEX) | request.roles
+        return _interpreted(frame, request)
 
 
 def expected_names(names: Iterable[object]) -> set[str]:
     """Names in every spelling, in lower case."""
     return {text for name in names if name is not None for text in spellings(name)}
-
-
-def present(patterns: Iterable[object], names: Sequence[str]) -> set[str]:
-    """The columns that match. A pattern that matches none may be meant for another file of the study."""
-    known = set(names)
-    found = {pattern for pattern in patterns if isinstance(pattern, str) and pattern in known}
-    for pattern in set(patterns) - found - {None}:
-        with contextlib.suppress(UserError):
-            found.update(match_columns([pattern], names, ""))
-    return found
 
 
 def find_role(wanted: object, names: Sequence[str], setting: str) -> str:
@@ -68,33 +70,63 @@ def find_role(wanted: object, names: Sequence[str], setting: str) -> str:
     return find_column(wanted, names, setting)
 
 
-def _without_rows(frame: pd.DataFrame, rows: list[int]) -> pd.DataFrame:
-    for row in rows:
-        if not 0 < abs(row) <= len(frame):
-            raise UserError(f"data.skip_rows: there is no data row {row}. They run from 1 to {len(frame):,}.")
-    return frame.drop(index=[row - 1 if row > 0 else len(frame) + row for row in rows]) if rows else frame
+def _found_roles(request: Request, names: list[str]) -> dict[str, str]:
+    """The column of each role that this file has. The others may be in a joined one."""
+    roles = {role: name for name, role in request.roles.items() if role != INDEX}
+    for role in ("target", "time", "weights", "group_by", "id"):
+        if getattr(request.settings, role) is not None:
+            roles.pop(role, None)
+            with contextlib.suppress(UserError):
+                roles[role] = find_role(getattr(request.settings, role), names, role)
+    return roles
 
 
-def interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+def _sampling_unit(request: Request, names: list[str]) -> str | None:
+    roles = _found_roles(request, names)
+    return roles.get("group_by") or roles.get("time")
+
+
+def _saved_index(frame: pd.DataFrame) -> list[str]:
+    """The columns that pandas or R wrote for the rows' labels: the first ones, if they have no names."""
+    names = frame.columns.tolist()
+    found = list(takewhile(lambda item: item[1] == f"unnamed_{item[0]}", enumerate(names)))
+    index = [name for _, name in found] + list(filter(_SAVED_AGAIN.fullmatch, names))
+    for name in filter(_PERHAPS_AN_INDEX.fullmatch, names[len(found) : _INDEX_LEVELS]):
+        rows = pd.to_numeric(frame[name].astype(str), errors="coerce")
+        if ((rows >= 0) & (rows % 1 == 0)).all() and (rows.is_unique or (rows.diff() == 1).mean() > 0.5):
+            index.append(name)
+    return index
+
+
+def _interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
     """The frame with each column as what it holds."""
     settings, names = request.settings, frame.columns.tolist()
-    roles = {}
-    for role in ("target", "time", "weights", "group_by", "id"):
-        with contextlib.suppress(UserError):
-            if getattr(settings, role) is not None:
-                roles[role] = find_role(getattr(settings, role), names, role)
+    roles = _found_roles(request, names)
+    target, time = roles.get("target"), roles.get("time")
     ignored = present(settings.drop, names) - set(roles.values())
-    as_text, time = request.as_text(names), roles.get("time")
-    interpreter = Interpreter(settings, partial(_decimal_mark, frame, request.mark, ignored | as_text))
+    numeric = present(settings.numeric, names) | {
+        roles[role] for role in ("time", "weights") if role in roles
+    }
+    if target and settings.task not in ("auto", "classification"):
+        numeric.add(target)
+    as_text = request.as_text(names)
+    interpreter = Interpreter(
+        settings, partial(_decimal_mark, frame, request.mark, ignored | as_text), target, numeric
+    )
+    date_formats = request.date_formats | (
+        {time: settings.date_format} if time and settings.date_format else {}
+    )
 
     changed = {}
     for name, dtype in zip(names, frame.dtypes, strict=True):
-        if name in as_text or (isinstance(dtype, pd.CategoricalDtype) and name != time):
-            changed[name] = interpreter.labels(frame[name])
+        has_levels = isinstance(dtype, pd.CategoricalDtype)
+        is_declared = has_levels or (name in request.categorical and (name != target or dtype.kind == "O"))
+        if name in as_text or (is_declared and name not in numeric):
+            changed[name] = interpreter.labels(frame[name], has_levels and request.declares_levels)
         elif name in ignored or dtype.kind in "bmM":
             continue
-        elif dtype.kind not in "fiu" or (name == time and settings.date_format):
-            changed[name] = interpreter.typed(frame[name], is_time=name == time)
+        elif dtype.kind not in "fiu" or name in date_formats:
+            changed[name] = interpreter.typed(frame[name], date_formats.get(name))
     frame = _without_sentinels(_replaced(frame, changed), settings)
     request.notes += interpreter.notes()
 
@@ -111,7 +143,7 @@ def _decimal_mark(frame: pd.DataFrame, known: str | None, skipped: set[str]) -> 
 
 
 def _without_sentinels(frame: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """A number in ``data.na_values`` is a gap however it is written: -999 or -999.0."""
+    """A number in ``data.na_values`` is missing however it is written: -999 or -999.0."""
     sentinels = [found[0] for value in settings.na_values or [] if (found := parse_number(label(value), "."))]
     numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "fiu"] if sentinels else []
     marked = [name for name in numeric if np.isin(frame[name].to_numpy(), sentinels).any()]
@@ -158,6 +190,7 @@ def _summed(values: np.ndarray, rows: list[int]) -> np.ndarray:
     """For each of some rows: 1 if it is the sum of the others, -1 if not, and 0 if there is no telling."""
     if not (finite := np.isfinite(values)).all():
         values = np.where(finite, values, 0.0)
+    values = values / max(abs(values).max(), 1.0)  # or the sum might overflow
     ends, total = values[rows], values.sum()
     telling = (ends != 0) & (np.count_nonzero(values != 0) > _EDGE_ROWS + 1)
     return np.where(abs(2 * ends - total) <= 1e-4 * abs(total), 1, -1) * telling

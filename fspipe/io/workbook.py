@@ -1,6 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import re
+import zipfile
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +14,23 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 from fspipe.core.errors import UserError, listing, suggest
 from fspipe.core.names import spellings
 from fspipe.io.cells import UNSURE, label
-from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, require_size
+from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, narrowed, present, require_size
+
+_UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_XML_BYTES_A_CELL = 32
 
 
 def read_workbook(request: Request) -> pd.DataFrame:
     """Columns of number cells as floats, and the others as the cells they are."""
+    has_unsaved_formulas = request.path.suffix.lower() in (".xlsx", ".xlsm") and _inspect(request.path)
     with CalamineWorkbook.from_path(request.path) as book:
         sheet = _chosen_sheet(book, request)
     require_size(sheet.height, sheet.width, bytes_a_cell=64.0)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     start, names = find_header(rows[: HEAD_ROWS + (request.settings.header or 0)], request)
     cells = np.array(rows, dtype=object)
+    if has_unsaved_formulas:
+        _refuse_unsaved_formulas(sheet.name, start, names, request)
     # A merged cell shows its value in every row that it covers, but stores it only in the first.
     for (top, left), (bottom, _) in (sheet.merged_cell_ranges or []) if _knows_merges(request) else []:
         if top >= start and top < len(cells) and left < cells.shape[1]:
@@ -28,16 +38,45 @@ def read_workbook(request: Request) -> pd.DataFrame:
     cells = cells[start:]
     cells[cells == ""] = None
     request.mark = request.settings.decimal or UNSURE
-    return named(pd.DataFrame({j: _narrowed(column) for j, column in enumerate(cells.T)}), names)
+    return named(pd.DataFrame({j: narrowed(column) for j, column in enumerate(cells.T)}), names)
 
 
 def _knows_merges(request: Request) -> bool:
     return request.path.suffix.lower() != ".ods"
 
 
-def _narrowed(column: np.ndarray) -> pd.Series:
-    numbers = pd.api.types.infer_dtype(column) in ("floating", "integer", "mixed-integer-float", "empty")
-    return pd.Series(column, dtype=float if numbers else object)
+def _inspect(path: Path) -> bool:
+    """Refuse a workbook too large to open, and say whether it may have a formula with no saved value."""
+    with zipfile.ZipFile(path) as book:
+        require_size(
+            sum(part.file_size for part in book.infolist()) / _XML_BYTES_A_CELL, 1, bytes_a_cell=64.0
+        )
+        sheets = (book.read(name) for name in book.namelist() if name.startswith("xl/worksheets/"))
+        return any(map(_UNSAVED_FORMULA.search, sheets))
+
+
+def _refuse_unsaved_formulas(sheet: str, start: int, names: list[str], request: Request) -> None:
+    """A program that writes a formula does not compute it, and the cell would pass for a missing value."""
+    from openpyxl import load_workbook  # slow to import and to read, but it sees the formulas
+
+    settings = request.settings
+    unused = (
+        {name for name in names if name.casefold() not in request.expected} if request.verbatim else set()
+    )
+    unused |= present(settings.drop, names)
+    with (
+        closing(load_workbook(request.path, read_only=True)) as written,
+        closing(load_workbook(request.path, read_only=True, data_only=True)) as saved,
+    ):
+        rows = zip(written[sheet].iter_rows(start + 1), saved[sheet].iter_rows(start + 1), strict=True)
+        for formulas, values in rows:
+            for name, formula, value in zip(names, formulas, values, strict=False):
+                is_unsaved = formula.data_type == "f" and value.value is None and value.data_type == "n"
+                if is_unsaved and name not in unused:
+                    raise UserError(
+                        f"Cell {formula.coordinate}, in column '{name}', has a formula with no saved value. "
+                        "Open the workbook in a spreadsheet and save it, or list the column in data.drop."
+                    )
 
 
 def _chosen_sheet(book: CalamineWorkbook, request: Request) -> CalamineSheet:

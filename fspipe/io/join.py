@@ -1,16 +1,18 @@
-"""A study's second file: a table to join, or rows to test on."""
+"""``data.join``: a second table, whose columns are added to the rows with the same key."""
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from fspipe.core.errors import UserError, counted, listing
 from fspipe.core.names import find_column
 from fspipe.io.cells import Cells
-from fspipe.io.files import ROW_LABELS, about, pick_columns
+from fspipe.io.files import about
+from fspipe.io.layout import INDEX, Request, present
 from fspipe.io.settings import DataSettings, Join
-from fspipe.io.table import present, read_table
+from fspipe.io.table import read_request, table_request
+
+_ROW_LABELS = "unnamed_0"
 
 
 def join_settings(settings: DataSettings, join: Join) -> DataSettings:
@@ -20,6 +22,8 @@ def join_settings(settings: DataSettings, join: Join) -> DataSettings:
         "header": None,
         "transpose": False,
         "skip_rows": [],
+        "query": None,
+        "max_rows": None,
         "sheet": join.sheet,
     }
     return settings.model_copy(update=layout)
@@ -28,14 +32,14 @@ def join_settings(settings: DataSettings, join: Join) -> DataSettings:
 def own_key(frame: pd.DataFrame, settings: DataSettings, join: Join) -> str:
     """The column of the first table that holds the keys."""
     names = frame.columns.tolist()
-    for wanted in (join.key, settings.id, ROW_LABELS):
+    for wanted in (join.key, settings.id, _ROW_LABELS):
         if present([wanted], names):
             return find_column(wanted, names, "data.join.key")
     return find_column(join.key, names, "data.join.key")
 
 
 def joined(frame: pd.DataFrame, other: pd.DataFrame, own: str, join: Join, notes: list[str]) -> pd.DataFrame:
-    """``frame`` with the columns of ``other``, which are gaps in the rows that have no match."""
+    """``frame`` with the columns of ``other``, which are missing in the rows that have no match."""
     name = Path(join.path).name
     with about(Path(join.path)):
         key = find_column(join.key, other.columns.tolist(), "data.join.key")
@@ -72,43 +76,16 @@ def joined(frame: pd.DataFrame, other: pd.DataFrame, own: str, join: Join, notes
     return pd.concat([frame, other.reset_index(drop=True).reindex(at).set_axis(frame.index)], axis=1)
 
 
-def read_joined(path: Path, settings: DataSettings, notes: list[str]) -> tuple[pd.DataFrame, str | None]:
+def read_joined(request: Request) -> tuple[pd.DataFrame, str | None]:
     """A file with the columns of ``data.join``, and the name of its key column."""
-    frame, join = read_table(path, settings, notes), settings.join
+    frame, settings, join = read_request(request), request.settings, request.settings.join
     if join is None:
         return frame, None
     key = own_key(frame, settings, join)
-    return joined(frame, read_table(join.path, join_settings(settings, join), notes), key, join, notes), key
-
-
-def read_test_rows(
-    train: pd.DataFrame, optional: list[str], settings: DataSettings, notes: list[str]
-) -> pd.DataFrame:
-    """The rows of ``data.test_path``, with the columns of ``train`` and their types.
-
-    The ``optional`` columns may be absent, and their types are not compared.
-    """
-    path = Path(settings.test_path or "")
-    labels = [name for name, dtype in train.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
-    alike = settings.model_copy(update={"categorical": labels, "skip_rows": []})
-    test = read_joined(path, alike, notes)[0]
-    absent = [name for name in optional if not present([name], test.columns.tolist())]
-    with about(path):
-        test = pick_columns(test.assign(**dict.fromkeys(absent)), train.columns.tolist(), path)
-        for name, ours, theirs in zip(train.columns, train.dtypes, test.dtypes, strict=True):
-            if name in optional or _holds(ours) == _holds(theirs):
-                continue
-            if name in labels:
-                test[name] = Cells.of(test[name], {""}).labels()
-            elif test[name].isna().all():
-                test[name] = train[name].iloc[:0].reindex(test.index)
-            else:
-                raise UserError(
-                    f"Column '{name}' holds {_holds(theirs)}, such as '{test[name].dropna().iloc[0]}', but "
-                    f"{_holds(ours)} in the first file. Make them alike, or list it in data.categorical."
-                )
-    return test
-
-
-def _holds(dtype: np.dtype) -> str:
-    return {"O": "text", "M": "dates", "m": "durations", "b": "true or false"}.get(dtype.kind, "numbers")
+    second = table_request(Path(join.path), join_settings(settings, join))
+    other = read_request(second)
+    index = {name for name, role in second.roles.items() if role == INDEX} - present([join.key], list(other))
+    other = other.drop(columns=list(index.intersection(frame.columns)))
+    request.roles |= dict.fromkeys(sorted(index.difference(frame.columns)), INDEX)
+    request.notes += second.notes
+    return joined(frame, other, key, join, request.notes), key

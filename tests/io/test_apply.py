@@ -8,7 +8,6 @@ import pytest
 from pyarrow import feather, parquet
 
 from fspipe.core.errors import UserError
-from fspipe.io import apply
 from fspipe.io.apply import write_columns
 from fspipe.io.settings import DataSettings
 
@@ -115,12 +114,12 @@ def test_the_input_is_never_overwritten(source, alias):
 
 
 def test_a_failed_write_leaves_the_old_output(source, monkeypatch):
-    def fail(table, path):
+    def fail(path, schema):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
     (out := source.with_name("out.parquet")).write_text("old")
-    monkeypatch.setattr(apply.parquet, "write_table", fail)
+    monkeypatch.setattr(parquet, "ParquetWriter", fail)
     with pytest.raises(UserError, match="No space left"):
         copy(source, out.name)
     assert (out.read_text(), len(os.listdir(source.parent))) == ("old", 2)
@@ -130,3 +129,17 @@ def test_what_a_worksheet_cannot_hold(source):
     source.write_text(TEXT.replace("padded", "\x1b[0m"))
     with pytest.raises(UserError, match="'note', data row 2 has a control character"):
         copy(source, "out.xlsx")
+
+
+def test_a_workbook_keeps_old_dates_and_odd_names(tmp_path):
+    days = [datetime.date(1850, 5, 1), datetime.date(1899, 12, 31), datetime.date(1950, 5, 1)]
+    parquet.write_table(pa.table({"born\x07": days}), source := tmp_path / "new.parquet")
+    written = [row[0] for row in openpyxl.load_workbook(copy(source, "out.xlsx", ["born\x07"])).active.values]
+    assert written == ["born\\x07", "1850-05-01", "1899-12-31", datetime.datetime(1950, 5, 1)]
+
+
+def test_a_name_is_no_formula_in_a_csv_file(source):
+    source.write_text(TEXT.replace("note", "=note"))
+    out = copy(source, "out.csv", ["=note"])
+    assert out.read_text().splitlines()[0] == "id,'=note,y"
+    assert copy(out, "again.csv", ["=note"]).read_text() == out.read_text()
