@@ -95,17 +95,14 @@ class Encoding:
         )
         out = np.empty(shape, order="F")
         for part, values in table.blocks():
-            coded = table.schema.categorical[part]
-            if not coded.any():
-                at = slice(self.starts[part.start], self.starts[part.stop])
-                self._encode_numbers(values, at, form, out[:, at])
-                continue
-            for j, column in enumerate(values.T, part.start):
-                at = slice(self.starts[j], self.starts[j + 1])
-                if table.schema.categorical[j]:
-                    np.equal(self.places(column, j)[:, None], np.arange(at.stop - at.start), out=out[:, at])
-                else:
-                    self._encode_numbers(column[:, None], at, form, out[:, at])
+            first = part.start
+            for j in [*(first + np.flatnonzero(table.schema.categorical[part])), part.stop]:
+                at = slice(self.starts[first], self.starts[j])  # the numbers before this categorical
+                self._encode_numbers(values[:, first - part.start : j - part.start], at, form, out[:, at])
+                if j < part.stop:
+                    places, first = self.places(values[:, j - part.start], j), j + 1
+                    indicators = out[:, self.starts[j] : self.starts[first]]
+                    np.equal(places[:, None], np.arange(indicators.shape[1]), out=indicators)
         return out
 
     def transform_sparse(
