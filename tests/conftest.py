@@ -48,9 +48,10 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch, empty_store):
+def folder(tmp_path, tmp_path_factory, monkeypatch, empty_store):
     """A working directory of its own, with a store that has no runs."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     (tmp_path / "runs").mkdir()
     shutil.copy(empty_store, tmp_path / "runs")
     return tmp_path

@@ -41,17 +41,27 @@ def _linked(X: np.ndarray, resolution: float) -> np.ndarray | None:
     counts = _count_near(distances, dimension, _TO_DETECT)
     if np.mean(counts > 0) < _SHARE:
         return None
-    pairs, usual = [], np.median(counts[counts > 0])
-    for rows in neighbourhoods(X):
-        lengths, found = nearest(X[rows], np.arange(len(rows)), k)
-        counts = _count_near(_log_distances(lengths, resolution), dimension, _TO_LINK)
-        row, place = np.nonzero(np.arange(k) < counts[:, None])
-        other = found[row, place]
-        # A noisy member of a group may show no jump itself, so being nearest to the others is enough for it.
-        close = np.arange(k) < np.where(counts > 0, counts, usual)[:, None]
-        mutual = ((found[other] == row[:, None]) & close[other]).any(axis=1)
-        pairs.append(rows[[row[mutual], other[mutual]]])
-    return np.hstack(pairs)
+    near = distances[np.flatnonzero(counts), counts[counts > 0] - 1]
+    reach, usual = np.quantile(near, 0.99) - np.log(_FAR_CLOSER), int(np.median(counts[counts > 0]))
+    k = min(k, max(2 * counts.max(), 8))
+    return np.hstack(
+        [rows[_links(X[rows], k, resolution, dimension, reach, usual)] for rows in neighbourhoods(X)]
+    )
+
+
+def _links(
+    X: np.ndarray, k: int, resolution: float, dimension: float, reach: float, usual: int
+) -> np.ndarray:
+    """Pairs of rows within ``reach`` that count each other among their near-copies."""
+    lengths, found = nearest(X, np.arange(len(X)), k)
+    distances = _log_distances(lengths, resolution)
+    counts = _count_near(distances, dimension, _TO_LINK)
+    row, place = np.nonzero((np.arange(k) < counts[:, None]) & (distances <= reach))
+    other = found[row, place]
+    # A noisy member of a group may show no jump itself, so it counts as many neighbours as is usual.
+    close = np.arange(k) < np.where(counts > 0, counts, usual)[:, None]
+    mutual = ((found[other] == row[:, None]) & close[other]).any(axis=1)
+    return np.array([row[mutual], other[mutual]])
 
 
 def _log_distances(distances: np.ndarray, resolution: float) -> np.ndarray:

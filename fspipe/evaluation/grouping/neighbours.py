@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from fspipe.core.table import Table
 
 _CELLS, _FEWEST_COLUMNS, _MOST_COLUMNS = 2**22, 24, 1000
-_SAMPLE_ROWS = 500
-_EXACT_ROWS, _LEAF_ROWS, _TREES = 20_000, 1000, 12
+_SAMPLE_ROWS, _DISTANCES_AT_ONCE = 500, 2**24
+_EXACT_ROWS, _LEAF_ROWS, _TREES = 20_000, 600, 8
 
 
 @dataclass
@@ -35,7 +34,8 @@ class Points:
                 quantiles = (shares.cumsum() - shares / 2)[known] / (shares[known].sum() or 1.0)
                 X[:, j] = np.interp(column, knots[known], quantiles) if known.sum() > 1 else 0.5
                 step[j] = shares @ shares
-        np.nan_to_num(X, copy=False, nan=0.5)
+        X[np.isnan(X)] = 0.5
+        X -= 0.5  # centred, so that products of rows lose few digits
         return cls(X, (step < 0.1) & ~table.schema.categorical, np.minimum(step, 0.5))
 
     def take(self, rows: np.ndarray) -> "Points":
@@ -44,10 +44,17 @@ class Points:
 
 def nearest(X: np.ndarray, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The distances from some rows to their k nearest other rows, and those rows: (len(rows), k) each."""
-    distances, found = NearestNeighbors(n_neighbors=k + 1, algorithm="brute").fit(X).kneighbors(X[rows])
-    # A row's twin may come before the row itself.
-    found[:, 1:] = np.where(found[:, 1:] == rows[:, None], found[:, :1], found[:, 1:])
-    return distances[:, 1:], found[:, 1:]
+    # scikit-learn's search takes longer to set up than a leaf of a tree takes to measure.
+    norms, parts = np.square(X).sum(axis=1), []
+    for some in np.array_split(rows, min(len(rows), 1 + len(rows) * len(X) // _DISTANCES_AT_ONCE)):
+        apart = -2 * X[some] @ X.T
+        apart += norms
+        apart[np.arange(len(some)), some] = np.inf
+        parts.append(np.argpartition(apart, k - 1, axis=1)[:, :k].copy())
+    found = np.concatenate(parts)
+    distances = np.column_stack([np.linalg.norm(X[column] - X[rows], axis=1) for column in found.T])
+    order = np.argsort(distances, axis=1, kind="stable")
+    return np.take_along_axis(distances, order, axis=1), np.take_along_axis(found, order, axis=1)
 
 
 def neighbourhoods(X: np.ndarray) -> list[np.ndarray]:
