@@ -28,7 +28,7 @@ from fspipe.io.layout import (
     require_size,
     usual_width,
 )  # fmt: skip
-from fspipe.io.numbers import common_mark, is_number, may_be_codes
+from fspipe.io.numbers import are_codes, common_mark, is_number
 from fspipe.io.streams import MAX_LINE, decoded, is_compressed, marked_encoding
 
 _HEAD_CHARACTERS, _LONG_LINES = 2**18, 4
@@ -65,9 +65,15 @@ def read_delimited(request: Request) -> Iterator[pd.DataFrame]:
     line_length = sum(map(len, lines[ends[start] :])) / len(body) + 1
     plan = _Plan(sep, ends[start], width, line_length, _is_padded(lines, sep))
     require_size(0, width)
+    widths = _code_widths(sample, request)
     types, rows_read = _types(request, names, sample), 0
     for source in _blocks(request, plan) if request.streamed else _whole(request, plan):
-        table = _parse(request, plan, source, types)
+        table, misfits = _parse(request, plan, source, types)
+        shorter = [j for j, digits in widths.items() if _has_fewer_digits(table.column(j), digits)]
+        if shorter:  # perhaps after leading zeros, which only the text shows
+            types = [_TEXT if j in shorter else kind for j, kind in enumerate(types)]
+            table, misfits = _parse(request, plan, source, types)
+        request.misfits += misfits
         _check_quotes(table, names, request, rows_read)
         rows_read += len(table)
         if pa.int64() in table.schema.types:
@@ -234,15 +240,30 @@ def _types(request: Request, names: list[str], sample: list[list[str]]) -> list[
     for name, column in zip(names, sample, strict=True):
         values = set(column) - missing
         is_plain = values and name not in as_text and all(map(plain, values))
-        types.append(
-            number if is_plain and (request.settings.transpose or not may_be_codes(values)) else _TEXT
-        )
+        types.append(number if is_plain and not are_codes(values) else _TEXT)
     return types
+
+
+def _code_widths(sample: list[list[str]], request: Request) -> dict[int, int]:
+    """The columns whose first cells all have one number of digits, as codes do, and that number."""
+    missing, found = missing_markers(request.settings), {}
+    for j, column in enumerate(sample):
+        if column[0].isdecimal() or column[0] in missing:
+            values = set(column) - missing
+            widths = set(map(len, values))
+            if len(widths) == 1 and widths != {1} and all(map(str.isdecimal, values)):
+                found[j] = widths.pop()
+    return found
+
+
+def _has_fewer_digits(column: pa.ChunkedArray, digits: int) -> bool:
+    lowest = pc.min(column).as_py() if column.type in (pa.float64(), pa.int64()) else None
+    return lowest is not None and lowest < 10 ** (digits - 1)
 
 
 def _parse(
     request: Request, plan: _Plan, source: Path | bytes | bytearray, types: list[pa.DataType]
-) -> pa.Table:
+) -> tuple[pa.Table, list[Misfit]]:
     """Try the types of the first rows on all of them, and failing that look closer."""
     keys = [str(j) for j in range(plan.width)]
     skip = plan.skip if isinstance(source, Path) else 0
@@ -278,7 +299,7 @@ def _parse(
         )
 
     with contextlib.suppress(pa.ArrowInvalid):
-        return attempt(dict(zip(keys, types, strict=True)), careful=False)
+        return attempt(dict(zip(keys, types, strict=True)), careful=False), []
     if isinstance(
         source, Path
     ):  # PyArrow cannot hand over a line that is not UTF-8, nor stop at an endless one
@@ -294,8 +315,7 @@ def _parse(
             f"More than {_MOST_MISFITS:,} rows do not have the {plan.width:,} fields of the first ones, such as "
             f"'{misfits[0].text[:80]}'. Check data.sep, or put double quotes round values that contain it."
         ) from None
-    request.misfits += misfits
-    return table
+    return table, misfits
 
 
 def _has_line_break(text: pa.ChunkedArray) -> bool:

@@ -43,13 +43,6 @@ def are_codes(cells: Collection[object]) -> bool:
     return any(len(cell) > 1 and cell[0] == "0" for cell in digits) and all(map(str.isdecimal, digits))
 
 
-def may_be_codes(cells: Collection[str]) -> bool:
-    """Whether the first cells of a column are codes, or digits of one width, of which later ones may start with 0."""
-    return all(map(str.isdecimal, cells)) and (
-        are_codes(cells) or min(map(len, cells)) == max(map(len, cells)) > 1
-    )
-
-
 def shown_mark(cells: Iterable[object]) -> str | None:
     """The decimal mark of the first cell that can be read in only one way, unlike 1,234."""
     for cell in cells:

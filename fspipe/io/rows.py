@@ -14,7 +14,7 @@ from fspipe.io.layout import HEAD_ROWS, Misfit, Request
 _FOOTER_LINES = 50
 # A line is a note if it starts in one of these ways, and no row of the table does.
 _NOTE_STYLES = [
-    re.compile(r"[#*†©(]|[-=_]{3}|\d[\d,.]* (rows?|records?)\b|[^\W\d][^:]*:( |$)", re.IGNORECASE),
+    re.compile(r"[#*†©(]|[-=_`]{3}|\d[\d,.]* (rows?|records?)\b|[^\W\d][^:]*:( |$)", re.IGNORECASE),
     re.compile(r"\S+ +\S+ +\S"),
     re.compile(r".*?[^\W\d_]{3}"),
 ]
