@@ -30,6 +30,10 @@ def scores(method, X, y, design=None, **params):
     return make_stage(method, **params).fit(X, y, **design or {}).scores_
 
 
+def classical_tree(X, y, design=None, **params):
+    return scores("tree", X, y, design, importance="impurity", **params)
+
+
 def wine_split_a():
     X, y = load_wine(return_X_y=True, as_frame=True)
     X, _, y, _ = train_test_split(X, y, test_size=0.3, random_state=0, stratify=y)
@@ -69,22 +73,22 @@ def test_a_tree_is_scikit_learns_where_every_value_has_a_bin(classes, gaps, dist
     weights = rng.random(900) + 0.5
     reference = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(max_depth=3, random_state=0)
     expected = reference.fit(X, y, sample_weight=weights).feature_importances_
-    np.testing.assert_allclose(scores("tree", X, y, {"sample_weight": weights}, max_depth=3), expected)
+    np.testing.assert_allclose(classical_tree(X, y, {"sample_weight": weights}, max_depth=3), expected)
 
 
 def test_min_samples_leaf_is_scikit_learns():
     X, y = load_diabetes(return_X_y=True)
     X = X.round(2)
     expected = DecisionTreeRegressor(min_samples_leaf=25).fit(X, y).feature_importances_
-    np.testing.assert_allclose(scores("tree", X, y, min_samples_leaf=25, task="regression"), expected)
+    np.testing.assert_allclose(classical_tree(X, y, min_samples_leaf=25, task="regression"), expected)
 
 
 def test_a_weight_of_two_is_a_repeated_row():
     X, y = with_levels(0)
     times = 1 + np.arange(len(y)) % 3
     rows = np.repeat(np.arange(len(y)), times)
-    repeated = scores("tree", X.iloc[rows], y.iloc[rows], max_bins=20)
-    np.testing.assert_allclose(scores("tree", X, y, {"sample_weight": times}, max_bins=20), repeated)
+    repeated = classical_tree(X.iloc[rows], y.iloc[rows], max_bins=20)
+    np.testing.assert_allclose(classical_tree(X, y, {"sample_weight": times}, max_bins=20), repeated)
 
 
 @pytest.mark.parametrize("classes", [0, 2])
@@ -99,10 +103,10 @@ def test_the_best_of_all_sets_of_levels_is_found(classes):
     indicators = np.column_stack([X[name].fillna("?").isin(s) for name, s in sets])
     brute = DecisionTreeRegressor(max_depth=3, random_state=0).fit(indicators, y).feature_importances_
     expected = pd.Series(brute).groupby([name for name, _ in sets]).sum()
-    np.testing.assert_allclose(scores("tree", X[["level", "other"]], y, max_depth=3), expected)
+    np.testing.assert_allclose(classical_tree(X[["level", "other"]], y, max_depth=3), expected)
 
 
-@pytest.mark.parametrize("importance", ["impurity", "oob_permutation"])
+@pytest.mark.parametrize("importance", ["oob_impurity", "impurity", "oob_permutation"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_the_names_of_levels_change_nothing(classes, importance):
     X, y = with_levels(classes)
@@ -115,7 +119,9 @@ def test_the_names_of_levels_change_nothing(classes, importance):
 def test_free_text_is_unused_and_hundreds_of_levels_are_served():
     rng = np.random.default_rng(0)
     shop = rng.integers(400, size=3000)
-    X = pd.DataFrame({"id": [f"r{i}" for i in range(3000)], "shop": shop.astype(str), "x": rng.random(3000)})
+    X = pd.DataFrame(
+        {"id": [f"r{i}" for i in range(3000)], "shop": pd.Categorical(shop), "x": rng.random(3000)}
+    )
     text, shops, noise = scores("random_forest", X, shop % 2, importance="oob_permutation", n_estimators=10)
     assert text == 0
     assert shops > 0.2 > 0.02 > abs(noise)
@@ -127,9 +133,9 @@ def test_a_forest_agrees_with_scikit_learns(load):
     regression = load is load_diabetes
     kind = RandomForestRegressor if regression else RandomForestClassifier
     reference = kind(300, max_features="sqrt", oob_score=True, random_state=0).fit(X, y)
-    stage = make_stage("random_forest", n_estimators=1000, task="regression" if regression else "auto").fit(
-        X, y
-    )
+    stage = make_stage(
+        "random_forest", n_estimators=1000, importance="impurity", task="regression" if regression else "auto"
+    ).fit(X, y)
     assert np.corrcoef(stage.scores_, reference.feature_importances_)[0, 1] > 0.97
     score = stage.facts_["inner_oob_r2" if regression else "inner_oob_accuracy"]
     assert score == pytest.approx(reference.oob_score_, abs=0.02)
@@ -213,7 +219,7 @@ def test_a_tree_on_mostly_constant_columns_is_scikit_learns(usual):
     y, weights = X @ rng.normal(size=15) + rng.normal(size=3000), rng.uniform(0.5, 2, 3000)
     expected = DecisionTreeRegressor(max_depth=3).fit(X, y, weights).feature_importances_
     np.testing.assert_allclose(
-        scores("tree", X, y, {"sample_weight": weights}, max_depth=3), expected, atol=1e-9
+        classical_tree(X, y, {"sample_weight": weights}, max_depth=3), expected, atol=1e-9
     )
 
 

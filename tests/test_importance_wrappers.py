@@ -107,7 +107,7 @@ def test_published_madelon(public_table):
     assert len(chosen - relevant) <= 1
 
 
-@pytest.mark.parametrize("importance", ["impurity", "oob_permutation"])
+@pytest.mark.parametrize("importance", ["oob_impurity", "impurity", "oob_permutation"])
 def test_boruta_confirms_redundant_features_too(importance):
     X, y = make_friedman1(400, 12, random_state=0)
     selection = select("boruta", np.column_stack([X, X[:, 0], np.ones(400)]), y, importance=importance)
@@ -170,10 +170,10 @@ def test_null_importance_survives_holm_over_many_features():
     assert selection.p_values[0] == pytest.approx(1 / (1 + 50 * 300))
 
 
-def test_null_importance_does_not_favour_many_values():
+def test_null_importance_corrects_the_classical_importance():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"flag": rng.random(400) < 0.5, "noise": rng.integers(40, size=400).astype(str)})
-    selection = select("null_importance", X, X.flag + 1.5 * rng.normal(size=400))
+    X = pd.DataFrame({"flag": rng.random(400) < 0.5, "noise": pd.Categorical(rng.integers(40, size=400))})
+    selection = select("null_importance", X, X.flag + 1.5 * rng.normal(size=400), importance="impurity")
     assert selection.columns["importance"].argmax() == 1
     assert selection.kept.tolist() == [True, False]
 

@@ -23,7 +23,7 @@ from fspipe.stages.wrappers.permutation import score_drops
 def forest_importance():
     X, y = make_classification(2000, 500, n_informative=10, random_state=0)
 
-    def agree(ours, theirs):
+    def agree(ours, theirs):  # ours is the default importance, measured out of the bag
         correlation = np.corrcoef(ours, theirs)[0, 1]
         shared = len(np.intersect1d(np.argsort(ours)[-10:], np.argsort(theirs)[-10:]))
         return (

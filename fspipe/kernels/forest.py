@@ -1,6 +1,6 @@
 """Growing trees on binned columns, for what they tell about the columns. No tree outlives its call.
 
-Every target is a set of outputs whose squared error is minimised: one for an amount or for two classes, and
+Every target is a set of outputs whose squared error is minimised: one for regression or for two classes, and
 otherwise an indicator for each class, which makes the error the Gini impurity.
 """
 
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit, uint64
 from numba.cpython.unsafe import numbers
+
+from fspipe.kernels.forest_levels import encode_levels
 
 # Only ``_grow_all`` is called from Python. Leaving out the others' wrappers shortens compiling, and
 # as they allocate nothing they need no reference counting, which would cost more than a small node does.
@@ -19,6 +21,7 @@ _ONE = np.uint64(1)
 _BETTER = 1 + 1e-9  # a split must beat the best so far by more than rounding
 _SPARSE = 8  # a column is sparse if fewer than one row in this many lie outside its usual bin
 _MOST_RARE = 2**26
+FEW_LEVELS = 8  # up to this many, the best two sets of levels gain little more by chance than a number does
 _DUST = 1e-12  # a smaller share of a sum is taken for rounding
 
 
@@ -27,9 +30,14 @@ class Columns(NamedTuple):
     top: np.ndarray  # uint8: each column's highest bin
     categorical: np.ndarray  # bool
     unit: np.ndarray  # int64: columns of one unit are credited and shuffled together
+    kept: np.ndarray  # bool: whether the column is split first, so that the others earn only what they add
+    encoded: np.ndarray  # bool: whether each tree makes the column's bins anew, from its ``levels``
+    levels: np.ndarray  # uint32, encoded columns x rows
 
     def take(self, mask: np.ndarray) -> "Columns":
-        return self if mask.all() else Columns(*(part[mask] for part in self))
+        if mask.all():
+            return self
+        return Columns._make([*(part[mask] for part in self[:-1]), self.levels[mask[self.encoded]]])
 
 
 class Rows(NamedTuple):
@@ -45,7 +53,10 @@ class Growth(NamedTuple):
     tried: int  # columns drawn at each node
     depth: int
     least: float  # weight in a leaf
-    bagged: bool  # otherwise rows are taken as they are, and columns in their order
+    bagged: bool  # otherwise rows are taken as they are
+    random_columns: bool  # otherwise they are tried in their order, and the earlier one wins a tie
+    fair: bool  # whether a split of many levels must first make up for what it would gain by chance
+    validate: bool  # whether to measure each split on the rows out of the bag
     predict: bool  # whether to predict the rows out of the bag
     shuffle: bool  # whether to do so again with each unit shuffled
 
@@ -54,13 +65,9 @@ class Totals(NamedTuple):
     """Sums over trees."""
 
     impurity: np.ndarray  # per unit: its share of the tree's fall in impurity
+    oob_impurity: np.ndarray  # per unit: the fall in impurity that its splits bring to a row out of the bag
     damage: np.ndarray  # per unit: the rise in mean squared error out of the bag when it is shuffled
     votes: np.ndarray  # rows x (1 + outputs): how many trees left the row out, and their predictions
-
-    @property
-    def shares(self) -> np.ndarray:
-        """``impurity``, scaled to add up to 1 unless no tree split."""
-        return self.impurity / (self.impurity.sum() or 1.0)
 
 
 class _Tree(NamedTuple):
@@ -98,12 +105,16 @@ class _Search(NamedTuple):
     keys: np.ndarray
     left: np.ndarray
     random: np.ndarray
+    kept: np.ndarray  # the columns that are tried at every node
+    chance: float  # in units of a node's variance: a gain that their best split seldom reaches by chance
 
 
 def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.ndarray) -> Totals:
     """Grow a tree for each seed."""
     votes = np.zeros((len(rows.value) * growth.predict, rows.n_outputs + 1))
-    totals = Totals(np.zeros(n_units), np.zeros(n_units), votes)
+    totals = Totals(np.zeros(n_units), np.zeros(n_units), np.zeros(n_units), votes)
+    if len(columns.levels):
+        columns = columns._replace(bins=columns.bins.copy())  # trees write to it, and threads share it
     _grow_all(columns, rows, growth, seeds, totals)
     return totals
 
@@ -111,7 +122,11 @@ def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.n
 @njit(cache=True, nogil=True, error_model="numpy")
 def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, totals: Totals) -> None:
     n, width = len(rows.value), rows.n_outputs + 1
-    most = min(2 * n, 2 << min(growth.depth, 40))
+    kept, n_kept, cuts = np.empty(len(columns.unit), np.int64), 0, 1
+    for j in range(len(columns.unit)):
+        if columns.kept[j]:
+            kept[n_kept], n_kept, cuts = j, n_kept + 1, cuts + np.int64(columns.top[j]) - 1
+    most = 2 * n if n_kept else min(2 * n, 2 << min(growth.depth, 40))
     tree = _Tree(
         np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 4), np.uint64),
         np.empty((most, width)), np.empty((most, 3), np.int64),
@@ -124,18 +139,26 @@ def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, t
     rare = _Rare(np.empty(room, np.uint32), np.zeros((len(columns.unit), 3), np.int64), np.ones(1, np.int64))
     search = _Search(
         np.empty(len(columns.unit), np.int64), np.zeros((_BINS, width)), np.empty(_BINS + 1, np.uint32),
-        np.empty(_BINS), np.empty(width), np.empty(1, np.uint64),
+        np.empty(_BINS), np.empty(width), np.empty(1, np.uint64), kept[:n_kept],
+        (1 + growth.bagged) * (2 + np.log(cuts)),  # drawing with replacement doubles the gain from chance
     )  # fmt: skip
     gains, visitor = np.empty(most), np.empty(len(totals.damage), np.int64)
+    unseen = np.empty((most, width))
     for j in range(len(search.pool)):
         search.pool[j] = j
+        if columns.encoded[j]:
+            rare.span[j, 1] = n  # its bins change from tree to tree, so they are never listed
     for seed in seeds:
         search.random[0] = seed
         size = _draw_bag(rows, growth.bagged, bag, search.random)
+        if len(columns.levels):
+            _encode(columns, rows, bag, size, search.random)
         count, total = _grow_tree(columns, rows, growth, tree, bag, search, rare, size, gains)
         for node in range(count):
             if gains[node] > _DUST**2 * tree.sums[0, 0]:
                 totals.impurity[columns.unit[tree.column[node]]] += gains[node] / total
+        if growth.validate:
+            _validate(columns, rows, tree, count, bag, unseen, totals.oob_impurity)
         if growth.predict:
             _judge(columns, rows, growth.shuffle, tree, bag, search.random, visitor, totals)
 
@@ -165,6 +188,51 @@ def _draw_bag(rows: Rows, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
     return size
 
 
+@njit(error_model="numpy")
+def _encode(columns: Columns, rows: Rows, bag: _Bag, size: int, random: np.ndarray) -> None:
+    """Make this tree's bins for the encoded columns. Several classes count as random numbers."""
+    n, drawn = len(rows.value), bag.row[:size]
+    worth, target = np.ones(rows.n_outputs + 1), np.empty(n)
+    for k in range(2, len(worth)):
+        worth[k] = _below(random, 2**20) / 2**19 - 1.0
+    weight, mean, variance = 0.0, 0.0, 0.0
+    for row in drawn:
+        target[row] = rows.value[row] * worth[rows.output[row]]
+        weight, mean = weight + rows.weight[row], mean + rows.weight[row] * target[row]
+    for row in drawn:
+        target[row] -= mean / weight
+        variance += rows.weight[row] * target[row] ** 2 / weight
+    for row in drawn:
+        target[row] /= np.sqrt(variance) + _DUST
+    order, sums, line = _by_random_cluster(rows, drawn, random), np.zeros((n, 2)), 0
+    for j in range(len(columns.unit)):
+        if columns.encoded[j]:
+            encode_levels(
+                columns.levels[line], target, rows.weight, rows.cluster, order, sums, columns.bins[j]
+            )
+            line += 1
+
+
+@njit(error_model="numpy")
+def _by_random_cluster(rows: Rows, drawn: np.ndarray, random: np.ndarray) -> np.ndarray:
+    """The drawn rows, cluster after cluster in a random order."""
+    turn, start = np.zeros(rows.n_clusters, np.int64), np.zeros(rows.n_clusters + 1, np.int64)
+    for cluster in range(rows.n_clusters):
+        other = _below(random, cluster + 1)
+        turn[cluster] = turn[other]
+        turn[other] = cluster
+    for row in drawn:
+        start[turn[rows.cluster[row]] + 1] += 1
+    for at in range(rows.n_clusters):
+        start[at + 1] += start[at]
+    order = np.empty(len(drawn), np.uint32)
+    for row in drawn:
+        at = turn[rows.cluster[row]]
+        order[start[at]] = row
+        start[at] += 1
+    return order
+
+
 @_inner
 def _grow_tree(
     columns: Columns, rows: Rows, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare,
@@ -178,7 +246,8 @@ def _grow_tree(
         tree.column[node], gains[node] = -1, 0.0
         mixed = _gather(rows, bag, start, end, tree.sums, node)
         if mixed and depth < growth.depth and tree.sums[node, 0] >= 2 * growth.least:
-            gains[node] = _split(columns, growth, tree, bag, search, rare, node)
+            gains[node], adjusts = _split(columns, growth, tree, bag, search, rare, node)
+            depth -= adjusts
         if tree.column[node] >= 0:
             middle = _partition(columns.bins, tree, bag, node)
             tree.span[count, 0], tree.span[count, 1], tree.span[count, 2] = start, middle, depth + 1
@@ -229,17 +298,27 @@ def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
 @_inner
 def _split(
     columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare, node: int
-) -> float:
-    """Give the node the best split among the columns drawn, drawing more until one can split it."""
+) -> tuple[float, bool]:
+    """Give the node the best split among the columns drawn, drawing more until one can split it.
+
+    Kept columns are tried before any is drawn, and if one beats chance, none is. Returns the gain, and
+    whether that happened.
+    """
     pool, histogram, sums, best = search.pool, search.histogram, tree.sums, -1.0
     start, end = tree.span[node, 0], tree.span[node, 1]
     least = max(growth.least, _DUST * sums[node, 0])
-    for drawn in range(len(pool)):
+    variance = _variance(bag, end - start, sums, node) if len(search.kept) else -1.0
+    for drawn in range(-len(search.kept), len(pool)):
         if drawn >= growth.tried and best >= 0:
             break
-        other = drawn + _below(search.random, len(pool) - drawn) if growth.bagged else drawn
-        pool[drawn], pool[other] = pool[other], pool[drawn]
-        j = pool[drawn]
+        if drawn == 0 and best > 0 and best > search.chance * variance:
+            return best, True
+        if drawn < 0:
+            j = search.kept[drawn]
+        else:
+            other = drawn + _below(search.random, len(pool) - drawn) if growth.random_columns else drawn
+            pool[drawn], pool[other] = pool[other], pool[drawn]
+            j = pool[drawn]
         if not rare.span[j, 1]:
             _list_rare(columns.bins, j, rare)
         if 2 * (rare.span[j, 1] - rare.span[j, 0]) < end - start:
@@ -249,10 +328,33 @@ def _split(
         if sums.shape[1] == 2 and columns.top[j] < 64 and not (columns.categorical[j] or seen & _ONE):
             gain = _try_plain(seen, histogram, tree, node, least, best)
         else:
-            gain = _try_any(seen, columns.top[j], columns.categorical[j], search, tree, node, least, best)
+            price = 0.0
+            if (
+                columns.categorical[j]
+                and growth.fair
+                and columns.top[j] >= FEW_LEVELS
+                and not columns.kept[j]
+            ):
+                if variance < 0:
+                    variance = _variance(bag, end - start, sums, node)
+                price = (1 + growth.bagged) * variance / max(1, sums.shape[1] - 2)
+            gain = _try_any(
+                seen, columns.top[j], columns.categorical[j], price, search, tree, node, least, best
+            )
         if gain > best:
             best, tree.column[node] = gain, j
-    return max(best, 0.0)
+    return max(best, 0.0), False
+
+
+@_inner
+def _variance(bag: _Bag, size: int, sums: np.ndarray, node: int) -> float:
+    """The impurity of the node whose rows are lined up."""
+    squares = 0.0
+    for i in range(size):
+        squares += bag.amount[i] ** 2 / bag.weight[i]
+    for k in range(1, sums.shape[1]):
+        squares -= sums[node, k] ** 2 / sums[node, 0]
+    return squares / sums[node, 0]
 
 
 @_inner
@@ -336,19 +438,26 @@ def _try_any(
     seen: np.uint64,
     top: int,
     categorical: bool,
+    price: float,
     search: _Search,
     tree: _Tree,
     node: int,
     least: float,
     best: float,
 ) -> float:
-    """Record a column's best split if it beats ``best``, clear the histogram, and return the best gain."""
+    """Record a column's best split if it beats ``best``, clear the histogram, and return the best gain.
+
+    Each level beyond two costs ``price``, which is about what a free parameter gains by chance.
+    """
     histogram, present = search.histogram, search.present
     count = _list_bins(seen, top, histogram, present)
+    cost = price * max(count - 2, 0)
     for turn in range(_orders(categorical, present[0], count, histogram.shape[1] - 1)):
         _reorder(categorical, turn, count, search)
-        best, cut = _scan(histogram, present, count, tree.sums, node, least, best, search.left)
+        bar = max(best, 0.0) + cost if cost > 0 else best
+        gain, cut = _scan(histogram, present, count, tree.sums, node, least, bar, search.left)
         if cut:
+            best = gain - cost
             _record(categorical, search, count, cut, tree, node)
     for k in range(histogram.shape[1]):
         for i in range(count):
@@ -443,6 +552,39 @@ def _record_edge(edge: int, gaps: bool, right: np.ndarray, node: int) -> None:
         low = edge + 1 - 64 * word
         right[node, word] = uint64(0) if low > 63 else ~uint64(0) << uint64(max(low, 0))
     right[node, 0] |= uint64(gaps)
+
+
+@_inner
+def _validate(
+    columns: Columns, rows: Rows, tree: _Tree, count: int, bag: _Bag, unseen: np.ndarray, falls: np.ndarray
+) -> None:
+    """Add each split's fall in impurity, as the rows out of the bag bear it out, to its unit's.
+
+    The usual fall squares the difference between the two sides' means. Here one factor comes from the bag
+    and the other from the rows out of it, so a split on noise earns 0 on average, however it was chosen.
+    """
+    for node in range(count):
+        for k in range(unseen.shape[1]):
+            unseen[node, k] = 0.0
+    weight, sums = 0.0, tree.sums
+    for row in range(len(rows.value)):
+        if bag.drawn[row] == 0:
+            leaf = _descend(columns, tree, np.int64(0), row, np.int64(-1), row)
+            unseen[leaf, 0] += rows.weight[row]
+            unseen[leaf, rows.output[row]] += rows.weight[row] * rows.value[row]
+            weight += rows.weight[row]
+    for node in range(count - 1, -1, -1):  # children follow their parent
+        if tree.column[node] < 0:
+            continue
+        left, right = tree.child[node], tree.child[node] + 1
+        for k in range(unseen.shape[1]):
+            unseen[node, k] = unseen[left, k] + unseen[right, k]
+        if unseen[left, 0] > 0 and unseen[right, 0] > 0:
+            for k in range(1, unseen.shape[1]):
+                inside = sums[left, k] / sums[left, 0] - sums[right, k] / sums[right, 0]
+                outside = unseen[left, k] * unseen[right, 0] - unseen[right, k] * unseen[left, 0]
+                if abs(inside) > _DUST:
+                    falls[columns.unit[tree.column[node]]] += inside * outside / (unseen[node, 0] * weight)
 
 
 @_inner

@@ -40,14 +40,11 @@ def bin_non_zeros(matrix: Any, weights: np.ndarray, most: int) -> np.ndarray:
     return out
 
 
-def bin_levels(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A bin for each level and for gaps, by falling weight and then first appearance, so never by name.
-
-    The rarest levels share the last bin if there are too many.
-    """
+def number_levels(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Number the levels, a missing value among them, by falling weight and then first appearance, never by name."""
     _, first, level = np.unique(codes, return_index=True, return_inverse=True)
     order = np.lexsort((first, -np.bincount(level, weights)))
-    return np.minimum(np.argsort(order), MOST_BINS).astype(np.uint8)[level]
+    return np.argsort(order).astype(np.uint32)[level]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

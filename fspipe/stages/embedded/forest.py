@@ -14,15 +14,18 @@ from fspipe.core.params import Count, Fraction
 from fspipe.core.schema import Kind
 from fspipe.core.splits import clusters
 from fspipe.core.table import Table
-from fspipe.kernels.forest import Columns, Growth, Rows, Totals, grow
-from fspipe.kernels.forest_bins import MOST_BINS, bin_levels, bin_non_zeros, bin_numbers
+from fspipe.kernels.forest import FEW_LEVELS, Columns, Growth, Rows, Totals, grow
+from fspipe.kernels.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
+from fspipe.kernels.forest_levels import TOP
 from fspipe.stages.base import Stage
 from fspipe.stages.embedded.mostly_zeros import non_zeros
 
 Bins = Annotated[int, Field(ge=2, le=MOST_BINS)]
-Importance = Literal["impurity", "oob_permutation"]
+Importance = Literal["oob_impurity", "impurity", "oob_permutation"]
 
 _BATCH_SECONDS = 0.02  # trees are grown in batches of about this long; a shorter job uses one thread
+# A categorical is split into two sets of levels if it has few, or this many independent rows for each.
+_ROWS_A_LEVEL, _MOST_LEVELS = 10, 128
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,13 @@ class Binned:
     count: int
 
     @classmethod
-    def of(cls, table: Table, max_bins: int) -> "Binned":
-        return table.memo(("forest bins", max_bins), lambda: cls._build(table, max_bins))
+    def of(cls, table: Table, max_bins: int, most_levels: int) -> "Binned":
+        """Categoricals with more than ``most_levels`` are left for each tree to encode."""
+        key = ("forest bins", max_bins, most_levels)
+        return table.memo(key, lambda: cls._build(table, max_bins, most_levels))
 
     @classmethod
-    def _build(cls, table: Table, max_bins: int) -> "Binned":
+    def _build(cls, table: Table, max_bins: int, most_levels: int) -> "Binned":
         require_memory(
             2.0 * table.n_rows * table.n_features,
             f"Binning {table.n_rows:,} rows by {table.n_features:,} features",
@@ -51,10 +56,21 @@ class Binned:
             bins = np.empty((table.n_features, table.n_rows), dtype=np.uint8)
             for part, values in table.blocks():
                 bins[part] = bin_numbers(values, weights, max_bins)
-        for j in np.flatnonzero(schema.categorical):
-            bins[j] = 0 if schema.kinds[j] == Kind.TEXT else bin_levels(table.column(j), weights)
+        encoded, levels = np.zeros(table.n_features, dtype=bool), []
+        bins[schema.kinds == Kind.TEXT] = 0
+        for j in np.flatnonzero(schema.categorical & (schema.kinds != Kind.TEXT)):
+            level = number_levels(table.column(j), weights)
+            # Overfitting a kept feature costs little, and underfitting it lets others stand in for it.
+            encoded[j] = level.max() >= (MOST_BINS + 1 if schema.keep[j] else most_levels)
+            bins[j] = 0 if encoded[j] else level
+            if encoded[j]:
+                levels.append(level)
         unit = np.where(schema.keep, table.units.count + np.cumsum(schema.keep) - 1, table.units.of_feature)
-        columns = Columns(bins, bins.max(axis=1), schema.categorical, unit.astype(np.int64))
+        columns = Columns(
+            bins, np.where(encoded, np.uint8(TOP), bins.max(axis=1)), schema.categorical & ~encoded,
+            unit.astype(np.int64), np.array(schema.keep), encoded,
+            np.array(levels, dtype=np.uint32).reshape(len(levels), table.n_rows),
+        )  # fmt: skip
         return cls(columns.take(bins.min(axis=1) < columns.top), unit, int(unit.max()) + 1)
 
     @property
@@ -77,17 +93,39 @@ def target_rows(table: Table) -> Rows:
     elif not n_classes:
         value -= value @ weights / n
         value /= math.sqrt(np.square(value) @ weights / n) or 1.0
+    cluster = _drawn_together(table)
+    return Rows(output, value, weights, cluster, n_classes if n_classes > 2 else 1, int(cluster.max()) + 1)
+
+
+def beyond_kept(rows: Rows, table: Table) -> Rows:
+    """The target less its linear fit on the features in ``keep``, since trees cannot take out a sum of effects.
+
+    Curves and interactions are left to the trees, as is a target of more than two classes.
+    """
+    schema = table.schema
+    if rows.n_outputs > 1 or not schema.keep.any():
+        return rows
+    widths = np.array(
+        [len(schema.levels[j]) if schema.categorical[j] else 1 for j in np.flatnonzero(schema.keep)]
+    )
+    linear = np.array(schema.keep)
+    linear[schema.keep] = widths <= _MOST_LEVELS
+    if not linear.any():
+        return rows
+    X, root = np.column_stack([np.ones(table.n_rows), table.select(linear).matrix()]), np.sqrt(rows.weight)
+    residual = rows.value - X @ np.linalg.lstsq(X * root[:, None], rows.value * root, rcond=None)[0]
+    return rows._replace(value=residual.round(9))  # a perfect fit leaves nothing to split
+
+
+def _drawn_together(table: Table) -> np.ndarray:
     linked = table.memo("clusters", lambda: clusters(table))
     # One cluster would fill every bag and leave no row out.
-    cluster = np.arange(n) if linked is None or not linked.any() else linked
-    return Rows(
-        output,
-        value,
-        weights,
-        cluster.astype(np.int64),
-        n_classes if n_classes > 2 else 1,
-        int(cluster.max()) + 1,
-    )
+    return (np.arange(table.n_rows) if linked is None or not linked.any() else linked).astype(np.int64)
+
+
+def shares(importances: np.ndarray) -> np.ndarray:
+    """Scaled so that those above 0 add up to 1."""
+    return importances / (importances[importances > 0].sum() or 1.0)
 
 
 def tree_seconds(n_rows: int, tried: int, depth: int | None) -> float:
@@ -102,7 +140,8 @@ class TreeStage(Stage):
     Parameters
     ----------
     max_depth
-        The most splits between a tree's root and a leaf; null sets no limit.
+        The most splits between a tree's root and a leaf, apart from those that adjust for keep; null sets
+        no limit.
     min_samples_leaf
         The fewest rows in a leaf. A row counts by how often it was drawn and by its weight over the mean.
     max_bins
@@ -112,10 +151,27 @@ class TreeStage(Stage):
     max_depth: Count | None = None
     min_samples_leaf: Count = 1
     max_bins: Bins = MOST_BINS
+    importance: Importance = "oob_impurity"
 
-    def growth(self, tried: int, bagged: bool, predict: bool = False, shuffle: bool = False) -> Growth:
+    def binned(self, table: Table) -> Binned:
+        """The table's features, ready for trees."""
+        if self.importance == "impurity":
+            return Binned.of(table, self.max_bins, MOST_BINS + 1)
+        supported = (int(_drawn_together(table).max()) + 1) // _ROWS_A_LEVEL
+        return Binned.of(table, self.max_bins, max(FEW_LEVELS, min(supported, _MOST_LEVELS)))
+
+    def growth(self, tried: int, bagged: bool, random_columns: bool, predict: bool = False) -> Growth:
         least = self.min_samples_leaf - 1e-6 if self.min_samples_leaf > 1 else 0.0
-        return Growth(int(tried), int(self.max_depth or 2**40), float(least), bagged, predict, shuffle)
+        validate, shuffle = self.importance == "oob_impurity", self.importance == "oob_permutation"
+        return Growth(
+            int(tried), int(self.max_depth or 2**40), float(least), bagged, random_columns,
+            self.importance != "impurity", validate, predict or shuffle, shuffle,
+        )  # fmt: skip
+
+    def default_threshold(self, scores: np.ndarray) -> float:
+        """The score that a free unit needs if no cut is given. Out of the bag, negative scores measure noise."""
+        noise = max(0.0, -float(scores.min()))
+        return noise if self.importance == "oob_permutation" else max(float(scores.mean()), 2 * noise)
 
 
 class ForestStage(TreeStage):
@@ -128,14 +184,15 @@ class ForestStage(TreeStage):
     max_features
         Features drawn at each split: sqrt, log2, a count or a share.
     importance
-        impurity is a feature's share of the fall in Gini impurity or variance; it favours features with
-        many values. oob_permutation is the rise in each tree's error, on the rows that it did not see, when
-        the feature is shuffled among them.
+        oob_impurity is the fall in Gini impurity or variance at a feature's splits, as the rows that a tree
+        did not see bear it out; noise scatters around 0, however many values it has. impurity is the
+        classical fall among the tree's own rows, which favours features with many values. oob_permutation
+        is the rise in each tree's error, on the rows that it did not see, when the feature is shuffled
+        among them.
     """
 
     n_estimators: Count = 100
     max_features: Literal["sqrt", "log2"] | Count | Fraction = "sqrt"
-    importance: Importance = "impurity"
     max_bins: Bins = 63
 
     def tried(self, n_columns: int) -> int:
@@ -160,8 +217,7 @@ class ForestStage(TreeStage):
         predict: bool = False,
     ) -> Totals:
         """Grow one forest, and total what its trees show. Batches depend on the shape alone, not on threads."""
-        shuffle = self.importance == "oob_permutation"
-        growth = self.growth(self.tried(len(columns.unit)), True, predict or shuffle, shuffle)
+        growth = self.growth(self.tried(len(columns.unit)), bagged=True, random_columns=True, predict=predict)
         seeds = rng.integers(2**64, size=self.n_estimators, dtype=np.uint64)
         size = math.ceil(_BATCH_SECONDS / tree_seconds(len(rows.value), growth.tried, self.max_depth))
         batch = partial(grow, columns, n_units, rows, growth)
@@ -178,4 +234,8 @@ class ForestStage(TreeStage):
 
     def importances(self, totals: Totals) -> np.ndarray:
         """Per unit: the importance that was asked for."""
-        return totals.shares if self.importance == "impurity" else totals.damage / self.n_estimators
+        if self.importance == "impurity":
+            return shares(totals.impurity)
+        return (
+            totals.oob_impurity if self.importance == "oob_impurity" else totals.damage
+        ) / self.n_estimators

@@ -8,7 +8,7 @@ from fspipe.core.table import Table
 from fspipe.kernels.forest import Rows
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.forest import Binned, ForestStage, target_rows
+from fspipe.stages.embedded.forest import ForestStage, beyond_kept, shares, target_rows
 from fspipe.stages.ranking import Ranking, RankingStage
 
 
@@ -16,13 +16,19 @@ from fspipe.stages.ranking import Ranking, RankingStage
 class RandomForest(ForestStage, RankingStage):
     """Importance in a random forest (Breiman 2001), grown on binned values.
 
-    A categorical is split into two sets of levels, so its importance does not depend on their names or codes.
-    Gaps go to whichever side suits them. A feature group is credited, and shuffled, as one. The out-of-bag
-    error is half the Brier score, which for full-grown trees is the misclassification rate; in regression it
-    is the squared error over the target's variance.
+    By default a feature's score is its share of the fall in impurity among the rows out of the bag (Li et al.
+    2019; Zhou and Hooker 2021), which does not grow with its number of values. A categorical is split into
+    two sets of levels, at a price for each level. One with over 128 levels, or under 10 rows a level, is
+    split by each level's mean target in other rows, which shows its own effect but not a pure interaction.
+    Missing values go to whichever side suits them. A feature group is credited, and shuffled, as one. The
+    out-of-bag error is half the Brier score, which for full-grown trees is the misclassification rate; in
+    regression it is the squared error over the target's variance.
 
-    By default, with impurity, features of at least the mean importance stay. With oob_permutation, noise
-    scatters around 0, so those stay whose importance reaches the size of the most negative one.
+    With keep, a score is what the feature adds. The kept features' linear effect is taken out of a numeric or
+    two-class target, and trees split on them first wherever they still matter, so their own scores say little.
+
+    Noise scatters around 0. So by default those features stay that reach both the mean importance and twice
+    the size of the most negative one; with oob_permutation, those that reach the size of the most negative.
 
     Examples
     --------
@@ -37,28 +43,31 @@ class RandomForest(ForestStage, RankingStage):
     complexity = "trees x rows x depth x sqrt(features)"
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        binned, rows = Binned.of(table, self.max_bins), target_rows(table)
-        totals = self.grow(binned.columns, binned.count, rows, run.rng("random_forest"), run, run.final)
+        binned, rows = self.binned(table), target_rows(table)
+        rest = beyond_kept(rows, table)
+        totals = self.grow(binned.columns, binned.count, rest, run.rng("random_forest"), run, run.final)
         scores = self.importances(totals)
-        free = scores[: table.units.count]
-        threshold = free.mean() if self.importance == "impurity" else max(0.0, -free.min())
+        if self.importance == "oob_impurity":
+            scores = shares(scores)
         return Ranking(
             scores[binned.unit],
             priority=binned.last_if_constant(scores),
-            cut=Cut(threshold=float(threshold)),
-            facts=_out_of_bag(totals.votes, rows, table, run) if run.final else {},
+            cut=Cut(threshold=self.default_threshold(scores[: table.units.count])),
+            facts=_out_of_bag(totals.votes, rows.value - rest.value, rows, table, run) if run.final else {},
         )
 
     def effort(self, table: Table, run: Context) -> float:
         return super().effort(table, run) + self.forest_effort(table.n_rows, table.n_features)
 
 
-def _out_of_bag(votes: np.ndarray, rows: Rows, table: Table, run: Context) -> dict[str, float]:
+def _out_of_bag(
+    votes: np.ndarray, offset: np.ndarray, rows: Rows, table: Table, run: Context
+) -> dict[str, float]:
     """The forest's score, on all features that reached it, from the trees that did not see each row."""
     seen = votes[:, 0] > 0
     if not seen.any():
         return {}
-    mean = (votes[seen, 1:] / votes[seen, :1])[None]
+    mean = (votes[seen, 1:] / votes[seen, :1] + offset[seen, None])[None]
     if not table.task.n_classes:
         name, y, predicted = "r2", rows.value, mean[..., 0]
     else:

@@ -9,27 +9,31 @@ from fspipe.core.table import Table
 from fspipe.kernels.forest import grow
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.forest import Binned, TreeStage, target_rows, tree_seconds
+from fspipe.stages.embedded.forest import TreeStage, beyond_kept, shares, target_rows, tree_seconds
 from fspipe.stages.ranking import Ranking, RankingStage
+
+_SAMPLES = 5  # between them they leave out nine rows in ten
 
 
 @register("tree")
 class Tree(TreeStage, RankingStage):
-    """Each feature's share of the fall in Gini impurity, or variance, in one tree (CART; Breiman et al. 1984).
+    """Each feature's share of the fall in Gini impurity, or variance, in a tree (CART; Breiman et al. 1984).
 
-    A categorical is split into two sets of levels, and gaps go to whichever side suits them. Of features that
-    split equally well, the earlier name is used. A feature group scores the sum over its members. By default
-    features of at least the mean importance stay.
+    Every split tries every feature, and of those that split equally well, the earlier name is used.
+    Categoricals, missing values, keep and the default cut are as in random_forest. A feature group scores the
+    sum over its members.
 
     Parameters
     ----------
     importance
-        impurity. One tree leaves no rows out of the bag; for that, use random_forest.
+        oob_impurity grows the tree on each of five bootstrap samples, and measures its splits on the rows left
+        out. impurity is the classical fall in one tree on all rows, which favours features with many values.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
-    >>> Tree(k=2).fit(*load_wine(return_X_y=True, as_frame=True)).get_feature_names_out().tolist()
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> Tree(k=2, importance="impurity").fit(X, y).get_feature_names_out().tolist()
     ['od280/od315_of_diluted_wines', 'proline']
     """
 
@@ -37,14 +41,21 @@ class Tree(TreeStage, RankingStage):
     suits = "A few features that give readable rules. It keeps one of several copies, and is unstable."
     complexity = "rows x depth x features"
 
-    importance: Literal["impurity"] = "impurity"
+    importance: Literal["oob_impurity", "impurity"] = "oob_impurity"
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        binned = Binned.of(table, self.max_bins)
-        growth = self.growth(table.n_features, bagged=False)
-        scores = grow(binned.columns, binned.count, target_rows(table), growth, np.zeros(1, np.uint64)).shares
-        cut = Cut(threshold=float(scores[: table.units.count].mean()))
+        binned, bagged = self.binned(table), self.importance == "oob_impurity"
+        growth = self.growth(table.n_features, bagged, random_columns=False)
+        seeds = run.rng("tree").integers(2**64, size=self._n_trees, dtype=np.uint64)
+        totals = grow(binned.columns, binned.count, beyond_kept(target_rows(table), table), growth, seeds)
+        scores = shares(totals.oob_impurity if bagged else totals.impurity)
+        cut = Cut(threshold=self.default_threshold(scores[: table.units.count]))
         return Ranking(scores[binned.unit], priority=binned.last_if_constant(scores), cut=cut)
 
     def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + 2 * tree_seconds(table.n_rows, table.n_features, self.max_depth)
+        one = tree_seconds(table.n_rows, table.n_features, self.max_depth)
+        return super().effort(table, run) + (1 + self._n_trees) * one
+
+    @property
+    def _n_trees(self) -> int:
+        return _SAMPLES if self.importance == "oob_impurity" else 1

@@ -16,7 +16,7 @@ from fspipe.core.table import Table
 from fspipe.core.target import Task
 from fspipe.kernels.forest import Columns
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import Binned, ForestStage, target_rows
+from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
 from fspipe.stages.selection import Selection
 
 _REJECTED, _TENTATIVE, _CONFIRMED = 0, 1, 2
@@ -33,7 +33,7 @@ class Boruta(ForestStage):
     important than every shadow. A feature is confirmed, or rejected and removed, once it has significantly more,
     or fewer, hits than half the rounds. The rest end as tentative. The score is the share of hits, and the column
     ``status`` holds the verdict. Shadows exchange whole groups, or are shifted in time, so that they depend
-    on each other from row to row as the features do.
+    on each other from row to row as the features do. Categoricals and keep are treated as in random_forest.
 
     No p-values are reported. All rounds see the same rows, so the test of hits shows that a feature beats
     shadows in this sample, which the luckiest noise feature may also do. For p-values use null_importance.
@@ -71,7 +71,7 @@ class Boruta(ForestStage):
     max_depth: Count | None = 7
 
     def select(self, table: Table, run: Context) -> Selection:
-        binned = Binned.of(table, self.max_bins)
+        binned = self.binned(table)
         status, history, bars = self._compete(binned, table, run)
         played, hits = (~np.isnan(history)).sum(axis=0), (history > bars[:, None]).sum(axis=0)
         undecided = status == _TENTATIVE
@@ -102,7 +102,7 @@ class Boruta(ForestStage):
         self, binned: Binned, table: Table, run: Context
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each unit's status, its importance in each round (NaN once removed), and each round's best shadow."""
-        rows, draw, rng = target_rows(table), _shadow_rows(table), run.rng("boruta")
+        rows, draw, rng = beyond_kept(target_rows(table), table), _shadow_rows(table), run.rng("boruta")
         status = np.where(binned.varies, _TENTATIVE, _REJECTED)
         status[table.units.count :] = _CONFIRMED
         level = self.alpha / max(1, int((status == _TENTATIVE).sum()))
@@ -162,10 +162,17 @@ def _with_shadows(
     rng: np.random.Generator,
 ) -> tuple[Columns, int]:
     """``real`` followed by shadows of ``source``, and the number of units in all."""
+    source = source.take(~source.kept)
     # One shuffle of whole rows makes a set of shadows, so that they are as correlated as the features.
     sets = range(1, 1 + math.ceil(_FEWEST_SHADOWS / len(np.unique(source.unit))))
-    shadows = [
-        source._replace(bins=source.bins.take(draw(rng), axis=1), unit=source.unit + s * n_units)
-        for s in sets
-    ]
+    shadows = []
+    for number in sets:
+        rows = draw(rng)
+        shadows.append(
+            source._replace(
+                bins=source.bins.take(rows, axis=1),
+                levels=source.levels.take(rows, axis=1),
+                unit=source.unit + number * n_units,
+            )
+        )
     return Columns(*map(np.concatenate, zip(real, *shadows, strict=True))), n_units * (len(sets) + 1)

@@ -13,7 +13,7 @@ from fspipe.core.progress import Progress
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import Binned, ForestStage, target_rows
+from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
 from fspipe.stages.ranking import PValueStage, Ranking
 from fspipe.stages.selection import Selection
 
@@ -27,9 +27,12 @@ class NullImportance(ForestStage, PValueStage):
     This removes the advantage that features with many values have. The target is permuted as the design
     allows: among rows, between or within groups, or by shifts in time. The score is the distance above the
     feature's null importances in their standard deviations, after a cube root that evens out the skew of
-    impurities. Each null importance is scored in the same way against the others, and a p-value is the share
+    classical impurities. Each null importance is scored in the same way against the others, and a p-value is the share
     of all features' null scores that reach the feature's score. It can so be as small as
     1 / (1 + permutations x features), which survives a correction, without assuming a distribution.
+
+    Categoricals and keep are treated as in random_forest; what is permuted is the target less the kept
+    features' linear effect.
 
     The level holds on average over the features, and roughly for each. Strong features take importance from
     weak ones, for which the test is then cautious. After a stage that used the target, or if the target trends
@@ -73,7 +76,7 @@ class NullImportance(ForestStage, PValueStage):
         return replace(selection, reason=reason, p_values=None, p_adjusted=None, notes=notes)
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        binned, scheme = Binned.of(table, self.max_bins), permutation_scheme(table)
+        binned, scheme = self.binned(table), permutation_scheme(table)
         found = self._importances(binned, scheme, table, run)
         scores, null = _standardise(np.cbrt(found) if self.importance == "impurity" else found)
         tested = binned.varies & (np.arange(binned.count) < table.units.count)
@@ -90,7 +93,7 @@ class NullImportance(ForestStage, PValueStage):
 
     def _importances(self, binned: Binned, scheme: Scheme, table: Table, run: Context) -> np.ndarray:
         """Targets x units, the real target first."""
-        rows = target_rows(table)
+        rows = beyond_kept(target_rows(table), table)
         follow = table.task.n_classes and _weights_follow_classes(table.y, rows.weight)
         evenly = 1.0 if scheme.score_weights is None else scheme.score_weights / scheme.score_weights.mean()
         alone = replace(run, n_jobs=1, progress=Progress())
