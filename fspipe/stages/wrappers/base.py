@@ -1,5 +1,6 @@
 """The base of stages that judge features by a model's score in inner folds."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from fspipe.core.splits import Folds, Split, fold_count, make_splits
 from fspipe.core.table import Table
 from fspipe.scorers.base import Scorer
 from fspipe.scorers.choose import make_scorer, subset_effort
+from fspipe.scorers.tuning import FOLDS, tuned
 from fspipe.stages.base import Stage
 
 _SECONDS_A_CHUNK = 1.0
@@ -24,7 +26,7 @@ class Trial:
     model: Model
     metric: Metric
     splits: list[Split]
-    notes: list[str]  # says so if the rows were too few for the folds asked for
+    notes: list[str]  # the point of the stage's own grid, and whether the rows were too few for the folds
 
 
 class ModelStage(Stage):
@@ -33,7 +35,8 @@ class ModelStage(Stage):
     Parameters
     ----------
     model
-        A model's name, its settings or an estimator. By default the run's.
+        A model's name, its settings or an estimator. By default the run's, without its tune grid, which is
+        searched after selection. A grid given here is searched once, on the features that reach the stage.
     metric
         A scikit-learn scorer name, or neg_loss for log loss or squared error by task. By default the run's.
     folds
@@ -63,15 +66,31 @@ class ModelStage(Stage):
 
     def trial(self, table: Table, run: Context) -> Trial:
         """The model, the metric and the folds that every candidate shares."""
-        model, metric = run.model_for(self.model, table), run.metric_for(self.metric, table)
+        (model, notes), metric = self.tuned_model(table, run), run.metric_for(self.metric, table)
         try:
-            return Trial(model, metric, make_splits(table, self.folds, run.seed), [])
+            return Trial(model, metric, make_splits(table, self.folds, run.seed), notes)
         except UserError as error:
             if isinstance(self.folds, list | tuple):
                 raise
             # One outer fold or permutation may lack what the whole table has, and must not end the study.
             note = f"Features were judged by the training score, which favours keeping them. {error}"
-            return Trial(model, metric, make_splits(table, 0, run.seed), [note])
+            return Trial(model, metric, make_splits(table, 0, run.seed), [*notes, note])
+
+    def tuned_model(self, table: Table, run: Context) -> tuple[Model, list[str]]:
+        """The model at the best point of the stage's own grid, if it has one, and a note of that point."""
+        model = run.model_for(self.model, table)
+        if not self._grid_size(model):
+            return model, []
+        try:
+            make_splits(table, FOLDS, run.seed)
+        except UserError as error:
+            return model, [f"The stage's model was not tuned. {error}"]
+        model, point = tuned(model, table, run.metric_for(self.metric, table), run)
+        return model, [f"The stage's model was tuned: {', '.join(f'{k} = {v}' for k, v in point.items())}."]
+
+    def _grid_size(self, model: Model) -> int:
+        """The number of points in the stage's own grid. The run's grid belongs to the final model."""
+        return math.prod(map(len, model.tune.values())) if self.model is not None and model.tune else 0
 
     def scorer(self, table: Table, run: Context) -> tuple[Scorer, list[str]]:
         """The fastest scorer of subsets for this stage's settings, and the notes of its ``trial``."""

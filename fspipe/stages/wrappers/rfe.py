@@ -66,17 +66,19 @@ class RFE(SubsetStage):
         if nothing := constant_target(table):
             return nothing
         space, everything = self.space(table), np.arange(table.n_rows)
-        whole = Eliminator(table, run.model_for(self.model, table), (everything, everything[:0]), self.engine)
-        sizes, notes, tables, score = self._schedule(space), [], {}, None
+        trial = self.trial(table, run) if self.chooses_size else None
+        model, notes = (trial.model, trial.notes) if trial else self.tuned_model(table, run)
+        whole = Eliminator(table, model, (everything, everything[:0]), self.engine)
+        sizes, tables, score = self._schedule(space), {}, None
         with run.progress.task(self.title, len(sizes) * (1 + self.n_folds * self.chooses_size)) as advance:
             history = self._eliminate(whole, sizes, space, advance)
             subset = history[-1][0]
-            if self.chooses_size:
-                trial, archive = self.trial(table, run), Archive(space)
+            if trial:
+                archive = Archive(space)
                 folds = run.map(partial(self._curve, table, trial, sizes, space, advance), trial.splits)
                 archive.add([units for units, _ in history], np.column_stack(folds))
                 subset, score, *_ = self.choose(archive.path, space, trial.metric)
-                notes, tables = trial.notes, records(archive, table) if run.final else {}
+                tables = records(archive, table) if run.final else {}
         outlasted = np.zeros(space.n, dtype=int)
         for number, (units, _) in enumerate(history):
             outlasted[list(units)] = number
