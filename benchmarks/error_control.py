@@ -1,14 +1,17 @@
-"""python -m benchmarks.error_control [WORD ...]: do knockoffs and stability selection hold their error levels?
+"""python -m benchmarks.error_control [WORD ...]: do stages hold the error levels that they state?
 
 Each design plants effects in known features of seeded random tables. Power is the share of them found.
 """
 
 import argparse
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
+from scipy.special import expit
 
 from fspipe import Chain, make_stage
 
@@ -101,6 +104,127 @@ def simulate(settings: dict, design: Design, screen: int | None, runs: int) -> O
     return Outcome(level, np.mean(errors), np.std(errors, ddof=1) / np.sqrt(runs), np.mean(found))
 
 
+NULL, PLANTED = 40, 10  # features of each kind in a filter's table
+MOST_FALSE = 0.065
+Drawn = tuple[pd.DataFrame, np.ndarray, dict]  # features, target, and the further arguments of ``fit``
+
+
+def _wander(rng: np.random.Generator, groups: int, rows: int, memory: float) -> np.ndarray:
+    """A column for the target and each feature, autocorrelated within each of some groups of equal size."""
+    shocks = rng.normal(size=(groups, rows + 60, 1 + NULL + PLANTED))
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks, axis=1)[:, 60:].reshape(groups * rows, -1)
+
+
+def _planted(values: np.ndarray, signal: np.ndarray, effect: float = 0.3) -> pd.DataFrame:
+    shift = np.outer(signal, np.arange(NULL + PLANTED) >= NULL)
+    return pd.DataFrame(values + effect * shift).add_prefix("x")
+
+
+def confounded(kept: str = "batch", form: str = "numeric", classes: int = 2, design: str = "") -> Callable:
+    """The features and the target all follow the column ``kept``: a batch of six, or an age that they curve with."""
+
+    def draw(rng: np.random.Generator, n: int = 240) -> Drawn:
+        noise = _wander(rng, 1, n, 0.8 if design in ("time", "groups") else 0.0)
+        extra: dict = {"groups": np.arange(n) // 8, "time": np.arange(n), "weights": rng.lognormal(0, 0.7, n)}
+        extra = {design.replace("weights", "sample_weight"): extra[design]} if design else {}
+        if design == "groups":
+            noise += rng.normal(size=noise.shape)[extra["groups"]] / 2
+        if kept == "batch":
+            z = rng.permutation(n) % 6
+            pull, shifts = np.array([-3, 0, -2, 3, 0, 2])[z], rng.normal(size=(6, NULL + PLANTED))[z]
+            noise[:, 1:] *= np.array([0.5, 2, 0.5, 0.5, 2, 0.5])[z, None]
+        else:
+            z = rng.normal(size=n)
+            pull, shifts = (
+                2 * z + z**2 - 1,
+                np.outer(expit(3 * z) * 2 + z**2 / 2, rng.normal(size=NULL + PLANTED)),
+            )
+        y = pull + 1.7 * noise[:, 0]
+        y = pd.qcut(y, classes, labels=False) if classes else y
+        X = _planted(noise[:, 1:] + shifts, noise[:, 0], 0.7)
+        if form == "flags":
+            X = (X > X.quantile(0.8)).astype(float)
+        elif form == "levels":
+            X = (X.rank(pct=True) * 4 - 1e-9).astype(int).astype("category")
+        elif form == "missing":
+            X = X.mask(rng.random(X.shape) < expit(pull[:, None] / 2 - 1.5))
+        return X.assign(kept=pd.Categorical(z) if kept == "batch" else z), y, extra
+
+    return draw
+
+
+def autocorrelated(groups: int, rows: int, memory: float = 0.95, shuffled: bool = False) -> Callable:
+    def draw(rng: np.random.Generator) -> Drawn:
+        order = rng.permutation(groups * rows) if shuffled else np.arange(groups * rows)
+        values = _wander(rng, groups, rows, memory)[order]
+        return _planted(values[:, 1:], values[:, 0], 0.5), values[:, 0], {"groups": order // rows}
+
+    return draw
+
+
+def copied(rng: np.random.Generator, n: int = 200) -> Drawn:
+    """Most groups are single rows, some are pairs, and one row has 40 copies."""
+    values, groups = _wander(rng, 1, n, 0.0), np.r_[np.arange(n), np.arange(20), np.zeros(40, dtype=int)]
+    return _planted(values[groups, 1:], values[groups, 0], 0.2), values[groups, 0], {"groups": groups}
+
+
+FILTER_STUDIES: dict[str, tuple[str, Callable[[np.random.Generator], Drawn]]] = {
+    **{f"{m} | keep a batch": (m, confounded()) for m in ("anova", "kruskal", "chi2")},
+    **{f"{m} | keep an age": (m, confounded("age")) for m in ("anova", "kruskal", "chi2")},
+    "spearman | keep an age, regression": ("spearman", confounded("age", classes=0)),
+    "anova | keep a batch, regression": ("anova", confounded(classes=0)),
+    "anova | keep a batch, three classes": ("anova", confounded(classes=3)),
+    **{
+        f"anova | keep {name}, {form}": ("anova", confounded(name.split()[1], form))
+        for name in ("a batch", "an age")
+        for form in ("flags", "levels", "missing")
+    },
+    **{
+        f"anova | keep {name}, {design}": ("anova", confounded(name.split()[1], design=design))
+        for name in ("a batch", "an age")
+        for design in ("weights", "groups", "time")
+    },
+    **{
+        f"anova | {groups} autocorrelated groups of {rows}": ("anova", autocorrelated(groups, rows))
+        for groups, rows in ((2, 100), (3, 60), (5, 40), (10, 30), (30, 10), (150, 5))
+    },
+    **{
+        f"anova | {groups} autocorrelated groups of 30, rows shuffled": (
+            "anova",
+            autocorrelated(groups, 30, 0.9, True),
+        )
+        for groups in (5, 20)
+    },
+    "anova | single rows and some copies": ("anova", copied),
+}
+
+
+def simulate_filter(
+    method: str, draw: Callable[[np.random.Generator], Drawn], runs: int
+) -> tuple[float, ...]:
+    """The shares of null features with p at most 0.05 and 0.001, and of planted ones with p at most 0.05."""
+    found = []
+    for seed in range(runs):
+        X, y, extra = draw(np.random.default_rng(seed))
+        stage = make_stage(method, keep=["kept"] if "kept" in X else None, n_jobs=1).fit(X, y, **extra)
+        if hasattr(stage, "pvalues_"):  # a target that happens to trend gets none
+            found.append(stage.pvalues_[: NULL + PLANTED])
+    null, planted = np.split(np.array(found), [NULL], axis=1)
+    return np.mean(null <= 0.05), np.mean(null <= 0.001), np.mean(planted <= 0.05)
+
+
+def report_filters(words: list[str], runs: int) -> bool:
+    print("\n| Filter | Data | False positives at 0.05 | At 0.001 | Power at 0.05 |\n" + "|---" * 5 + "|")
+    held = True
+    for label, (method, draw) in FILTER_STUDIES.items():
+        if not words or any(word in label for word in words):
+            false, far, power = simulate_filter(method, draw, runs)
+            held &= false <= MOST_FALSE
+            verdict = "" if false <= MOST_FALSE else " **exceeded**"
+            print(f"| {label} | {false:.1%}{verdict} | {far:.2%} | {power:.2f} |", flush=True)
+    return held
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the rows that contain one of these")
@@ -119,6 +243,7 @@ def main() -> int:
         measured = f"{outcome.error:.3f} ({outcome.error_se:.3f}){'' if outcome.holds else ' **exceeded**'}"
         power = f"{outcome.power:.2f}" if design.planted else ""
         print(f"| {label} | {stated} | {measured} | {power} |", flush=True)
+    held &= report_filters(args.words, args.runs)
     return 0 if held else 1
 
 

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from fspipe import UserError, make_stage
 from fspipe.core.context import Context
 from fspipe.core.ingest import make_table
-from fspipe.stages.filters.association import Association, evidence
+from fspipe.stages.filters.strength import Association, evidence
 
 METHODS = ["anova", "pearson", "spearman", "kruskal", "chi2", "auc"]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -292,3 +292,27 @@ def test_two_groups_with_a_label_each_get_no_p_values():
     fitted = fit("anova", X, y, {"k": 2}, groups=y)
     assert not hasattr(fitted, "pvalues_")
     assert "fewer than three" in fitted.notes_[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_few_copies_among_single_rows_change_no_p_value(method):
+    X, y = mixed()
+    rows, params = (
+        np.r_[np.arange(150), np.arange(10), np.zeros(30, dtype=int)],
+        {"bins": 4} if method == "chi2" else {},
+    )
+    fitted = fit(method, X.iloc[rows], y[rows], params, groups=rows)
+    np.testing.assert_allclose(fitted.pvalues_, fit(method, X, y, params).pvalues_, rtol=1e-8)
+    assert "one row of each of the 150 groups" in fitted.notes_[0]
+
+
+def test_the_rarest_of_many_levels_is_tested_under_weights():
+    rng = np.random.default_rng(0)
+    codes = np.append(np.arange(6000) % 300, np.full(15, 300))
+    y = rng.normal(size=len(codes)) + 5 * (codes == 300)
+    X = pd.DataFrame({"shop": pd.Categorical(codes)})
+    fitted = fit("anova", X, y, sample_weight=rng.uniform(1, 2, len(y)))
+    assert fitted.pvalues_[0] < 1e-6
+    assert "in pools" in fitted.notes_[1]
+    for method in ("info_gain", "mutual_info", "jmi"):
+        assert "counted as one in" in fit(method, X, y).notes_[0]

@@ -145,9 +145,8 @@ def test_a_pure_bin_has_a_finite_information_value():
     np.testing.assert_allclose(scores, 2 * np.log(10.5 / 0.5))
 
 
-@pytest.mark.parametrize("keep", [[], [5]])
 @pytest.mark.parametrize("name", ["jmi", "cmim", "mid", "miq"])
-def test_greedy_information_criteria(name, keep):
+def test_greedy_information_criteria(name):
     X, y = levels(1, p=8)
     relevance = [mutual_info_score(x, y) for x in X.T]
 
@@ -157,10 +156,10 @@ def test_greedy_information_criteria(name, keep):
         shared = np.array([mutual_info_score(X[:, j], X[:, s]) for s in picked])
         return relevance[j] - shared.mean() if name == "mid" else relevance[j] / shared.clip(1e-3).mean()
 
-    expected = greedy(relevance, merit, 4, keep)
+    expected = greedy(relevance, merit, 4)
     method, params = (name, {}) if name in ("jmi", "cmim") else ("mrmr", {"variant": name})
-    stage = fit(method, X, y, k=4, keep=keep, **params)
-    assert stage.get_support(indices=True).tolist() == sorted([*expected, *keep])
+    stage = fit(method, X, y, k=4, **params)
+    assert stage.get_support(indices=True).tolist() == sorted(expected)
     np.testing.assert_allclose(stage.scores_[list(expected)], list(expected.values()))
 
 
@@ -185,11 +184,13 @@ def test_mrmr_by_f_statistic_and_correlation(task, variant, form):
 
 def test_mrmr_measures_a_categorical_by_correlation_ratio_and_cramers_v():
     X, y = levels(2)
-    X = pd.DataFrame({"kept": X[:, 0].astype(str), "level": X[:, 4].astype(str), "number": X[:, 4]})
-    ratio = (X.groupby("kept")["number"].transform("mean").var() / X["number"].var()) ** 0.5
-    v = stats.contingency.association(pd.crosstab(X["kept"], X["level"]))
+    X[:, 0] = np.where(np.arange(len(y)) % 2, X[:, 0], y)
+    X = pd.DataFrame({"first": X[:, 0].astype(str), "level": X[:, 4].astype(str), "number": X[:, 4]})
+    ratio = (X.groupby("first")["number"].transform("mean").var() / X["number"].var()) ** 0.5
+    v = stats.contingency.association(pd.crosstab(X["first"], X["level"]))
     f = fit("anova", X, y).scores_
-    np.testing.assert_allclose(fit("mrmr", X, y, k=1, keep=["kept"]).scores_[1:], f[1:] / [v, ratio])
+    assert f.argmax() == 0
+    np.testing.assert_allclose(fit("mrmr", X, y, k=2).scores_[1:], f[1:] / [v, ratio])
 
 
 def test_mrmr_leaves_out_a_copy_however_relevant():
@@ -227,7 +228,7 @@ def test_every_member_of_a_picked_group_makes_its_copies_redundant(method, param
     assert stage.support_[:3].tolist() == [True, False, True]
 
 
-@pytest.mark.parametrize("settings", [{}, {"keep": [5]}, {"feature_groups": {"g": [0, 4]}}, {"max_k": 2}])
+@pytest.mark.parametrize("settings", [{}, {"feature_groups": {"g": [0, 4]}}, {"max_k": 2}])
 def test_cfs_finds_the_best_merit(settings):
     X, y = levels(4, p=7)
     relevance = np.array([uncertainty(x, y) for x in X.T])
@@ -241,25 +242,24 @@ def test_cfs_finds_the_best_merit(settings):
         list(subset)
         for size in range(1, settings.get("max_k", 7) + 1)
         for subset in combinations(range(7), size)
-        if ("keep" not in settings or 5 in subset)
-        and ("feature_groups" not in settings or (0 in subset) == (4 in subset))
+        if "feature_groups" not in settings or (0 in subset) == (4 in subset)
     ]
     stage, best = fit("cfs", X, y, patience=200, **settings), max(allowed, key=merit)
     assert stage.get_support(indices=True).tolist() == best
     assert stage.facts_["merit"] == pytest.approx(merit(best))
 
 
-@pytest.mark.parametrize(("keep", "threshold"), [([], 0.0), ([4], 0.0), ([], 0.1)])
-def test_fcbf_keeps_the_predominant_features(keep, threshold):
+@pytest.mark.parametrize("threshold", [0.0, 0.1])
+def test_fcbf_keeps_the_predominant_features(threshold):
     X, y = levels(5)
     relevance = np.array([uncertainty(x, y) for x in X.T])
-    expected = list(keep)
+    expected = []
     for j in np.argsort(-relevance):
         if relevance[j] > threshold and all(uncertainty(X[:, s], X[:, j]) < relevance[j] for s in expected):
             expected.append(j)
-    stage = fit("fcbf", X, y, keep=keep, threshold=threshold)
+    stage = fit("fcbf", X, y, threshold=threshold)
     assert stage.get_support(indices=True).tolist() == sorted(expected)
-    assert kept("fcbf", X, y, keep=keep, threshold=threshold, max_k=1) == sorted(expected[: len(keep) + 1])
+    assert kept("fcbf", X, y, threshold=threshold, max_k=1) == expected[:1]
 
 
 def test_fcbf_names_the_feature_that_covers_a_dropped_one():

@@ -1,6 +1,7 @@
 """Stages run in order, as one stage."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import Any, Self
@@ -45,6 +46,10 @@ class Chain(Stage):
     @property
     def uses_target(self) -> bool:  # type: ignore[override]
         return any(stage.uses_target for stage in self._pairs().values())
+
+    @property
+    def uses_merit(self) -> bool:
+        return any(uses_merit(stage) for stage in self._pairs().values())
 
     def implied_task(self) -> str:
         tasks = [self.task, *(stage.implied_task() for stage in self._pairs().values())]
@@ -100,20 +105,25 @@ class Chain(Stage):
     def narrow(self, table: Table, run: Context) -> tuple[Table, list[Step]]:
         """The table of the features that pass every stage, and what each stage did."""
         steps, entered = [], np.arange(table.n_features)
-        for label, stage in self.stages:
-            started, family = perf_counter(), table.family
+        for position, (label, stage) in enumerate(self.stages):
+            started, family, merit = perf_counter(), table.family, table.merit
+            given = table.changed(merit=merit if uses_merit(stage) else None)
+            target_free = not stage.uses_target and given.merit is None
+            if target_free:  # done once for all permutations of the target
+                selection = table.memo((stage, run.seed), partial(_pass, label, stage, given, run))
+            else:
+                # Only a final fit is sure to have scores, and a fold must choose as that would.
+                needed = stage.uses_target and any(uses_merit(s) for _, s in self.stages[position + 1 :])
+                selection = _pass(label, stage, given, replace(run, final=True) if needed else run)
             if stage.uses_target:
-                selection = _pass(label, stage, table, run)
-                family = family or table.n_features
-            else:  # done once for all permutations of the target
-                selection = table.memo((stage, run.seed), partial(_pass, label, stage, table, run))
-            table = table.select(selection.kept, remember=not stage.uses_target).changed(family=family)
+                family, merit = family or table.n_features, _merit(selection, merit)
+            table = table.changed(family=family, merit=merit).select(selection.kept, remember=target_free)
             steps.append(Step(label, stage.title, entered, selection, perf_counter() - started))
             entered = entered[selection.kept]
         return table, steps
 
     def select(self, table: Table, run: Context) -> Selection:
-        steps = self.narrow(table, run)[1]
+        narrowed, steps = self.narrow(table, run)
         kept, dropped_at = np.ones(table.n_features, dtype=bool), np.zeros(table.n_features, dtype=np.intp)
         for position, step in enumerate(steps):
             gone = step.entered[~step.selection.kept]
@@ -126,7 +136,13 @@ class Chain(Stage):
         notes = [f"{step.label}: {note}" for step in steps for note in step.selection.notes]
         facts = {step.label: step.selection.facts for step in steps}
         tables = {f"{s.label}.{key}": rows for s in steps for key, rows in s.selection.tables.items()}
-        return Selection(kept, reason, notes=notes, facts=facts, tables=tables, steps=steps)
+        priority = None
+        if narrowed.merit is not None:
+            priority = np.full(table.n_features, np.nan)
+            priority[kept] = narrowed.merit
+        return Selection(
+            kept, reason, priority=priority, notes=notes, facts=facts, tables=tables, steps=steps
+        )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep=False)
@@ -139,6 +155,15 @@ class Chain(Stage):
         if params.keys() & self._pairs().keys():
             self.stages = [(label, params.pop(label, stage)) for label, stage in self.stages]
         return super().set_params(**params)
+
+
+def uses_merit(stage: Stage) -> bool:
+    """Whether a stage reads ``Table.merit``. A chain hides it from those that do not say so."""
+    return getattr(stage, "uses_merit", False)
+
+
+def _merit(selection: Selection, earlier: np.ndarray | None) -> np.ndarray | None:
+    return earlier if selection.merit is None else selection.merit
 
 
 def _pass(label: str, stage: Stage, table: Table, run: Context) -> Selection:

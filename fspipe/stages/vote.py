@@ -14,7 +14,7 @@ from fspipe.core.table import Table
 from fspipe.core.ties import at_least
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import build_stage, register
-from fspipe.stages.chain import Chain
+from fspipe.stages.chain import Chain, uses_merit
 from fspipe.stages.cut import Cut
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.selection import Selection
@@ -70,6 +70,10 @@ class Vote(Stage):
             return any(branch.uses_target for branch in self._built().values())
         except UserError:  # scikit-learn allows any value until fit
             return True
+
+    @property
+    def uses_merit(self) -> bool:
+        return any(uses_merit(branch) for branch in self._built().values())
 
     def implied_task(self) -> str:
         return Chain(list(self._built().items()), task=self.task).implied_task()  # type: ignore[call-arg]

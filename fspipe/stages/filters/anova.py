@@ -4,7 +4,8 @@ import numpy as np
 
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import PERFECT, Association, AssociationStage, counted_rows
+from fspipe.stages.filters.association import AssociationStage, counted_rows
+from fspipe.stages.filters.strength import PERFECT, Association
 
 
 @register("anova")
@@ -19,6 +20,9 @@ class Anova(AssociationStage):
     P-values are the textbook ones for independent rows, except where a few rare or extreme values meet a rare
     class or a skewed target: the F distribution is then far too hopeful, and a Poisson tail replaces it.
     With weights, groups or time they rest on an effective sample size, and a target that trends gets none.
+
+    With keep, the score is the partial F statistic: what the feature adds to the kept ones. Its p-value
+    allows for a target whose variance changes with them, as Cochran, Mantel and Haenszel's test does.
 
     Examples
     --------

@@ -23,7 +23,7 @@ class CFS(BinningStage):
 
     The merit of k features is k r / sqrt(k + k (k - 1) s), where r is their mean symmetrical uncertainty
     with the target and s the mean with each other. A forward best-first search looks for the highest, so the
-    method decides how many stay. Features in keep are part of every subset. A feature's own score is its
+    method decides how many stay. All is measured given the features in keep. A feature's own score is its
     symmetrical uncertainty with the target. Hall's own discretisation is ``bins: mdl``.
 
     Parameters
@@ -64,7 +64,7 @@ class CFS(BinningStage):
 
     def _search(self, merits: "_Merits", run: Context) -> tuple[float, Subset]:
         """The queue holds only the best unseen addition to each subset, and the source of the next."""
-        best, stale = merits.of_keep(), 0
+        best, stale = 0.0, 0
         chosen: Subset = ()
         queue: list[tuple[float, int, Subset, Iterator[tuple[float, Subset]]]] = []
         seen: set[Subset] = set()
@@ -110,10 +110,6 @@ class _Merits:
             self._own[unit] = sum(features.uncertainty(features.codes[j], members).sum() for j in members)
         self._own[self._own == 0] = np.nan
 
-    def of_keep(self) -> float:
-        gain, overlap, _ = self._sums(())
-        return gain / overlap**0.5 if overlap else 0.0
-
     def of_additions(self, subset: Subset) -> np.ndarray:
         """The merit of the subset with each unit added; NaN for its own units and for constants."""
         gain, overlap, with_each = self._sums(subset)
@@ -128,7 +124,7 @@ class _Merits:
             yield float(merits[unit]), tuple(sorted((*subset, int(unit))))
 
     def _sums(self, subset: Subset) -> tuple[float, float, np.ndarray]:
-        members = np.flatnonzero(self.units.mask(subset))
+        members = np.flatnonzero(self.units.mask(subset) & (self.units.of_feature >= 0))
         with_each = np.zeros(len(self.relevance))
         for j in members.tolist():
             if j not in self._overlaps:

@@ -6,8 +6,10 @@ from fspipe.core.context import Context
 from fspipe.core.schema import Kind
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
-from fspipe.stages.filters.discrete import BlindBinningStage
+from fspipe.stages.filters.adjustment import residual_features
+from fspipe.stages.filters.association import AssociationStage, counted_rows
+from fspipe.stages.filters.discrete import BlindBinningStage, binned_features
+from fspipe.stages.filters.strength import Association, chi2_tail
 from fspipe.stages.filters.summaries import empty_like, with_values
 
 
@@ -29,23 +31,26 @@ class Chi2(BlindBinningStage, AssociationStage):
     suits = "Categorical and yes-or-no features, and numbers whose link to the class is not monotonic."
     complexity = "rows x log(rows) x features"
 
+    pools_levels = False
+
     def prepare(self, table: Table) -> Table:
-        if not table.profile.n_between[~table.schema.categorical].any():
+        if not table.profile.n_between[~table.schema.categorical & ~table.schema.keep].any():
             return table  # two values are their own bins, and sparse ones stay sparse
         return table.memo(("chi2", self.bins), lambda: self._in_bins(table)).changed(y=table.y)
 
     def _in_bins(self, table: Table) -> Table:
-        values, codes = empty_like(table), self.binned(table)[0].codes.T
-        coded = table.schema.categorical
+        features = residual_features(table)
+        values, codes = empty_like(table), binned_features(features, self.n_bins(table)).codes.T
+        as_is = table.schema.categorical | table.schema.keep
         for part, block in table.blocks():
-            values[:, part] = np.where(np.isnan(block) | coded[part], block, codes[:, part])
-        return with_values(table, values, kinds=np.maximum(table.schema.kinds, Kind.CATEGORICAL.value))
+            values[:, part] = np.where(np.isnan(block) | as_is[part], block, codes[:, part])
+        return with_values(table, values, kinds=np.where(as_is, table.schema.kinds, Kind.CATEGORICAL.value))
 
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         return counted_rows(table) * found.strength
 
-    def tail(self, found: Association, table: Table) -> np.ndarray:
-        return chi2_tail(found, table.profile.n_seen)
+    def tail(self, found: Association, table: Table, n: np.ndarray) -> np.ndarray:
+        return chi2_tail(found, n)
 
     def effort(self, table: Table, run: Context) -> float:
         return super().effort(table, run) + self.counting_effort(table, 1)

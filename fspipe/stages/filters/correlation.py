@@ -9,20 +9,20 @@ from fspipe.core.params import Fraction
 from fspipe.core.table import Table
 from fspipe.core.target import MAX_CLASSES
 from fspipe.core.ties import TIE
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.faults import Faults, without
 from fspipe.stages.filters.pairs import SHARED_ROWS, closest, comparable, correlations, pairs_effort, tiles
+from fspipe.stages.filters.partners import PartnerStage
+from fspipe.stages.filters.strength import measure
 from fspipe.stages.filters.summaries import ranked
 from fspipe.stages.selection import Selection
 
 
 @register("correlation")
-class Correlation(Stage):
+class Correlation(PartnerStage):
     """Drops each feature that correlates too strongly with one already kept, so that no kept pair does.
 
-    Features take their turn with ``keep`` first, then by fewest gaps, then by name. A pair is judged on the rows
+    Features take their turn with ``keep`` first, and then as ``prefer`` says. A pair is judged on the rows
     that it shares, if there are 10 or half of the table. A categorical with two levels counts as a number.
     Those with 3 to 1,000 levels are compared with each other by Cramer's V, scaled for the one with more levels
     so that a coarse one never displaces a finer one. Only ``keep`` and feature groups can hold a close pair.
@@ -40,7 +40,6 @@ class Correlation(Stage):
     {'x1': "its correlation with 'x0' is -0.994, beyond 0.9"}
     """
 
-    uses_target = False
     suits = "Thinning out near copies before a search or a linear model."
     complexity = "rows x features x features kept"
 
@@ -48,7 +47,7 @@ class Correlation(Stage):
     measure: Literal["pearson", "spearman"] = "pearson"
 
     def select(self, table: Table, run: Context) -> Selection:
-        numbers, categoricals = comparable(table)
+        numbers, categoricals = comparable(table, self.merit(table, run))
         values = ranked(table) if self.measure == "spearman" else table
         kept, faults = numbers[:0], self._among_categoricals(table, categoricals)
         with run.progress.task("correlation", len(numbers)) as advance:

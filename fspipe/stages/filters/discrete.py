@@ -1,20 +1,24 @@
 """The discretisation that the information filters share, and the entropies counted on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from fspipe.core.context import Context
+from fspipe.core.errors import listing
 from fspipe.core.memory import require_memory
 from fspipe.core.schema import Kind
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels.counting import bin_columns, cross_tables, joint_entropies
 from fspipe.kernels.mdl import merged_bins
 from fspipe.stages.base import Stage
+from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.summaries import row_shares
+from fspipe.stages.selection import Selection
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]
@@ -66,7 +70,21 @@ class Binned:
         return 2 * _rounded(apart - self.joint(other, features)) / np.maximum(apart, _ROUNDING)
 
 
-class BinningStage(Stage):
+class CountingStage(Stage):
+    """A stage that counts levels, and says so where a categorical has too many to tell apart."""
+
+    pools_levels: ClassVar[bool] = True
+
+    def apply(self, table: Table, run: Context) -> Selection:
+        selection, coded = super().apply(table, run), np.flatnonzero(table.schema.kinds == Kind.CATEGORICAL)
+        pooled = [table.names[j] for j in coded if len(table.schema.levels[j]) > MAX_BINS]
+        if pooled and self.pools_levels:
+            note = f"Levels beyond the {MAX_BINS - 1} commonest are counted as one in {listing(pooled)}."
+            selection.notes = [*selection.notes, f"{note} The method anova tells all levels apart."]
+        return selection
+
+
+class BinningStage(CountingStage):
     """A stage that counts on binned features.
 
     Parameters
@@ -87,9 +105,12 @@ class BinningStage(Stage):
         return self.bins
 
     def binned(self, table: Table, target_bins: int | None = None) -> tuple[Binned, np.ndarray]:
-        """The features, and the codes of the target. Bins that ignore the target are made once for a table."""
+        """The features, and the codes of the target, with the kept features taken out of both."""
         bins = MAX_BINS if self.bins == "mdl" else self.n_bins(table)
-        features, y = table.memo(("binned", bins), lambda: _bin_features(table, bins)), table.y
+        values, scored = given_keep(table)
+        features, y = binned_features(values, bins), scored.y
+        if scored.weights is not values.weights:
+            features = replace(features, shares=row_shares(scored))
         if not table.task.n_classes:
             y = bin_columns(y[None], features.shares, np.array([target_bins or self.n_bins(table)]))[0][0]
         y = y.astype(np.intp, copy=False)
@@ -132,6 +153,11 @@ def countable(table: Table, part: slice, block: np.ndarray) -> np.ndarray:
             rare = np.argsort(-np.bincount(codes, row_shares(table)[seen]), kind="stable")[MAX_BINS - 1 :]
             values[j, seen[np.isin(codes, rare)]] = -1.0
     return values
+
+
+def binned_features(table: Table, bins: int) -> Binned:
+    """Bins that ignore the target, made once for a table."""
+    return table.memo(("binned", bins), lambda: _bin_features(table, bins))
 
 
 def _bin_features(table: Table, bins: int) -> Binned:

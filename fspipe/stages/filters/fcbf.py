@@ -18,7 +18,7 @@ class FCBF(BinningStage):
 
     Features are taken in order of their symmetrical uncertainty with the target, which is their score. Each
     one taken removes those that have at least as much with it as with the target, so the method decides how
-    many stay. Features in keep are taken first, and a feature group is taken whole if any member remains.
+    many stay. All is measured given the features in keep. A feature group is taken whole if any member remains.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ class FCBF(BinningStage):
         scores = features.uncertainty(y)
         relevant = Cut(threshold=self.threshold).reaches(scores)
         queue = best_first(scores)
-        queue, joining = queue[(relevant & ~table.schema.keep)[queue]], np.flatnonzero(table.schema.keep)
+        queue, joining = queue[(relevant & ~table.schema.keep)[queue]], queue[:0]
         taken: list[int] = []
         covered_by = np.full(table.n_features, -1)
         with run.progress.task(self.title, len(queue)) as advance:

@@ -1,6 +1,7 @@
 """The base of filters that pick one feature at a time, judging each against those already picked."""
 
 from collections.abc import Generator
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +19,7 @@ Merits = Generator[np.ndarray, int, None]
 class GreedyStage(BinningStage, RankingStage):
     """A subclass implements ``merits``.
 
-    Features in ``keep`` count as already picked, and a feature group is picked whole, for its best member.
+    Merit is what a feature adds to those in ``keep``, and a feature group is picked whole, for its best member.
     A feature's score is its merit when it was picked, or else at the last pick, so ranks follow the order
     of picking and not the scores.
 
@@ -30,6 +31,7 @@ class GreedyStage(BinningStage, RankingStage):
 
     default_cut = Cut(k=20, fraction=0.5)
     complexity = "k x rows x features"
+    picks_keep: ClassVar[bool] = True  # whether the kept features also count as already picked
 
     def merits(self, table: Table, run: Context) -> Merits:
         raise NotImplementedError
@@ -44,7 +46,7 @@ class GreedyStage(BinningStage, RankingStage):
         scores = next(merits).copy()
         merit, waiting = scores, useful & ~table.schema.keep
         picked: list[int] = []
-        joining = np.flatnonzero(useful & table.schema.keep)
+        joining = np.flatnonzero(useful & table.schema.keep & self.picks_keep)
         steps = cut.limit(units.count)
         with run.progress.task(self.title, steps) as advance:
             while len(picked) < steps and waiting.any():

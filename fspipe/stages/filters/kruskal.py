@@ -5,7 +5,9 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import Association, AssociationStage, chi2_tail, counted_rows
+from fspipe.stages.filters.adjustment import adjusts, balancing_weights
+from fspipe.stages.filters.association import AssociationStage, counted_rows
+from fspipe.stages.filters.strength import Association, chi2_tail
 from fspipe.stages.filters.summaries import ranked, ranking_effort
 
 
@@ -33,8 +35,8 @@ class Kruskal(AssociationStage):
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         return np.maximum(counted_rows(table) - ~table.schema.categorical, 0.0) * found.strength
 
-    def tail(self, found: Association, table: Table) -> np.ndarray:
-        return chi2_tail(found, table.profile.n_seen - ~table.schema.categorical)
+    def tail(self, found: Association, table: Table, n: np.ndarray) -> np.ndarray:
+        return chi2_tail(found, n - ~table.schema.categorical)
 
     def effort(self, table: Table, run: Context) -> float:
         return super().effort(table, run) + ranking_effort(table)
@@ -59,16 +61,17 @@ class Auc(Kruskal):
 
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         scores = 0.5 + found.contrast / np.maximum(table.profile.weight, np.finfo(float).tiny)
+        weights = balancing_weights(table) if adjusts(table) else table.row_weights
         for j in np.flatnonzero(table.schema.categorical & (found.df > 0)):
-            scores[j] = _auc_of_levels(table, j)
+            scores[j] = _auc_of_levels(table, j, weights)
         return np.minimum(scores, 1.0)
 
 
-def _auc_of_levels(table: Table, feature: np.integer) -> float:
+def _auc_of_levels(table: Table, feature: np.integer, weights: np.ndarray) -> float:
     codes, k = table.column(feature), table.task.n_classes
     seen = ~np.isnan(codes)
     cells = codes[seen].astype(np.intp) * k + table.y[seen]
-    counts = np.bincount(cells, table.row_weights[seen], (cells.max() // k + 1) * k).reshape(-1, k)
+    counts = np.bincount(cells, weights[seen], (cells.max() // k + 1) * k).reshape(-1, k)
     counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     sizes = counts.sum(axis=1, keepdims=True)
     order = np.argsort(counts / sizes, axis=0)

@@ -11,9 +11,10 @@ from fspipe.core.errors import UserError
 from fspipe.core.table import Table
 from fspipe.core.ties import at_least
 from fspipe.stages.catalog import register
+from fspipe.stages.filters.adjustment import residual_features
 from fspipe.stages.filters.anova import Anova
-from fspipe.stages.filters.association import measure
 from fspipe.stages.filters.greedy import GreedyStage, Merits
+from fspipe.stages.filters.strength import measure
 from fspipe.stages.filters.summaries import stored_cells, varies
 
 _FLOOR = 1e-3
@@ -25,7 +26,7 @@ class MRMR(GreedyStage):
     """Minimum redundancy, maximum relevance (Ding and Peng 2005).
 
     It first picks the most relevant feature, and then the one with the best relevance set against its mean
-    redundancy with those already picked, which include the features in keep. In a quotient, each redundancy
+    redundancy with those already picked. Both are measured given the features in keep. In a quotient, each redundancy
     counts as at least 0.001. By default half of the features stay, and at most 20.
 
     Parameters
@@ -45,7 +46,13 @@ class MRMR(GreedyStage):
 
     suits = "Wide tables with many correlated features, where the top k of a plain ranking are all alike."
 
+    picks_keep = False
+
     variant: Literal["fcq", "fcd", "mid", "miq"] = "fcq"
+
+    @property
+    def pools_levels(self) -> bool:  # type: ignore[override]
+        return self._counts
 
     def check(self, table: Table, run: Context) -> None:
         if self.bins != "auto" and not self._counts:
@@ -58,14 +65,15 @@ class MRMR(GreedyStage):
         return self.variant in ("mid", "miq")
 
     def varying(self, table: Table) -> np.ndarray:
-        return super().varying(table) if self._counts else varies(table)
+        return super().varying(table) if self._counts else varies(residual_features(table, discrete=True))
 
     def merits(self, table: Table, run: Context) -> Merits:
         if self._counts:
             features, y = self.binned(table)
             relevance = features.information(y)
         else:
-            relevance, correlations = Anova().statistic(measure(table), table), _Correlations(table)
+            relevance = Anova().score(table)[0].scores
+            correlations = _Correlations(residual_features(table, discrete=True))
         merit, total = relevance, np.zeros(table.n_features)
         for size in count(1):
             picked = yield merit

@@ -12,7 +12,8 @@ from fspipe.core.table import DENSE_CELLS, Table
 from fspipe.kernels import neighbour_information as neighbours
 from fspipe.kernels.neighbour_information import Sorted, sort_columns
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.discrete import MAX_BINS, Binned, countable
+from fspipe.stages.filters.adjustment import given_keep
+from fspipe.stages.filters.discrete import MAX_BINS, Binned, CountingStage, countable
 from fspipe.stages.filters.summaries import row_shares
 from fspipe.stages.ranking import RankingStage
 
@@ -20,7 +21,7 @@ _MOST_SAMPLES = 16
 
 
 @register("mutual_info")
-class MutualInfo(RankingStage):
+class MutualInfo(CountingStage, RankingStage):
     """Mutual information between each feature and the target, in nats.
 
     A continuous feature gets the nearest-neighbour estimate of Ross (2014) for classes, and of Kraskov,
@@ -54,18 +55,22 @@ class MutualInfo(RankingStage):
 
     def rank(self, table: Table, run: Context) -> np.ndarray:
         scores = np.zeros(table.n_features)
-        if table.y.min() == table.y.max():
+        table, scored = given_keep(table)
+        if scored.y.min() == scored.y.max():
             return scores
-        noise, samples = table.memo(("neighbour draws", run.seed), lambda: _draw(table, run))
+        draws = table.memo(
+            ("neighbour draws", run.seed), lambda: run.rng("mutual_info").random((3, table.n_rows))
+        )
+        noise, samples = draws[:2], _samples(scored.weights, draws[2])
         amounts = None
         if not table.task.n_classes:
-            amounts = sort_columns(table.y[None], np.array([table.n_rows + 1]), noise[1])
+            amounts = sort_columns(scored.y[None], np.array([table.n_rows + 1]), noise[1])
 
         def score(item: tuple[slice, np.ndarray]) -> None:
             part, sort = item[0], partial(_sort, table, *item, noise[0])
             small = table.n_rows * table.n_features <= DENSE_CELLS
             columns = table.memo(("neighbour order", run.seed, part.start), sort) if small else sort()
-            scores[part] = self._estimate(table, columns, amounts, samples)
+            scores[part] = self._estimate(scored, columns, amounts, samples)
 
         blocks = table.blocks()
         with run.progress.task("mutual information", table.n_features) as advance:
@@ -108,14 +113,12 @@ def _sort(table: Table, part: slice, block: np.ndarray, noise: np.ndarray) -> So
     return sort_columns(countable(table, part, block), least, noise)
 
 
-def _draw(table: Table, run: Context) -> tuple[np.ndarray, np.ndarray]:
-    """Noise that unties the features and the target, and masks of the rows in each sample."""
-    draws = run.rng("mutual_info").random((3, table.n_rows))
-    weights = table.weights
+def _samples(weights: np.ndarray | None, draws: np.ndarray) -> np.ndarray:
+    """Masks of the rows in each sample, from a uniform draw for each row."""
     if weights is None or weights.min() == weights.max():
-        return draws[:2], np.ones((1, table.n_rows), dtype=bool)
+        return np.ones((1, len(draws)), dtype=bool)
     weights = weights / weights.max()
     # A few huge weights would leave the samples nearly empty. The cap trims at most 1/16 of all the weight.
     chance = weights / min(1.0, 4 * (weights @ weights) / weights.sum())
     count = min(_MOST_SAMPLES, math.ceil(2 / chance.mean()))
-    return draws[:2], (draws[2] + np.arange(count)[:, None] / count) % 1 < chance
+    return (draws + np.arange(count)[:, None] / count) % 1 < chance

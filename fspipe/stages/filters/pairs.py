@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.core.table import BLOCK_CELLS, DENSE_CELLS, Table
+from fspipe.core.ties import best_first
 from fspipe.stages.filters.faults import precedence
 from fspipe.stages.filters.summaries import varies
 
@@ -14,9 +15,14 @@ TILE = 1024
 SHARED_ROWS = 10  # a correlation on fewer rows than this is too often high by chance
 
 
-def comparable(table: Table) -> tuple[np.ndarray, np.ndarray]:
+def comparable(table: Table, merit: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The features that vary, in order of precedence: numbers with two-level categoricals, then the rest."""
     columns, order = table.profile, precedence(table)
+    if merit is not None:
+        bundle = table.schema.bundle
+        free = (np.bincount(bundle)[bundle] == 1) & ~table.schema.keep
+        order = order[best_first(merit[order])]
+        order = order[np.lexsort((free[order], ~table.schema.keep[order]))]
     order = order[varies(table)[order]]
     many_levels = (table.schema.categorical & (columns.n_between > 0))[order]
     return order[~many_levels], order[many_levels]

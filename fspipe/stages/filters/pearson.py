@@ -6,7 +6,8 @@ from fspipe.core.context import Context
 from fspipe.core.table import Table
 from fspipe.kernels.columns import Strip, midranks
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import Association, AssociationStage, measure
+from fspipe.stages.filters.association import AssociationStage
+from fspipe.stages.filters.strength import Association, measure
 from fspipe.stages.filters.summaries import ranked, ranking_effort
 
 
@@ -16,6 +17,7 @@ class Pearson(AssociationStage):
 
     Where one side has levels or classes the score is the correlation ratio, which for two is the point-biserial
     correlation, and where both have it is Cramer's V. P-values and the default cut are those of ``anova``.
+    With keep it is the partial correlation.
 
     Examples
     --------

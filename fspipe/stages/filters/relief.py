@@ -1,6 +1,7 @@
 """The Relief family: a feature matters if it differs between close rows whose targets differ."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from fspipe.core.params import Count
 from fspipe.core.table import BLOCK_CELLS, Table
 from fspipe.kernels import relief
 from fspipe.stages.catalog import register
+from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.summaries import row_shares, varies
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -58,6 +60,10 @@ class _Space:
         several = table.groups is not None and (table.groups != table.groups[0]).any()
         self.groups = table.groups if several else None
 
+    @cached_property
+    def all_distances(self) -> np.ndarray:
+        return self.distances(slice(0, len(self.rows)))
+
     def distances(self, block: slice) -> np.ndarray:
         """From a block of rows to all rows; infinite to those that cannot be their neighbours."""
         found = relief.distances(self.lines, self.plain, block.start, block.stop)
@@ -80,7 +86,8 @@ class ReliefStage(RankingStage):
         raise NotImplementedError
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        space, n = table.memo("relief space", lambda: _Space(table)), table.n_rows
+        values, table = given_keep(table)
+        space, n = values.memo("relief space", lambda: _Space(values)), table.n_rows
         height = max(1, min(BLOCK_CELLS, _MOST_STEPS // max(space.p, 1)) // n)
         scores = np.zeros(table.n_features)
         if space.p and table.y.min() < table.y.max():
@@ -100,10 +107,8 @@ class ReliefStage(RankingStage):
 
     def _sums(self, table: Table, space: _Space, block: slice) -> np.ndarray:
         """For misses and for hits: each feature's weighted sum of differences, and last the total weight."""
-        if block.stop - block.start == table.n_rows:  # small enough to keep for other targets
-            distances = table.memo("relief distances", lambda: space.distances(block))
-        else:
-            distances = space.distances(block)
+        whole = block.stop - block.start == table.n_rows  # small enough to keep for other targets
+        distances = space.all_distances if whole else space.distances(block)
         sums, weights = np.zeros((2, len(space.lines) + 1)), row_shares(table)
         for among, shares, factors in self.neighbours(table, block, distances):
             shares = np.ascontiguousarray(shares, dtype=np.float32)

@@ -11,10 +11,10 @@ from fspipe.core.errors import listing
 from fspipe.core.memory import require_memory
 from fspipe.core.table import Table
 from fspipe.core.ties import TIE, at_least
-from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import without
 from fspipe.stages.filters.pairs import TILE, closest, comparable, correlations, pairs_effort, tiles
+from fspipe.stages.filters.partners import PartnerStage
 from fspipe.stages.selection import Selection
 
 _EXACT = 1e10  # a greater inflation is an exact combination, up to rounding
@@ -22,13 +22,15 @@ _MANY = 2000
 
 
 @register("vif")
-class Vif(Stage):
+class Vif(PartnerStage):
     """Drops the feature with the highest variance inflation factor, until none is above the threshold.
 
     A feature's factor is 1 / (1 - R squared) in its regression on the other kept features, with means in the
-    gaps. Exact combinations of earlier features go first; the order is ``keep``, fewest gaps, name. With more
+    gaps. Exact combinations of earlier features go first; the order is ``keep``, then ``prefer``. With more
     features than rows, or over 2,000, so does any feature that the earlier ones alone inflate too much. A
     categorical with two levels counts as a number; those with more stay, and a note names them.
+
+    Where ``prefer`` ranks the features, the lowest ranked of those above the threshold goes, not the highest factor.
 
     Parameters
     ----------
@@ -41,17 +43,18 @@ class Vif(Stage):
     [True, True, False]
     """
 
-    uses_target = False
     suits = "Linear models whose coefficients must be read, where several features add up to another."
     complexity = "rows x features x features kept, plus the cube of the features kept"
 
     threshold: Annotated[float, Field(ge=1)] = 10.0
 
     def select(self, table: Table, run: Context) -> Selection:
-        numbers, categoricals = comparable(table)
+        merit = self.merit(table, run)
+        numbers, categoricals = comparable(table, merit)
         wide = len(numbers) >= table.n_rows or len(numbers) > _MANY
         admitted, factor, inflation = _admit(table, numbers, self.threshold if wide else _EXACT, run)
-        inflation |= _eliminate(admitted, factor, ~table.schema.keep[admitted], self.threshold)
+        standing = np.zeros(len(admitted)) if merit is None else np.fmax(merit[admitted], -np.inf)
+        inflation |= _eliminate(admitted, factor, ~table.schema.keep[admitted], standing, self.threshold)
         kept, faults = numbers[without(dict.fromkeys(inflation, ""), table).kept[numbers]], {}
         for tile in tiles(np.array(list(inflation), dtype=np.intp)):
             for j, partner, r in zip(tile.tolist(), *closest(table, tile, kept, pairwise=False), strict=True):
@@ -112,13 +115,17 @@ def _skipping_cholesky(matrix: np.ndarray, limits: np.ndarray) -> tuple[np.ndarr
     return 1 / np.maximum(left, 0.1 / _EXACT), factor
 
 
-def _eliminate(features: np.ndarray, factor: np.ndarray, free: np.ndarray, limit: float) -> dict[int, float]:
-    """The features that go, worst first, each with its inflation at the time."""
+def _eliminate(
+    features: np.ndarray, factor: np.ndarray, free: np.ndarray, merit: np.ndarray, limit: float
+) -> dict[int, float]:
+    """The features that go, by least merit and then by most inflation, each with its inflation at the time."""
     dropped: dict[int, float] = {}
     if not len(features):
         return dropped
     inverse = np.asfortranarray(cho_solve((factor, True), np.eye(len(factor)), check_finite=False))
     while (inflation := inverse.diagonal() * free).max() > limit * (1 + TIE):
+        above = inflation > limit * (1 + TIE)
+        inflation *= above & at_least(-merit, -merit[above].min())
         worst = np.flatnonzero(at_least(inflation, inflation.max()))[-1]
         dropped[int(features[worst])], column = float(inflation[worst]), inverse[:, worst].copy()
         inverse = blas.dger(-1 / column[worst], column, column, a=inverse, overwrite_a=True)
