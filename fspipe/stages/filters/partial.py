@@ -11,7 +11,7 @@ from fspipe.stages.filters.regression import EXPLAINED, inverse_root
 from fspipe.stages.filters.strength import Association, measure
 from fspipe.stages.filters.summaries import varies
 
-_FEW_LEVELS = 200  # a categorical with more is absorbed in a regression of its own
+_FEW_LEVELS = 200
 
 
 class Partial(NamedTuple):
@@ -83,7 +83,11 @@ def _sparse_numbers(table: Table, relative: np.ndarray) -> tuple[np.ndarray, np.
 
 
 class _Levels:
-    """What categoricals' levels add to the kept features and to whether the categorical is missing."""
+    """What categoricals' levels add to the kept features and to whether the categorical is missing.
+
+    Of very many levels, each is taken on its own, and counts as the share of a degree of freedom that ``keep``
+    leaves it. That needs no matrix of levels by levels, and errs on the safe side.
+    """
 
     def __init__(self, table: Table, features: np.ndarray) -> None:
         self.fit = fit = on_keep(table)
@@ -97,8 +101,12 @@ class _Levels:
         self.weight = fit.w @ self.indicators
         left = fit.residual_squares(self.indicators, fit.w)
         self.left = np.where(left > EXPLAINED * self.weight, left, np.inf)
-        self.many = {at: fit.with_factor(codes[at]) for at in np.flatnonzero(sizes > _FEW_LEVELS)}
-        roots = [np.empty((size, 0)) for size in sizes]
+        self.share = np.where(np.isfinite(self.left), self.left / np.maximum(self.weight, 1e-300), 0.0)
+        self.share[self.starts] = 0.0
+        roots = {}
+        for at in np.flatnonzero(sizes > _FEW_LEVELS):
+            weight = self.weight[self.starts[at] : self.starts[at] + sizes[at]]
+            roots[at] = sparse.diags_array(np.where(weight > 0, weight, np.inf) ** -0.5, format="csc")[:, 1:]
         few = np.flatnonzero(sizes <= _FEW_LEVELS)
         width = max(1, BLOCK_CELLS // (fit.design.shape[1] * sizes[few].max(initial=1)))
         for start in range(0, len(few), width):
@@ -109,25 +117,24 @@ class _Levels:
             pieces = (np.split(part, sizes[batch].cumsum()[:-1], axis=-1) for part in parts)
             for at, weight, product, slopes in zip(batch, *pieces, strict=True):
                 roots[at] = inverse_root(np.diag(weight) - product.T @ slopes, weight)
-        self.root = sparse.block_diag(roots, format="csr")
-        ranks = np.array([root.shape[1] for root in roots])
+        self.root = sparse.block_diag([roots[at] for at in range(len(sizes))], format="csr")
+        ranks = np.array([roots[at].shape[1] for at in range(len(sizes))])
         self.owner = np.arange(len(features)).repeat(ranks)
-        ranks[list(self.many)] = [larger.rank - fit.rank for larger in self.many.values()]
-        self.df = ranks - np.isfinite(self.left[self.starts])
+        # Whether a value is missing is among the few levels' variables, and is taken out again.
+        self.missing = np.where(sizes > _FEW_LEVELS, np.inf, self.left[self.starts])
+        self.df = np.where(
+            sizes > _FEW_LEVELS, np.add.reduceat(self.share, self.starts), ranks - np.isfinite(self.missing)
+        )
 
     def strength(self, targets: np.ndarray) -> np.ndarray:
         """Pillai's trace, for residual targets that are uncorrelated and of length 1."""
         sums = self.indicators.T @ (targets * self.fit.w[:, None])
         found = np.zeros(len(self.starts))
         np.add.at(found, self.owner, ((self.root.T @ sums) ** 2).sum(axis=1))
-        for at, larger in self.many.items():
-            found[at] = (self.fit.w @ larger.fitted(targets) ** 2).sum()
-        return np.maximum(found - (sums[self.starts] ** 2).sum(axis=1) / self.left[self.starts], 0.0)
+        return np.maximum(found - (sums[self.starts] ** 2).sum(axis=1) / self.missing, 0.0)
 
     def variance(self, relative: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """``Partial.variance`` and ``Partial.evenness``."""
         ratio = self.fit.residual_squares(self.indicators, relative) / self.left
-        share = np.where(np.isfinite(self.left), self.left / np.maximum(self.weight, 1e-300), 0.0)
-        share[self.starts] = 0.0
-        total, first, second = (np.add.reduceat(share * ratio**k, self.starts) for k in range(3))
+        total, first, second = (np.add.reduceat(self.share * ratio**k, self.starts) for k in range(3))
         return first / np.maximum(total, 1e-300), (first**2 + 1e-300) / (total * second + 1e-300)
