@@ -143,7 +143,7 @@ def confounded(kept: str = "batch", form: str = "numeric", classes: int = 2, des
         y = pd.qcut(y, classes, labels=False) if classes else y
         X = _planted(noise[:, 1:] + shifts, noise[:, 0], 0.7)
         if form == "flags":
-            X = (X > X.quantile(0.8)).astype(float)
+            X = X.gt(X.quantile(0.8)).astype(float)
         elif form == "levels":
             X = (X.rank(pct=True) * 4 - 1e-9).astype(int).astype("category")
         elif form == "missing":

@@ -95,7 +95,7 @@ def test_a_counter_needs_no_telling_name():
 
 
 def test_levels_are_limited_by_cardinality_but_not_by_quality():
-    X = pd.DataFrame({"zip": (np.arange(1000) % 150).astype(str)})
+    X = pd.DataFrame({"zip": [f"z{row % 150}" for row in range(1000)]})
     assert reasons("cardinality", X) == {"zip": "it has 150 levels, above 100"}
     assert reasons("quality", X) == {}
 
