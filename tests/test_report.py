@@ -6,7 +6,10 @@ import sys
 from dataclasses import replace
 from html import escape
 from io import BytesIO
+from pathlib import Path
+from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,8 +19,10 @@ from sklearn.datasets import load_diabetes, load_wine
 import fspipe
 from fspipe import Chain, make_stage
 from fspipe.evaluation.comparison import compare
-from fspipe.report.chart import linear, logarithmic
+from fspipe.report.chart import Axis, Box, Chart, Dots
 from fspipe.report.comparison import render_comparison
+from fspipe.report.comparison_figures import comparison_figures
+from fspipe.report.drawing import draw, svg
 from fspipe.report.figures import figures
 from fspipe.report.page import figure_images, render_report
 from fspipe.report.wording import chance_sentence, headline, score_sentence, stability_sentence
@@ -84,7 +89,7 @@ def test_the_page_gives_the_answer_and_every_figure(full):
     assert set(charts) == {
         "scores", "funnel", "importance", "folds", "null", "embed.importance", "embed.penalty_path", "search.path",
     }  # fmt: skip
-    assert all(f"<h3>{chart.title}</h3>" in page for chart in charts.values())
+    assert all(f'aria-label="{chart.title}"' in page for chart in charts.values())
     assert page.count("<script") == 1
     assert "<b>" not in page
     assert render_report(full) == render_report(full)
@@ -98,10 +103,10 @@ def test_figures_show_the_results_own_numbers(full):
     ]
     *bars, observed = charts["null"].marks
     assert (sum(bar.y[1] for bar in bars), observed.x[0]) == (full.permutations, full.score)
-    importance, names = charts["importance"], [name for _, name in charts["importance"].y.ticks]
-    lengths = [mark.x[1] for mark in importance.marks if mark.kind == "box"]
+    importance, names = charts["importance"], charts["importance"].rows
+    lengths = [mark.x[1] for mark in importance.marks if isinstance(mark, Box)]
     assert lengths == full.features.set_index("feature")["importance"][names].tolist()
-    assert charts["embed.importance"].y.ticks[: len(names)] == importance.y.ticks
+    assert charts["embed.importance"].rows[: len(names)] == names
     assert sum(bool(mark.label) for mark in charts["folds"].marks) == full.folds["n_selected"].sum()
 
 
@@ -151,17 +156,35 @@ def test_a_wide_table_makes_a_small_page(wide):
 
 def test_images_take_any_name_without_a_warning(full):
     images = figure_images(full)
-    assert list(images) == ["scores.png", "importance.png", "null.png"]
-    assert all(imread(BytesIO(image)).std() > 0.05 for image in images.values())
+    assert set(images) == {
+        "scores.png",
+        "importance.png",
+        "null.png",
+        *(f"{name}.svg" for name in figures(full)),
+    }
+    assert all(imread(BytesIO(image)).std() > 0.05 for name, image in images.items() if name.endswith(".png"))
+    texts = {name: set(ElementTree.fromstring(images[f"{name}.svg"]).itertext()) for name in figures(full)}
+    assert {"<script>", "色相の値", ODD_NAMES["alcohol"]} <= texts["importance"]
+    assert set(figure_images(replace(full, folder=Path("sweep/3")))) == {f"{name}.svg" for name in texts}
+
+
+def test_a_drawing_depends_on_no_earlier_one_and_on_no_setting_of_the_users(full, comparison):
+    charts = [*figures(full).values(), *comparison_figures(comparison, comparison.groups[0])]
+    svg.cache_clear()
+    forwards = [svg(chart) for chart in charts]
+    svg.cache_clear()
+    with matplotlib.rc_context({"savefig.bbox": "tight", "lines.marker": "x", "text.usetex": True}):
+        before = matplotlib.rcParams.copy()
+        assert [svg(chart) for chart in reversed(charts)] == forwards[::-1]
+        assert full.plot().png()
+        assert dict.items(matplotlib.rcParams) == dict.items(before)
 
 
 def test_plot(full):
     assert len(full.plot().axes) == 4
     for name in figures(full):
         assert full.plot(name)._repr_png_().startswith(b"\x89PNG")
-    assert ODD_NAMES["alcohol"] in [
-        label.get_text() for label in full.plot("importance").axes[0].get_yticklabels()
-    ]
+    assert ODD_NAMES["alcohol"] in [text.get_text() for text in full.plot("importance").texts]
     with pytest.raises(fspipe.UserError, match="Did you mean 'importance'"):
         full.plot("importances")
 
@@ -172,7 +195,7 @@ def test_the_notebook_summary_is_inert(full):
     assert not any(tag in summary for tag in ("<script", "<style", "<b>"))
 
 
-def test_words_and_pages_need_no_plotting_library():
+def test_importing_the_pages_loads_no_plotting_library():
     code = "import sys, fspipe.report.page, fspipe.report.notebook; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -181,16 +204,13 @@ def test_words_and_pages_need_no_plotting_library():
     "values", [[0, 0], [0.5], [0.97, 0.9701], [-3e5, 4e9], [1e-12, 3e-12], [np.nan, np.inf], [1, 1 + 1e-13]]
 )
 def test_axes_hold_their_values_under_distinct_ticks(values):
-    axis = linear(values)
-    assert all(0 < axis.percent(value) < 100 for value in values if np.isfinite(value))
-    assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 7
-    assert all(float(text.replace(",", "")) == pytest.approx(at, rel=1e-9, abs=0) for at, text in axis.ticks)
-
-
-def test_a_logarithmic_axis():
-    axis = logarithmic([0.01, 100], "C")
-    assert [text for _, text in axis.ticks] == ["0.01", "0.1", "1", "10", "100"]
-    assert axis.percent(1) == pytest.approx(50)
+    marks = [Dots([value], [0]) for value in values]
+    axes = draw([Chart("", "", Axis(), ["row"], marks, ["1"])]).axes[0]
+    low, high = axes.get_xlim()
+    assert all(low < value < high for value in values if np.isfinite(value))
+    ticks = {label.get_text(): label.get_position()[0] for label in axes.get_xticklabels()}
+    assert 2 <= len(ticks) == len(axes.get_xticks())
+    assert all(float(text.replace(",", "")) == pytest.approx(at, rel=1e-9) for text, at in ticks.items())
 
 
 @pytest.fixture(scope="module")

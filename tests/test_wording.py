@@ -34,7 +34,7 @@ def test_a_p_value_is_not_rounded_to_the_other_side_of_the_level():
 
 def test_a_column_shares_its_decimals():
     values = [0.171, -0.00009, float("nan")]
-    assert list(map(wording.alike(values), values)) == ["0.171", "0.000", "n/a"]
+    assert list(map(wording.aligned(values), values)) == ["0.171", "0.000", "n/a"]
 
 
 def test_the_score_stands_beside_its_baselines_and_the_holdout():

@@ -55,7 +55,7 @@ def comparison_sentences(comparison: Comparison) -> list[str]:
     """What the table shows, in words, and then the comparison's notes."""
     sentences = []
     for at, group in enumerate(comparison.groups, 1):
-        prefix = f"Group {at}: " * (len(comparison.groups) > 1)
+        prefix = f"Group {at}: " if len(comparison.groups) > 1 else ""
         sentences += [prefix + text for text in _sentences(comparison, group).values() if text]
     return [*sentences, *filter(None, [_agreement(comparison)]), *comparison.notes]
 
@@ -116,7 +116,7 @@ def _sentences(comparison: Comparison, group: Group) -> dict[str, str]:
         return {"recommended": f"The only score is that of {described(group.best)}."}
     return {
         "recommended": f"Recommended is {described(group.recommended)}. {_grounds(comparison, group)}",
-        "best": f"Best is {described(group.best)}." * (group.recommended != group.best),
+        "best": f"Best is {described(group.best)}." if group.recommended != group.best else "",
         "tests": _tests(group),
         "corrected": _correction(comparison, group),
     }

@@ -1,150 +1,215 @@
-"""Charts as Matplotlib figures. Positions are worked out here, as a layout pass would double the time."""
+"""Charts drawn by Matplotlib, for the pages, the saved files and notebooks.
 
+A report has a dozen figures and a sweep many reports, so margins are set here and not by a layout engine.
+"""
+
+import re
 import warnings
-from collections.abc import Sequence
-from functools import cache
-from io import BytesIO
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from html import escape
+from io import BytesIO, StringIO
+from textwrap import fill
+from threading import RLock
 from typing import Any
+from urllib.parse import quote, unquote
 
 import matplotlib
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox, ScaledTranslation
 
-from fspipe.report.chart import FAINT, GREY, INK, PALE, Chart, Dots, Line, Mark
+from fspipe.report.chart import FAINT, INK, PALE, SOFT, Axis, Box, Chart, Dots, Line, VerticalLine
+from fspipe.report.labels import fitted, font, width
 
-_WIDTH, _ROW, _PLOT, _ABOVE, _BELOW, _LEGEND_ROW, _LETTER = 6.8, 0.28, 2.4, 0.5, 0.6, 0.22, 0.075  # inches
-_LONGEST_NAME, _LEGEND_COLUMNS = 30, 3
-_OTHER_SCRIPTS = (
-    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Hiragino Sans", "PingFang SC",
-    "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI",
-    "Arial Unicode MS",
-)  # fmt: skip
+_WIDTH, _PLOT_HEIGHT, _LINE, _MARGIN = 4.7, 2.4, 0.2, 0.04  # inches
+_SYMBOLS = {Box: "■", Dots: "●", Line: "━", VerticalLine: "┆"}
+_STYLE: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 8.5,
+    "text.parse_math": False,
+    "text.color": INK,
+    "svg.fonttype": "none",  # text stays text, in the reader's fonts
+    "svg.hashsalt": "fspipe",
+    "axes.facecolor": "none",
+    "axes.edgecolor": PALE,
+    "axes.axisbelow": True,
+    "axes.titley": 1.0,
+    "grid.color": FAINT,
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "xtick.labelcolor": SOFT,
+    "ytick.labelcolor": SOFT,
+    **{f"axes.spines.{side}": False for side in ("left", "top", "right")},
+}
+_LOCK = RLock()
 
 
-class Picture(Figure):
+class NotebookFigure(Figure):
     """A figure that shows in a notebook whether or not pyplot has been loaded."""
 
     def png(self) -> bytes:
         file = BytesIO()
-        with warnings.catch_warnings(), matplotlib.rc_context({"savefig.bbox": None}):
-            # A machine may have no font for a name's script. The page shows it, through the browser's fonts.
-            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-            self.savefig(file, format="png", dpi="figure", pil_kwargs={"compress_level": 2})
+        with _style():
+            self.savefig(file, format="png", dpi=150, pil_kwargs={"compress_level": 2})
         return file.getvalue()
 
     _repr_png_ = png
 
 
-def draw(charts: Sequence[Chart]) -> Picture:
-    """One figure, with the charts two abreast."""
-    lines = [charts[at : at + 2] for at in range(0, len(charts), 2)]
-    heights = [max(_ABOVE + _legend_height(c) + _plot_height(c) + _BELOW for c in line) for line in lines]
-    with matplotlib.rc_context(_style()):
-        figure = Picture(figsize=(_WIDTH * len(lines[0]), sum(heights)), dpi=110)
-        for at, line in enumerate(lines):
-            for column, chart in enumerate(line):
-                _place(figure, chart, column * _WIDTH, sum(heights[at:]))
+@contextmanager
+def _style() -> Iterator[None]:
+    """The same figures whatever the user's own settings, which are restored afterwards."""
+    defaults = matplotlib.rcParamsDefault
+    changed = {
+        key: defaults[key]
+        for key in defaults
+        if key != "backend" and matplotlib.rcParams[key] != defaults[key]
+    }
+    with _LOCK, warnings.catch_warnings(), matplotlib.rc_context(changed | _STYLE):
+        # A machine may have no font for a name's script.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        yield
+
+
+def draw(charts: Sequence[Chart]) -> NotebookFigure:
+    """One figure, with the charts in two columns."""
+    with _style():
+        figure, top = NotebookFigure(), 0.0
+        for first in range(0, len(charts), 2):
+            pair = enumerate(charts[first : first + 2])
+            top = max(
+                _draw(figure.add_axes((0, 0, 1, 1)), chart, at * (_WIDTH + 0.3), top) for at, chart in pair
+            )
+        figure.set_size_inches(_WIDTH if len(charts) == 1 else 2 * _WIDTH + 0.3, top)
     return figure
 
 
 @cache
-def _style() -> dict[Any, Any]:
-    installed = {font.name for font in fontManager.ttflist}
-    return {
-        "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)],
-        "font.size": 9,
-        "text.parse_math": False,
-        "text.usetex": False,
-        "text.color": INK,
-        "figure.autolayout": False,
-        "figure.constrained_layout.use": False,
-        "figure.facecolor": "white",
-        "axes.facecolor": "white",
-        "axes.edgecolor": PALE,
-        "axes.labelcolor": GREY,
-        "axes.axisbelow": True,
-        **{f"axes.spines.{side}": False for side in ("left", "top", "right")},
-        **{f"{axis}tick.major.size": 0 for axis in "xy"},
-        **{f"{axis}tick.labelcolor": INK for axis in "xy"},
-    }
+def _svg_axes() -> Axes:
+    """Making axes and their ticks is half the cost of a figure, so one set serves every SVG."""
+    return Figure().add_axes((0, 0, 1, 1))
 
 
-def _plot_height(chart: Chart) -> float:
-    return max(1.0, _ROW * len(chart.values)) if chart.values else _PLOT
-
-
-def _legend_height(chart: Chart) -> float:
-    return _LEGEND_ROW * -(-len(chart.legend) // _LEGEND_COLUMNS)
-
-
-def _short(name: str) -> str:
-    """Long names often differ only at the end, so the middle goes."""
-    name, half = " ".join(name.split()), _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
-
-
-def _place(figure: Figure, chart: Chart, left: float, top: float) -> None:
-    """Draw a chart whose top left corner is at these inches."""
-    names = [_short(text) for _, text in chart.y.ticks]
-    letters = max((len(name) + sum(c >= "\u2e80" for c in name) for name in names), default=0)  # CJK is wide
-    indent = min(_WIDTH / 2, (0.3 if chart.values else 0.55) + _LETTER * letters)
-    width, height = _WIDTH - indent - (0.9 if chart.values else 0.3), _plot_height(chart)
-    bottom, (across, up) = top - _ABOVE - _legend_height(chart) - height, figure.get_size_inches()
-    axes = figure.add_axes(((left + indent) / across, bottom / up, width / across, height / up))
-    figure.text((left + 0.15) / across, (top - 0.3) / up, chart.title, size=11, weight="bold")
-    _frame(axes, chart, names)
-    for kind, marks in groupby(sorted(chart.marks, key=lambda mark: mark.kind == "dots"), lambda m: m.kind):
-        _PAINTERS[kind](axes, list(marks))
-    for row, value in enumerate(chart.values):
-        axes.text(1 + 0.75 / width, row, value, transform=axes.get_yaxis_transform(), ha="right", va="center")
-    if chart.legend:
-        figure.legend(
-            [_key(mark) for mark in chart.legend],
-            [f" {_short(mark.label)}" for mark in chart.legend],  # the space lets a name start with "_"
-            loc="upper left",
-            bbox_to_anchor=((left + 0.05) / across, (top - 0.33) / up),
-            ncols=_LEGEND_COLUMNS, frameon=False, fontsize=8, handlelength=1.2, handletextpad=0.3,
-        )  # fmt: skip
-
-
-def _frame(axes: Axes, chart: Chart, names: list[str]) -> None:
-    if chart.x.log:
-        axes.set_xscale("log")
-        axes.minorticks_off()
-    axes.set_xticks([at for at, _ in chart.x.ticks], [text for _, text in chart.x.ticks])
-    axes.set_yticks([at for at, _ in chart.y.ticks], names)
-    axes.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
-    axes.set(xlabel=chart.x.title, ylabel=chart.y.title)
-    axes.grid(axis="x" if chart.values else "y", color=FAINT)
-
-
-def _boxes(axes: Axes, boxes: list[Mark]) -> None:
-    corners = [[(box.x[i], box.y[j]) for i, j in ((0, 0), (1, 0), (1, 1), (0, 1))] for box in boxes]
-    colours = [box.colour for box in boxes]
-    axes.add_collection(PolyCollection(corners, facecolors=colours, linewidths=0), autolim=False)
-
-
-def _lines(axes: Axes, lines: list[Line]) -> None:
-    points = [list(zip(line.x, line.y, strict=True)) for line in lines]
-    colours, styles = [line.colour for line in lines], ["--" if line.dashed else "-" for line in lines]
-    axes.add_collection(
-        LineCollection(points, colors=colours, linestyles=styles, linewidths=1.3), autolim=False
+@lru_cache(32)  # the page and the saved file show the same drawing
+def svg(chart: Chart) -> str:
+    file = StringIO()
+    with _style():
+        axes: Any = _svg_axes()
+        for artist in [*axes.figure.texts, *axes.texts, *axes.collections, *axes.lines]:
+            artist.remove()
+        axes.relim()
+        axes.figure.set_size_inches(_WIDTH, _draw(axes, chart, 0, 0))
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        axes.figure.savefig(file, format="svg", metadata=metadata, facecolor="none")
+    text = "<svg" + file.getvalue().partition("<svg")[2].replace("</a>", "</g>")
+    text = re.sub(r'<g id="[^"]*"', "<g", text).replace("'DejaVu Sans'", "'DejaVu Sans', Verdana, sans-serif")
+    return re.sub(
+        r'<a xlink:href="(.*?)".*?>', lambda link: f"<g><title>{escape(unquote(link[1]))}</title>", text
     )
 
 
-def _dots(axes: Axes, marks: list[Dots]) -> None:
-    for dots in marks:
-        axes.plot(dots.x, dots.y, "o", color=dots.colour, markersize=1.4 * dots.radius)
+def _link(tooltip: str) -> Any:
+    """Matplotlib can give an element a link but no tooltip, so tooltips travel as links."""
+    return quote("".join(filter(str.isprintable, tooltip))) or None
 
 
-def _key(mark: Mark) -> Line2D:
-    if isinstance(mark, Line):
-        return Line2D([], [], color=mark.colour, linestyle="--" if mark.dashed else "-")
-    return Line2D([], [], color=mark.colour, linestyle="", marker="o" if isinstance(mark, Dots) else "s")
+def _draw(axes: Any, chart: Chart, left: float, top: float) -> float:
+    """Draw from this corner, in inches from the figure's top left. Returns where the chart ends."""
+    figure = axes.figure
+    inches = figure.dpi_scale_trans + ScaledTranslation(0, 1, figure.transFigure)
+
+    def write(x: float, y: float, text: str, va: str = "center", **style: Any) -> None:
+        figure.text(left + x, -y, text, transform=inches, font=font(text), va=va, **style)
+
+    title = fill(chart.title, 48)
+    write(_MARGIN, top + _MARGIN, title, "top", size=10.5, weight="bold")
+    x, y = _MARGIN, top + _LINE * (title.count("\n") + 1.8)
+    for mark, lines in zip(chart.legend, fitted([mark.label for mark in chart.legend], 24), strict=True):
+        label = lines.replace("\n", "")
+        if x + 0.17 + width(label) > _WIDTH:
+            x, y = _MARGIN, y + _LINE
+        write(x, y, "╍" if getattr(mark, "dashed", False) else _SYMBOLS[type(mark)], color=mark.colour)
+        write(x + 0.17, y, label, color=SOFT)
+        x += 0.3 + width(label)
+    top = y + _LINE
+    axes.set(xlim=(1, 2), ylim=(1, 2), xscale="log" if chart.x.log else "linear")
+    _add_marks(axes, chart)
+    _set_axis(axes, "x", chart.x, bool(chart.rows) and chart.x.ticks is None)
+    if isinstance(chart.y, Axis):
+        _set_axis(axes, "y", chart.y, True)
+        ticks = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks())
+        indent, right, height = 0.33 + max(map(width, ticks)), 0.2, _PLOT_HEIGHT
+        write(0.1, top + height / 2, chart.y.title, color=SOFT, rotation=90, ha="center")
+    else:
+        _set_axis(axes, "y", Axis(limits=(len(chart.rows) - 0.5, -0.5), ticks={}), False)
+        labels = fitted(chart.rows, 28 if max(map(len, chart.rows)) <= 28 else 24)
+        step = 0.34 if len(labels) <= 6 or any("\n" in label for label in labels) else 0.24
+        indent, right = min(0.16 + max(map(width, labels)), 0.6 * _WIDTH), 0.2 + max(map(width, chart.values))
+        height = step * len(labels)
+        for row, (name, label, value) in enumerate(zip(chart.rows, labels, chart.values, strict=True)):
+            write(_MARGIN, top + (row + 0.5) * step, label, url=_link(name) if "…" in label else None)
+            write(_WIDTH - _MARGIN, top + (row + 0.5) * step, value, ha="right")
+    room = _WIDTH - indent - right
+    ticks = [width(text) + 0.06 for text in axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())]
+    crowded = sum(ticks[1:]) > room
+    axes.tick_params("x", labelrotation=90 if crowded else 0)
+    bottom = top + height + (max(ticks) + 0.15 if crowded else 0.32 if ticks else 0)
+    write(indent + room / 2, bottom, chart.x.title, color=SOFT, ha="center")
+    box = Bbox.from_bounds(left + indent, -top - height, room, height)
+    axes.set_axes_locator(lambda *_: box.transformed(inches - figure.transFigure))
+    return bottom + 0.12
 
 
-_PAINTERS: dict[str, Any] = {"box": _boxes, "line": _lines, "dots": _dots}
+def _set_axis(axes: Any, name: str, wanted: Axis, grid: bool) -> None:
+    axis = getattr(axes, f"{name}axis")
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_label_coords(0, 0)  # the title is written apart, which spares a layout pass
+    axis.grid(grid)
+    if wanted.ticks is not None:
+        axis.set_major_locator(ticker.FixedLocator(list(wanted.ticks)))
+        axis.set_major_formatter(ticker.FixedFormatter(list(wanted.ticks.values())))
+    else:
+        linear = ticker.MaxNLocator(
+            5, steps=[1, 2, 5, 10], integer=wanted.integer, min_n_ticks=2 - wanted.integer
+        )
+        axis.set_major_locator(ticker.LogLocator(numticks=6) if wanted.log else linear)
+        axis.set_major_formatter(lambda value, _: f"{value:z,.{12 if abs(value) < 1e7 else 6}g}")
+    axes.autoscale(axis=name)
+    low, high = axis.get_view_interval()
+    if high - low < 1e-9 * abs(high):  # the values differ by rounding alone
+        low, high = low - abs(high) / 20, high + abs(high) / 20
+    getattr(axes, f"set_{name}lim")(wanted.limits or (low, high))
+
+
+def _add_marks(axes: Axes, chart: Chart) -> None:
+    """The marks of one kind are one collection, which is much quicker than an artist each."""
+
+    def style(marks: Sequence[Any], colours: str) -> dict[str, Any]:
+        urls = [_link(mark.tooltip) for mark in marks]
+        return {colours: [mark.colour for mark in marks], "urls": urls, "clip_on": False}
+
+    boxes = [mark for mark in chart.marks if isinstance(mark, Box)]
+    lines = [mark for mark in chart.marks if isinstance(mark, Line)]
+    dots = [mark for mark in chart.marks if isinstance(mark, Dots)]
+    if boxes:
+        corners = [[(box.x[i], box.y[j]) for i, j in ((0, 0), (1, 0), (1, 1), (0, 1))] for box in boxes]
+        axes.add_collection(PolyCollection(corners, linewidths=0, **style(boxes, "facecolors")))
+    if lines:
+        points = [list(zip(line.x, line.y, strict=True)) for line in lines]
+        dashes = ["--" if line.dashed else "-" for line in lines]
+        axes.add_collection(
+            LineCollection(points, linestyles=dashes, linewidths=1.2, **style(lines, "colors"))
+        )
+    if dots:
+        xs, ys, marks = zip(*((x, y, m) for m in dots for x, y in zip(m.x, m.y, strict=True)), strict=True)
+        sizes = [(1.4 * mark.radius) ** 2 for mark in marks]
+        axes.scatter(xs, ys, sizes, linewidths=0, zorder=3, **style(marks, "facecolors"))
+    for mark in chart.marks:
+        if isinstance(mark, VerticalLine):
+            axes.axvline(mark.x[0], color=mark.colour, linestyle="--", linewidth=1.2)
+        elif isinstance(mark, Dots) and mark.text:
+            axes.annotate(mark.text, (mark.x[0], mark.y[0]), (5, 5), textcoords="offset points")

@@ -10,7 +10,7 @@ from fspipe.report.chart import (
     FAINT,
     GREY,
     INK,
-    MOST_ROWS,
+    MAX_ROWS,
     ORANGE,
     PALE,
     PALE_BLUE,
@@ -20,16 +20,14 @@ from fspipe.report.chart import (
     Dots,
     Line,
     Mark,
+    VerticalLine,
     bar,
     cell,
-    linear,
-    rows,
-    upright,
 )
 from fspipe.report.stage_figures import stage_figures, stage_name
-from fspipe.report.wording import BASELINES, alike, capital, has_separate_holdout, metric_name, number
+from fspipe.report.wording import BASELINES, aligned, capital, has_separate_holdout, metric_name, number
 
-_MOST_FOLDS = 50
+_MAX_FOLDS = 50
 _SHORT_NAMES = {"": "The selection", "keep_only": "Keep only", "random_subset": "Random subset", "pca": "PCA"}
 
 
@@ -45,7 +43,7 @@ def figures(result: Result) -> dict[str, Chart]:
         "null": _null(result),
         "gain": _gain(result),
     }
-    names = [name for _, name in found["importance"].y.ticks] if found["importance"] else []
+    names = found["importance"].rows if found["importance"] else []
     for stage in result.stages:
         found |= stage_figures(result, stage, names)
     return {name: chart for name, chart in found.items() if chart}
@@ -55,17 +53,18 @@ def by_importance(result: Result) -> pd.DataFrame:
     """The features: the selected ones, then those that only some folds chose, then the last to be dropped."""
     features = result.features
     reached = features["dropped_by"].map({stage["label"]: at for at, stage in enumerate(result.stages)})
-    rank = pd.Series(np.nan, features.index)
+    rank, dropped_by = np.full(len(features), np.nan), features["dropped_by"].to_numpy(object)
     for stage in result.stages:
-        if (table := result.stage_tables.get(stage["label"])) is not None:
-            here = features["dropped_by"] == stage["label"]
-            rank[here] = features["feature"][here].map(table.set_index("feature")["rank"].astype(float))
+        here, table = dropped_by == stage["label"], result.stage_tables.get(stage["label"])
+        if table is not None and here.any():
+            ranks = dict(zip(table["feature"].tolist(), table["rank"].astype(float).tolist(), strict=True))
+            rank[here] = [ranks.get(name, np.nan) for name in features["feature"][here].tolist()]
     keys = [features["selected"], features["selection_frequency"] > 0, features["importance"], reached, -rank]
-    return features.take(np.lexsort([-key.to_numpy(float) for key in reversed(keys)]))
+    return features.take(np.lexsort([-np.asarray(key, float) for key in reversed(keys)]))
 
 
-def _cut_short(total: int) -> str:
-    return f" The first {MOST_ROWS} of {total:,} are shown." * (total > MOST_ROWS)
+def _truncation_note(total: int) -> str:
+    return f" The first {MAX_ROWS} of {total:,} are shown." if total > MAX_ROWS else ""
 
 
 def _scores(result: Result) -> Chart | None:
@@ -88,8 +87,8 @@ def _scores(result: Result) -> Chart | None:
     return Chart(
         "Score beside the baselines",
         "The same model on the same held-out rows. Higher is better.",
-        linear((x for mark in marks for x in mark.x), metric_name(result.metric)),
-        rows([_SHORT_NAMES.get(name) or capital(BASELINES[name]) for name in scores]),
+        Axis(metric_name(result.metric)),
+        [_SHORT_NAMES.get(name) or capital(BASELINES[name]) for name in scores],
         marks,
         [number(score) for score in scores.values()],
     )
@@ -101,19 +100,19 @@ def _funnel(result: Result) -> Chart | None:
     marks: list[Mark] = [bar(0, result.n_features, label="kept")]
     for row, stage in enumerate(result.stages, 1):
         marks.append(bar(row, stage["n_in"], PALE, f"{stage['n_in'] - stage['n_out']:,} dropped", "dropped"))
-        marks.append(bar(row, stage["n_out"], tip=f"{stage['n_out']:,} kept"))
+        marks.append(bar(row, stage["n_out"], tooltip=f"{stage['n_out']:,} kept"))
     return Chart(
         "Features left after each stage",
         "In the final fit, which gives the selected subset.",
-        Axis(0, result.n_features),
-        rows(["Input", *map(stage_name, result.stages)]),
+        Axis(limits=(0, result.n_features), ticks={}),
+        ["Input", *map(stage_name, result.stages)],
         marks,
         [number(count) for count in [result.n_features, *(stage["n_out"] for stage in result.stages)]],
     )
 
 
 def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
-    top = leading.head(MOST_ROWS)
+    top = leading.head(MAX_ROWS)
     if not np.isfinite(top["importance"]).any():
         return None
     marks: list[Mark] = []
@@ -121,37 +120,38 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
         mean, spread = feature.importance, feature.importance_std
         colour, label = (PALE_BLUE, "selected") if feature.selected else (PALE, "not in the final subset")
         marks += [bar(row, mean, colour, label=label), Line([mean - spread, mean + spread], [row, row], INK)]
-    spreads = " Lines span one standard deviation over folds, each way." * bool(
-        top["importance_std"].notna().any()
-    )
+    has_spread = top["importance_std"].notna().any()
+    spreads = " Lines span one standard deviation over folds, each way." if has_spread else ""
     return Chart(
         "Importance on held-out rows",
-        f"How far the score falls when a feature is shuffled.{spreads}{_cut_short(len(leading))}",
-        linear((x for mark in marks for x in mark.x), f"drop in {metric_name(result.metric)}"),
-        rows(top["feature"].tolist()),
+        f"How far the score falls when a feature is shuffled.{spreads}{_truncation_note(len(leading))}",
+        Axis(f"drop in {metric_name(result.metric)}"),
+        top["feature"].tolist(),
         marks,
-        list(map(alike(top["importance"]), top["importance"])),
+        list(map(aligned(top["importance"]), top["importance"])),
     )
 
 
 def _folds(result: Result, leading: pd.DataFrame) -> Chart | None:
     if result.folds is None or len(result.folds) < 2 or leading.empty:
         return None
-    top = leading.head(MOST_ROWS).sort_values(["selected", "selection_frequency"], ascending=False)
-    subsets, total = [set(names) for names in result.folds["selected"].head(_MOST_FOLDS)], len(result.folds)
+    top = leading.head(MAX_ROWS).sort_values(["selected", "selection_frequency"], ascending=False)
+    subsets, total = [set(names) for names in result.folds["selected"].head(_MAX_FOLDS)], len(result.folds)
     marks: list[Mark] = []
     for row, feature in enumerate(top.itertuples()):
         chosen = (BLUE, "", "selected") if feature.selected else (GREY, "", "not in the final subset")
         for fold, subset in enumerate(subsets, 1):
             style = chosen if feature.feature in subset else (FAINT, "", "")
             marks.append(cell(fold, row, *style))
-    ticks = [(fold, str(fold)) for fold in range(1, len(subsets) + 1, -(-len(subsets) // 10))]
+    ticks = {float(fold): str(fold) for fold in range(1, len(subsets) + 1, -(-len(subsets) // 10))}
     return Chart(
         "Selection across folds",
         "Each fold selected afresh from its own training rows. Folds share rows, so they agree more than "
-        f"separate samples would.{_cut_short(len(leading))}",
-        Axis(0.5, len(subsets) + 0.5, ticks, "fold" if len(subsets) == total else f"first folds of {total}"),
-        rows(top["feature"].tolist()),
+        f"separate samples would.{_truncation_note(len(leading))}",
+        Axis(
+            "fold" if len(subsets) == total else f"first folds of {total}", (0.5, len(subsets) + 0.5), ticks
+        ),
+        top["feature"].tolist(),
         marks,
         [f"{share:.0%}" for share in top["selection_frequency"]],
     )
@@ -182,14 +182,15 @@ def _gain(result: Result) -> Chart | None:
 
 def _histogram(title: str, caption: str, measure: str, null: pd.Series, observed: float) -> Chart:
     values = null[np.isfinite(null)]
-    x = linear([*values, observed], measure)
-    counts, edges = np.histogram(values, 40, (x.low, x.high))
-    y = linear([0, counts.max()], "permutations", whole=True)
-    y = Axis(0, y.high, [tick for tick in y.ticks if tick[0] >= 0], y.title)
-    gap, label = (edges[1] - edges[0]) / 20, counted(len(values), "permutation")
+    low, high = min([*values, observed]), max([*values, observed])
+    padding = 0.0 if high - low > 1e-9 * abs(high) else abs(high) / 20 or 1.0
+    counts, edges = np.histogram(values, 40, (low - padding, high + padding))
+    margin, label = (edges[1] - edges[0]) / 20, counted(len(values), "permutation")
     marks: list[Mark] = [
-        Box([left + gap, right - gap], [0, count], PALE, str(count), label)
+        Box([left + margin, right - margin], [0, count], PALE, str(count), label)
         for left, right, count in zip(edges, edges[1:], counts, strict=False)
         if count
     ]
-    return Chart(title, caption, x, y, [*marks, upright(observed, y, BLUE, f"observed: {number(observed)}")])
+    marks.append(VerticalLine([observed], [], label=f"observed: {number(observed)}"))
+    y = Axis("permutations", (0, 1.05 * max(counts.max(), 1)), integer=True)
+    return Chart(title, caption, Axis(measure), y, marks)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,7 +13,11 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fspipe.core.errors import counted, listing
-from fspipe.report import wording
+from fspipe.report import chart, wording
+
+_THEMED = {
+    getattr(chart, name): name.lower() for name in ("BLUE", "PALE_BLUE", "INK", "SOFT", "PALE", "FAINT")
+}
 
 
 @dataclass
@@ -48,7 +53,7 @@ def text_column(title: str, values: Iterable[Any], style: str = "text") -> Colum
 
 
 def number_column(title: str, values: pd.Series, word: Callable[[Any], str] = wording.number) -> Column:
-    """Gaps are blank, and sort last."""
+    """Missing values are blank, and sort last."""
     distinct = values.dropna().drop_duplicates().sort_values().tolist()
     texts, places = (
         {value: word(value) for value in distinct},
@@ -57,6 +62,15 @@ def number_column(title: str, values: pd.Series, word: Callable[[Any], str] = wo
     cells = values.tolist()
     return Column(
         title, [texts.get(cell, "") for cell in cells], "number", [places.get(cell) for cell in cells]
+    )
+
+
+def _inline_svg(drawn: chart.Chart) -> str:
+    """The drawing with the page's colour variables, so that it follows dark mode."""
+    from fspipe.report.drawing import svg  # the terminal and the notebook's summary need no Matplotlib
+
+    return re.sub(
+        f"({'|'.join(_THEMED)})(?=[^<>]*>)", lambda colour: f"var(--{_THEMED[colour[1]]})", svg(drawn)
     )
 
 
@@ -75,5 +89,5 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(wording=wording, counted=counted, listing=listing, zip=zip)
-    environment.filters.update(number=wording.number, capital=wording.capital)
+    environment.filters.update(number=wording.number, capital=wording.capital, svg=_inline_svg)
     return environment

@@ -1,7 +1,8 @@
-"""A result as one self-contained HTML page, and its main figures as images."""
+"""A result as one self-contained HTML page, and its figures as files."""
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -12,15 +13,16 @@ from fspipe.evaluation.result import Result
 from fspipe.report.figures import by_importance, figures
 from fspipe.report.markup import Grid, number_column, render, text_column
 from fspipe.report.stage_figures import stage_name
-from fspipe.report.wording import alike, number, probability
+from fspipe.report.wording import aligned, number, probability
 
 _IMAGES = ("scores", "importance", "null")
 _STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
+_charts = lru_cache(1)(figures)  # a run asks for its page and then for its files
 
 
 def render_report(result: Result) -> str:
     """The content of report.html."""
-    features, charts = by_importance(result), figures(result)
+    features, charts = by_importance(result), _charts(result)
     terms = None if result.coefficients is None else shareable_terms(result.coefficients)
     return render(
         "report.html",
@@ -41,12 +43,18 @@ def render_report(result: Result) -> str:
 
 
 def figure_images(result: Result) -> dict[str, bytes]:
-    """The main figures, by file name, such as ``scores.png``."""
-    from fspipe.report.drawing import draw  # the page itself needs no Matplotlib
+    """By file name: every figure as SVG, and the main ones as PNG too.
 
-    charts = figures(result)
+    A sweep's jobs, whose folders are numbered, get no PNG: drawing it would take a third of a short job's time.
+    """
+    from fspipe.report.drawing import draw, svg  # importing this module should not load Matplotlib
+
+    charts = _charts(result)
+    files = {f"{name}.svg": svg(chart).encode() for name, chart in charts.items()}
+    if result.folder and result.folder.name.isdecimal():
+        return files
     names = [name for name in (*_IMAGES, "funnel") if name in charts][: len(_IMAGES)]
-    return {f"{name}.png": draw([charts[name]]).png() for name in names}
+    return files | {f"{name}.png": draw([charts[name]]).png() for name in names}
 
 
 def _facts(stage: Mapping[str, Any]) -> str:
@@ -67,7 +75,7 @@ def _feature_grid(features: pd.DataFrame) -> Grid:
         text_column("Feature", features["feature"], "name"),
         text_column("Fate", fates, "fate"),
         number_column("Folds", features["selection_frequency"], "{:.0%}".format),
-        number_column("Importance", tested["importance"], alike(tested["importance"])),
+        number_column("Importance", tested["importance"], aligned(tested["importance"])),
         number_column("p", tested["p_value"], probability),
         number_column("Adjusted p", tested["p_adjusted"], probability),
         text_column("Reason", features["reason"], "reason"),

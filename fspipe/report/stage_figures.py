@@ -10,22 +10,20 @@ from fspipe.core.errors import listing
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     INK,
-    MOST_ROWS,
+    MAX_ROWS,
     ORANGE,
     PALE,
     PALE_BLUE,
     SERIES,
+    Axis,
     Chart,
     Dots,
     Line,
     Mark,
+    VerticalLine,
     bar,
-    linear,
-    logarithmic,
-    rows,
-    upright,
 )
-from fspipe.report.wording import alike, number
+from fspipe.report.wording import aligned, number
 
 Stage = Mapping[str, Any]
 
@@ -35,12 +33,11 @@ def stage_figures(result: Result, stage: Stage, leading: list[str]) -> dict[str,
     label, tables, found = stage["label"], result.stage_tables, {}
     if stage["kind"] == "embedded" and label in tables:
         found["importance"] = _own_importance(stage, tables[label], leading)
-    if (path := tables.get(f"{label}.path")) is not None:
-        found["path"] = _inner_scores(stage, path, "size", "subset size")
-    if (front := tables.get(f"{label}.front")) is not None:
-        found["front"] = _inner_scores(stage, front, "cost", "cost")
-    if (penalties := tables.get(f"{label}.penalty_path")) is not None:
-        found["penalty_path"] = _penalties(stage, penalties, result.selected)
+    for kind, column, title in [("path", "size", "subset size"), ("front", "cost", "cost")]:
+        if f"{label}.{kind}" in tables:
+            found[kind] = _inner_scores(stage, tables[f"{label}.{kind}"], column, title)
+    if f"{label}.penalty_path" in tables:
+        found["penalty_path"] = _penalties(stage, tables[f"{label}.penalty_path"], result.selected)
     return {f"{label}.{kind}": chart for kind, chart in found.items()}
 
 
@@ -49,9 +46,9 @@ def stage_name(stage: Stage) -> str:
 
 
 def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Chart | None:
-    """Its first lines are ``names``, to read across from the held-out importances. Its own leaders follow."""
+    """Its first rows are ``names``, to read across from the held-out importances. Its own top five follow."""
     table = table.set_index("feature").sort_values("rank")
-    top = table.reindex(list(dict.fromkeys([*names, *table.index[: 5 if names else MOST_ROWS]])))
+    top = table.reindex(list(dict.fromkeys([*names, *table.index[: 5 if names else MAX_ROWS]])))
     if not np.isfinite(top["stage_score"]).any():
         return None
     marks: list[Mark] = [
@@ -62,11 +59,11 @@ def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Char
     return Chart(
         f"Importance according to {stage_name(stage)}",
         "The stage's own measure, from the rows that it was fitted to."
-        + " Features marked n/a were dropped before it." * bool(top["kept"].isna().any()),
-        linear([0, *top["stage_score"]], "stage score"),
-        rows(top.index.tolist()),
+        + (" Features marked n/a were dropped before it." if top["kept"].isna().any() else ""),
+        Axis("stage score"),
+        top.index.tolist(),
         marks,
-        list(map(alike(top["stage_score"]), top["stage_score"])),
+        list(map(aligned(top["stage_score"]), top["stage_score"])),
     )
 
 
@@ -80,22 +77,20 @@ def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> 
     for at, (x, score, error, names) in enumerate(steps):
         chosen = len(names) == stage["n_out"] and score == stage.get("inner_score", score)
         if chosen or at % every == 0:
-            tip = f"{number(score)}: {listing(names, 8) or 'no features'}"
+            tooltip = f"{number(score)}: {listing(names, 8) or 'no features'}"
             marks.insert(0, Line([x, x], [score - error, score + error], PALE_BLUE))
             marks.append(
-                Dots([x], [score], ORANGE, tip, "chosen", 5.5)
+                Dots([x], [score], ORANGE, tooltip, "chosen", 5.5)
                 if chosen
-                else Dots([x], [score], tip=tip, radius=3)
+                else Dots([x], [score], tooltip=tooltip, radius=3)
             )
+    metric = f" ({stage['inner_metric']})" if stage.get("inner_metric") else ""
     return Chart(
         f"Score against {title}: {stage_name(stage)}",
-        f"The best subsets that the search found{', with one standard error' * bool((errors > 0).any())}. "
-        "These inner scores steered the search, so they are optimistic.",
-        linear(path[column], title, whole=column == "size"),
-        linear(
-            (y for mark in marks for y in mark.y),
-            ": ".join(filter(None, ["inner score", stage.get("inner_metric")])),
-        ),
+        f"The best subsets that the search found{', with one standard error' if (errors > 0).any() else ''}. "
+        f"These inner scores{metric} steered the search, so they are optimistic.",
+        Axis(title, integer=column == "size"),
+        Axis("inner score"),
         marks,
     )
 
@@ -113,12 +108,13 @@ def _penalties(stage: Stage, path: pd.DataFrame, selected: list[str]) -> Chart |
         Line(penalties, lines[name].tolist(), colours.get(name, PALE), name, name if name in colours else "")
         for name in [*size.index.drop(list(colours)), *colours]
     ]
-    y = linear(lines.to_numpy().ravel(), "coefficient")
-    marks += [upright(penalty, y, INK, f"chosen: {setting} = {penalty:.3g}") for penalty in chosen]
+    marks += [
+        VerticalLine([penalty], [], INK, label=f"chosen: {setting} = {penalty:.3g}") for penalty in chosen
+    ]
     return Chart(
         f"Regularisation path: {stage_name(stage)}",
         f"The leading features' coefficients. The penalty {'weakens' if setting == 'C' else 'grows'} to the right.",
-        logarithmic(penalties, setting),
-        y,
+        Axis(setting, log=max(penalties) >= 100 * min(penalties)),
+        Axis("coefficient"),
         marks,
     )

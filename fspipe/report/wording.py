@@ -39,7 +39,7 @@ def number(value: float | None) -> str:
     return f"{value:,.{3 if size < 10 else 2 if size < 100 else 1 if size < 1000 else 0}f}"
 
 
-def alike(values: Iterable[float]) -> Callable[[float], str]:
+def aligned(values: Iterable[float]) -> Callable[[float], str]:
     """A way to write these values with the same decimals, so that a column of them lines up."""
     size = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
     if not 1e-4 <= size < 1e12:
