@@ -24,6 +24,7 @@ from fspipe.report.comparison import render_comparison
 from fspipe.report.comparison_figures import comparison_figures
 from fspipe.report.drawing import draw, svg
 from fspipe.report.figures import figures
+from fspipe.report.labels import fitted
 from fspipe.report.page import figure_images, render_report
 from fspipe.report.wording import chance_sentence, headline, score_sentence, stability_sentence
 
@@ -178,6 +179,29 @@ def test_a_drawing_depends_on_no_earlier_one_and_on_no_setting_of_the_users(full
         assert [svg(chart) for chart in reversed(charts)] == forwards[::-1]
         assert full.plot().png()
         assert dict.items(matplotlib.rcParams) == dict.items(before)
+
+
+def test_long_names_are_wrapped_and_stay_distinct():
+    start, end = "customer_lifetime_value_" * 3, "_over_the_last_twelve_months" * 2
+    names = [
+        start + "a",
+        start + "b",
+        start + "c" + end,
+        start + "d" + end,
+        "short",
+        "mean_radius_of_the_nucleus_mm",
+    ]
+    labels = fitted(names, 24)
+    assert len(set(labels)) == len(names)
+    assert all(len(line) <= 24 for label in labels for line in label.split("\n"))
+    assert labels[-2:] == ["short", "mean_radius_of_the_\nnucleus_mm"]
+
+
+def test_chinese_names_are_not_boxes():
+    if not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=zh"]):
+        pytest.skip("this machine has no Chinese font")
+    images = {draw([Chart("", "", Axis(), [name], [], ["1"])]).png() for name in ("年龄", "收入")}
+    assert len(images) == 2
 
 
 def test_plot(full):
