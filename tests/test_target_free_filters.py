@@ -105,10 +105,10 @@ def test_quality_on_constants_and_copies():
         {"a_id": [1, 2, 3, 4], "b": [1, 2, 3, 4], "c": [1, 2, 3, 4], "empty": np.nan, "same": "x"}
     )
     assert reasons("quality", X.assign(ticked=["yes", None, None, "yes"])) == {
-        "a_id": "an identifier, by its name and its 4 whole numbers from 1 to 4, none repeated",
+        "a_id": "an identifier, by its name and its 4 whole numbers, none repeated",
         "c": "identical to 'b' in all 4 rows",
         "empty": "empty: all of its values are missing",
-        "same": "constant: its only value is 'x'",
+        "same": "constant: it has only one value",
     }
 
 

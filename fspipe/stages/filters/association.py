@@ -52,7 +52,7 @@ class AssociationStage(PValueStage):
             return measure_partial(tested)
         return Partial(self.measure(tested), np.ones(tested.n_features), np.ones(tested.n_features))
 
-    def score(self, table: Table) -> tuple[Ranking, Partial]:
+    def scored(self, table: Table) -> tuple[Ranking, Partial]:
         """The ranking without its p-values, and what it rests on."""
         tested = self.prepare(table)
         partial = self.associate(tested)
@@ -72,7 +72,7 @@ class AssociationStage(PValueStage):
         return np.where(table.schema.keep, np.nan, p)
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        ranking, partial = self.score(table)
+        ranking, partial = self.scored(table)
         max_p = (self.given_cut() or self.default_cut).max_p
         if not run.final and max_p is None:
             return ranking

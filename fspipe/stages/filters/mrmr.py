@@ -72,7 +72,7 @@ class MRMR(GreedyStage):
             features, y = self.binned(table)
             relevance = features.information(y)
         else:
-            relevance = Anova().score(table)[0].scores
+            relevance = Anova().scored(table)[0].scores
             correlations = _Correlations(residual_features(table, discrete=True))
         merit, total = relevance, np.zeros(table.n_features)
         for size in count(1):

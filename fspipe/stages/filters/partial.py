@@ -1,6 +1,6 @@
 """Each feature's association with the target given the kept features: the partial F test and its kin."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -103,7 +103,7 @@ class _Levels:
         self.left = np.where(left > EXPLAINED * self.weight, left, np.inf)
         self.share = np.where(np.isfinite(self.left), self.left / np.maximum(self.weight, 1e-300), 0.0)
         self.share[self.starts] = 0.0
-        roots = {}
+        roots: dict[Any, Any] = {}
         for at in np.flatnonzero(sizes > _FEW_LEVELS):
             weight = self.weight[self.starts[at] : self.starts[at] + sizes[at]]
             roots[at] = sparse.diags_array(np.where(weight > 0, weight, np.inf) ** -0.5, format="csc")[:, 1:]

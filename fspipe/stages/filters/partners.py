@@ -34,5 +34,5 @@ class PartnerStage(Stage):
     def merit(self, table: Table, run: Context) -> np.ndarray | None:
         """Per feature: how much it deserves to stay, if anything tells."""
         if self.uses_target:
-            return Anova().score(table)[0].priority
+            return Anova().scored(table)[0].priority
         return table.merit if self.uses_merit else None
