@@ -144,3 +144,12 @@ def test_a_model_that_needs_a_dense_matrix_is_refused_if_that_would_not_fit(monk
     table = make_table(X, y > 1000)
     with pytest.raises(UserError, match="Each level of 'shop' is a column"):
         fit_model(resolve_model("lda", table.task, 0), table)
+
+
+def test_thousands_of_kept_levels_that_separate_the_classes_need_no_large_hessian(monkeypatch):
+    X, y = shops(1500, 15_000)
+    asked = []
+    monkeypatch.setattr("fspipe.scorers.path.require_memory", lambda size, *_: asked.append(size))
+    stage = fspipe.make_stage("elastic_net", keep=["shop"], C=0.1, n_jobs=1).fit(X, y > 1000)
+    assert stage.scores_[0] > 1
+    assert max(asked, default=0) < 16 * 1500**2

@@ -28,11 +28,14 @@ _GUESSES = 5  # steps with a guessed curvature, at the last penalty that had any
 # Lines of State.per_member
 _STEP, _OLD, _L1, _L2, _SLOPE, _SPARE = range(6)
 _CAUTION = 0.25  # the share of the tolerance that steps other than Newton's must reach
+_DEAR = 100  # a working set that has grown to this price goes back to guessing
+_FRESH = 8  # guessed steps with one diagonal, which shrinks fast where a column separates the classes
 _MOST_NEWTON_STEPS, _MOST_STEPS = 300, 20_000
 
 
 class State(NamedTuple):
     factor: np.ndarray  # for each coefficient, 1 if it is penalised and 0 if not
+    trace: np.ndarray  # and an L2 penalty that it bears whatever the others do
     l1_ratio: float
     coef: np.ndarray
     former: np.ndarray  # the coefficients at the penalty before
@@ -50,11 +53,12 @@ class State(NamedTuple):
     square: np.ndarray
 
 
-def new_state(factor: np.ndarray, l1_ratio: float, room: int) -> State:
+def new_state(factor: np.ndarray, trace: np.ndarray, l1_ratio: float, room: int) -> State:
     size = len(factor)
     coef, former, pull, curvature = np.zeros((4, size))
     return State(
-        factor, l1_ratio, coef, former, pull, curvature, np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64),
+        factor, trace, l1_ratio, coef, former, pull, curvature,
+        np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64),
         np.empty((2, MEMORY, size)), np.empty((room, room)), np.zeros(2), np.zeros(6, dtype=np.int64),
         np.empty((6, size)), np.empty((MEMORY + 1, max(size, 2 * MEMORY))), np.empty((room + 1, room)),
     )  # fmt: skip
@@ -133,9 +137,11 @@ def _converge(data: Data, fit: Fit, state: State, penalty: float, tolerance: flo
             derive(data, fit, state.members[size:], False, state.pull)
             if not (close and _admit(state, l1, tolerance)):
                 break
-            before = np.inf
+            before, newton = np.inf, newton and _price(data, state) <= _DEAR
             continue
         elif not newton and _price(data, state) > max(3, guesses, counts[_GUESSES]):
+            if data.family != LINEAR and guesses % _FRESH == 0:
+                scaled = 0
             derive(data, fit, state.members[scaled:size], True, state.curvature)
             _guessed_step(state)
             scaled, guesses, counts[_GUESSES] = size, guesses + 1, guesses + 1
@@ -162,7 +168,7 @@ def _survey(state: State, l1: float, l2: float) -> float:
     work, worst = state.per_member, 0.0
     for a in range(state.counts[SIZE]):
         c = state.members[a]
-        coef, bound, ridge = state.coef[c], l1 * state.factor[c], l2 * state.factor[c]
+        coef, bound, ridge = state.coef[c], l1 * state.factor[c], l2 * state.factor[c] + state.trace[c]
         pull = state.pull[c] - ridge * coef
         slope = pull - (max(-bound, min(pull, bound)) if coef == 0.0 else math.copysign(bound, coef))
         work[_OLD, a], work[_L1, a], work[_L2, a], work[_SLOPE, a] = coef, bound, ridge, slope

@@ -13,6 +13,8 @@ from fspipe.scorers.condensing import Condenser, worth_condensing
 
 # How far an optimality condition may be off, as a share of the penalty.
 ROUGH, EXACT = 0.04, 1e-7
+TRACE = 1e-4  # the penalty on a standardised feature in keep, as Ridge's alpha or as 1 / C
+_FEW_FREE = 200
 STEP = 10 ** (-1 / 10)
 _DECADES = 5
 _SMALL_WORK = 10**6  # above this many cells, each penalty gets its own call, so that Ctrl-C is heard
@@ -70,6 +72,15 @@ class Problem:
         y, shares = self.targets[0], self.weights / self.total
         return float(np.sqrt(shares @ (y - shares @ y) ** 2)) or 1.0
 
+    def trace(self) -> np.ndarray:
+        """Per coefficient: a slight L2 penalty on free columns, if they are many.
+
+        Some of many levels separate the classes, and only Newton's steps could follow those to infinity.
+        """
+        free = self.factor == 0
+        free[-len(self.targets) :] = False
+        return free * (TRACE / self.total if self.family != LINEAR and free.sum() > _FEW_FREE else 0.0)
+
     def setting(self, penalty: float) -> float:
         """A penalty as scikit-learn's C, or as its alpha, which weighs a mean loss in Lasso but a sum in Ridge."""
         if self.family != LINEAR:
@@ -111,7 +122,9 @@ class Path:
         self.problem, self.penalty = problem, np.inf
         self._data = problem.data(train, test)
         self._fit = new_fit(self._data, len(problem.factor))
-        self._state = new_state(problem.factor, problem.l1_ratio, min(len(problem.factor), 64))
+        self._state = new_state(
+            problem.factor, problem.trace(), problem.l1_ratio, min(len(problem.factor), 64)
+        )
 
     @property
     def coef(self) -> np.ndarray:

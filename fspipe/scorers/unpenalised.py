@@ -15,9 +15,8 @@ from fspipe.core.table import Table
 from fspipe.core.target import Task
 from fspipe.kernels.standard_columns import sparse_columns
 from fspipe.scorers.class_weights import class_factors
-from fspipe.scorers.path import Path, Problem
+from fspipe.scorers.path import TRACE, Path, Problem
 
-_TRACE = 1e-4  # on a standardised coefficient, as Ridge's alpha or as 1 / C
 _RIDGES, _LASSOS = (lm.Ridge, lm.RidgeClassifier), (lm.ElasticNet, lm.Lasso, lm.LassoLars)
 _SOLVED_HERE = (lm.LogisticRegression, *_RIDGES, *_LASSOS)
 # These have solvers that do not mind a column's scale, and a stretched column needs a smaller coefficient.
@@ -50,7 +49,7 @@ def penalty_shares(model: Model, table: Table) -> np.ndarray | None:
         share = _STRETCHED_SHARE
     else:
         variance = 1.0 if model.form == "standard" else encoding.scale**2
-        trace = _TRACE / 10 if kind in _LINKED else _TRACE  # their alpha weighs a mean loss
+        trace = TRACE / 10 if kind in _LINKED else TRACE  # their alpha weighs a mean loss
         share = np.minimum(trace * variance / _strength(model), 1.0)
     return np.where(table.schema.keep[encoding.feature], share, 1.0)
 
