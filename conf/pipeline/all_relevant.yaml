@@ -2,4 +2,4 @@
 stages:
   clean: {method: variance}
   identifiers: {method: cardinality}
-  search: {method: boruta, max_rows: 10000}
+  search: {method: boruta, tentative: drop, max_rows: 10000}  # what stays undecided is mostly lucky noise

@@ -563,16 +563,24 @@ def _validate(
     The usual fall squares the difference between the two sides' means. Here one factor comes from the bag
     and the other from the rows out of it, so a split on noise earns 0 on average, however it was chosen.
     """
+    size, weight, sums, span = 0, 0.0, tree.sums, tree.span
+    for row in range(len(rows.value)):  # the tree is grown, so these rows can take the bag's place
+        if bag.drawn[row] == 0:
+            bag.row[size] = row
+            size, weight = size + 1, weight + rows.weight[row]
+    span[0, 1] = size
     for node in range(count):
+        start, end, left = span[node, 0], span[node, 1], tree.child[node]
+        if tree.column[node] >= 0:
+            middle = _partition(columns.bins, tree, bag, node)
+            span[left, 0], span[left, 1], span[left + 1, 0], span[left + 1, 1] = start, middle, middle, end
+            continue
         for k in range(unseen.shape[1]):
             unseen[node, k] = 0.0
-    weight, sums = 0.0, tree.sums
-    for row in range(len(rows.value)):
-        if bag.drawn[row] == 0:
-            leaf = _descend(columns, tree, np.int64(0), row, np.int64(-1), row)
-            unseen[leaf, 0] += rows.weight[row]
-            unseen[leaf, rows.output[row]] += rows.weight[row] * rows.value[row]
-            weight += rows.weight[row]
+        for i in range(start, end):
+            member = bag.row[i]
+            unseen[node, 0] += rows.weight[member]
+            unseen[node, rows.output[member]] += rows.weight[member] * rows.value[member]
     for node in range(count - 1, -1, -1):  # children follow their parent
         if tree.column[node] < 0:
             continue
