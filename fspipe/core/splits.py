@@ -137,7 +137,7 @@ def _most_folds(table: Table) -> int:
     if table.task.n_classes:
         counts = np.bincount(table.y, minlength=2)
         most = min(most, counts.min() if len(counts) == 2 else counts.max())
-    return int(most if table.groups is None else min(most, np.count_nonzero(np.bincount(table.groups))))
+    return int(most if table.groups is None else min(most, int(np.count_nonzero(np.bincount(table.groups)))))
 
 
 def _partition(table: Table, n: int, seed: int | None) -> list[Split]:

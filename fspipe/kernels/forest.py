@@ -122,10 +122,10 @@ def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.n
 @njit(cache=True, nogil=True, error_model="numpy")
 def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, totals: Totals) -> None:
     n, width = len(rows.value), rows.n_outputs + 1
-    kept, n_kept, cuts = np.empty(len(columns.unit), np.int64), 0, 1
+    kept, n_kept, cuts = np.empty(len(columns.unit), np.int64), 0, 1.0
     for j in range(len(columns.unit)):
         if columns.kept[j]:
-            kept[n_kept], n_kept, cuts = j, n_kept + 1, cuts + np.int64(columns.top[j]) - 1
+            kept[n_kept], n_kept, cuts = j, n_kept + 1, cuts + columns.top[j] - 1.0
     most = 2 * n if n_kept else min(2 * n, 2 << min(growth.depth, 40))
     tree = _Tree(
         np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most, 4), np.uint64),
