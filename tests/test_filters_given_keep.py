@@ -170,6 +170,6 @@ def test_too_many_kept_levels_are_refused(monkeypatch):
 
 @pytest.mark.parametrize("label", FILTER_STUDIES)
 def test_false_positives_are_rare_and_signal_is_found(label):
-    false, _, power = simulate_filter(*FILTER_STUDIES[label], runs=12)
+    false, _, power = simulate_filter(*FILTER_STUDIES[label], runs=25)
     assert false < MOST_FALSE + 0.025  # two standard errors of so short a simulation
     assert power > 0.2

@@ -270,7 +270,8 @@ def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> Variance:
         residual = products - share * products.sum(axis=1, keepdims=True)
         found = np.maximum(((residual / np.maximum(1 - share, 1e-6)) ** 2).sum(axis=1), shuffled)
         # Satterthwaite's rule: only the excess is uncertain, and it rests on the groups that carry the sum.
-        return found, np.maximum(carriers - 1, 1.0) / np.maximum(1 - shuffled / found, 1e-6) ** 2
+        # The rule squares the excess's share, which is too hopeful where a few groups understate it.
+        return found, np.maximum(carriers - 1, 1.0) / np.maximum(1 - shuffled / found, 1e-6)
 
     return variance
 
