@@ -172,4 +172,4 @@ def test_too_many_kept_levels_are_refused(monkeypatch):
 def test_false_positives_are_rare_and_signal_is_found(label):
     false, _, power = simulate_filter(*FILTER_STUDIES[label], runs=25)
     assert false < MOST_FALSE + 0.025  # two standard errors of so short a simulation
-    assert power > 0.2
+    assert power > (0.15 if "autocorrelated" in label else 0.6)  # a few slow series hold little evidence
