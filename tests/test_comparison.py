@@ -14,7 +14,7 @@ from fspipe.evaluation.comparison import compare
 from fspipe.evaluation.differences import differing_settings, run_labels
 from fspipe.evaluation.paired import PairedRuns
 from fspipe.evaluation.result import Result
-from fspipe.report.comparison import comparison_cells, comparison_sentences, render_comparison
+from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings, render_comparison
 
 
 def run(scores=(0.8, 0.7, 0.9), size=2, **fields):
@@ -84,7 +84,64 @@ def test_the_smallest_subset_within_a_paired_standard_error_is_recommended():
     found = compare([run(best, 9), run(close, 5), run(steadily_behind, 6), run(best - 0.2, 1)])
     assert (found.best, found.recommended) == ("0", "1")
     assert found.table["verdict"].tolist() == ["best", "recommended", "", ""]
-    assert compare([run(best, 9), run(steadily_behind, 6)]).recommended == "0"
+    assert compare([run(best, 9), run(steadily_behind, 6)], tolerance=0).recommended == "0"
+
+
+def test_a_smaller_subset_within_the_tolerance_is_recommended():
+    best = np.array([0.9, 0.7, 0.8, 0.95])
+    results = [run(best, 40), run(best - 0.002, 10), run(best - 0.02, 3)]
+    assert [compare(results, tolerance).recommended for tolerance in (None, 0, 0.03)] == ["1", "0", "2"]
+    assert "within 0.030 or one standard error" in comparison_sentences(compare(results, 0.03))[0]
+    with pytest.raises(fspipe.UserError, match="tolerance should be 0 or more"):
+        compare(results, -1)
+
+
+def test_the_default_tolerance_suits_a_loss_and_a_rare_class():
+    assert compare([run([-1000.0] * 3, 9), run([-1002.0] * 3, 5), run([-1020.0] * 3, 2)]).recommended == "1"
+    rare = {"baselines": {"dummy": 0.996}}
+    assert compare([run([0.999] * 3, 9, **rare), run([0.996] * 3, 0, **rare)]).recommended == "0"
+
+
+LEAK = [{"kind": "leak", "message": "'refund' gives the target away.", "features": ["refund"]}]
+
+
+@pytest.mark.parametrize("digest", ["d", "another table"])
+def test_a_run_that_leaks_is_not_recommended(digest):
+    leaking = [run([1.0] * 3, selected=["refund"], findings=LEAK, data_digest=digest)] * 3
+    found = compare([*leaking, run(findings=LEAK), run([0.5] * 3)])
+    assert (found.best, found.recommended) == ("3", "3")
+    assert all("leaks" in verdict for verdict in found.table["verdict"][:3])
+    assert "Not recommended: runs 0, 1, 2, for using &#39;refund&#39;" in render_comparison(found)
+
+
+def test_no_run_is_recommended_if_all_leak():
+    found = compare([run([score] * 3, selected=["refund"], findings=LEAK) for score in (0.9, 1.0)])
+    assert (found.best, found.recommended) == ("1", None)
+    assert "<h1>No run is recommended" in render_comparison(found)
+    assert comparison_sentences(found)[0].startswith("No run is recommended")
+
+
+def test_findings_name_their_runs():
+    def noting(*messages):
+        return [{"kind": "other", "message": message, "features": []} for message in messages]
+
+    found = compare([run(findings=noting("Rare.")), run([0.5] * 3, findings=noting("Rare.", "0.5 here."))])
+    assert named_findings(found) == (["Every run: Rare."], ["Run 1: 0.5 here."])
+
+
+def test_failed_jobs_are_listed_without_their_messages_and_runs_are_linked(tmp_path):
+    sweep = tmp_path / "my sweep"
+    for job, name in enumerate(["summary.json", "error.txt", "summary.json", "summary.json"]):
+        (sweep / str(job)).mkdir(parents=True)
+        (sweep / str(job) / name).write_text("a private cell")
+    results = [run(folder=sweep / job) for job in "023"]
+    page = render_comparison(compare(results))
+    assert "1 of 4 jobs failed: 1." in page
+    assert "private" not in page
+    assert 'href="2/report.html"' in page
+    assert 'href="my%20sweep/2/report.html"' in render_comparison(compare(results), tmp_path)
+    assert not compare(results[:2]).failed
+    assert "failed: 1 (model=svm)." in render_comparison(compare(results, failed={"1": "model=svm"}))
 
 
 def test_a_tie_goes_to_the_smaller_subset():

@@ -1,5 +1,6 @@
 """The pages, their figures and the notebook display. Those that take ``browser`` need Chromium."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -25,11 +26,14 @@ from fspipe.report.comparison_figures import comparison_figures
 from fspipe.report.drawing import draw, svg
 from fspipe.report.figures import figures
 from fspipe.report.labels import fitted
+from fspipe.report.methods import methods_paragraph
 from fspipe.report.page import figure_images, render_report
 from fspipe.report.wording import chance_sentence, headline, score_sentence, stability_sentence
+from fspipe.stages.catalog import STAGES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+CURVES = ("roc", "precision_recall", "calibration")
 ODD_NAMES = {
     "flavanoids": "<script>",
     "proline": '</script><b>bold</b> & "quoted"',
@@ -89,6 +93,7 @@ def test_the_page_gives_the_answer_and_every_figure(full):
     charts = figures(full)
     assert set(charts) == {
         "scores", "funnel", "importance", "folds", "null", "embed.importance", "embed.penalty_path", "search.path",
+        "roc", "precision_recall", "calibration",
     }  # fmt: skip
     assert all(f'aria-label="{chart.title}"' in page for chart in charts.values())
     assert page.count("<script") == 1
@@ -123,14 +128,18 @@ def test_figures_show_the_results_own_numbers(full):
         (
             lambda: study(make_stage("anova"), folds=0, holdout=0.3),
             "a holdout of 54 rows",
-            {"scores", "funnel", "importance"},
+            {"scores", "funnel", "importance", *CURVES},
         ),
-        (lambda: study(Chain([]), load_diabetes), "Keep all 10 features", {"scores", "importance", "folds"}),
+        (
+            lambda: study(Chain([]), load_diabetes),
+            "Keep all 10 features",
+            {"scores", "importance", "folds", "predicted"},
+        ),
         (lambda: study(Chain([]), folds=0), "Not measured", set()),
         (
             lambda: study(make_stage("anova", k=2), keep=["<script>"], permutations=19, folds=2),
             "Gain over keep",
-            {"scores", "funnel", "importance", "folds", "null", "gain"},
+            {"scores", "funnel", "importance", "folds", "null", "gain", *CURVES},
         ),
     ],
     ids=["empty", "no folds", "holdout only", "no stages", "nothing at all", "keep"],
@@ -149,6 +158,61 @@ def test_a_search_with_costs_shows_its_front():
     costs = {"lab": {"columns": ["<script>", "色相の値"], "cost": 5}, "cheap": {"columns": ["m*"], "cost": 1}}
     result = study(Chain([("search", make_stage("forward", k="best"))]), costs=costs, folds=0)
     assert "Score against cost: search (forward)" in render_report(result)
+
+
+def test_an_importance_that_was_not_measured_is_not_drawn_as_zero(wide):
+    never = wide.features[wide.features["selected"] & (wide.features["selection_frequency"] == 0)].head(2)
+    measured = wide.features[wide.features["selection_frequency"] > 0].head(1)
+    chart = figures(replace(wide, features=pd.concat([never, measured])))["importance"]
+    assert [chart.values[chart.rows.index(name)] for name in never["feature"]] == ["n/a", "n/a"]
+    assert sum(isinstance(mark, Box) for mark in chart.marks) == 1
+
+
+def test_the_holdouts_interval_is_drawn(full):
+    assert full.holdout_ci in [mark.x for mark in figures(full)["scores"].marks]
+
+
+def test_the_size_curve_leads_the_figures(full):
+    sized = replace(full)
+    sized.sizes = pd.DataFrame(
+        {"k": [1, 2], "score": [0.7, 0.9], "score_low": [0.6, 0.8], "score_high": [0.8, 0.95], "gain": 0.0}
+        | {"features": [["a"], ["a", "b"]]}
+    )
+    page = render_report(sized)
+    assert page.split('<figure aria-label="')[1].startswith("Score by number of features")
+    assert "<title>0.900 with 2: a, b</title>" in page
+
+
+def test_association_and_ratios_show_where_the_result_has_them(full):
+    features = full.features.assign(association_p_adjusted=0.0123)
+    terms = full.coefficients.assign(std_error=0.1, low=1.5, high=2.5, ratio=1.987)
+    page = render_report(replace(full, features=features, coefficients=terms))
+    assert 'data-title="Association p">0.012<' in page
+    assert 'data-title="Odds ratio">1.987<' in page
+    assert "so they are optimistic: the effects" in page
+    assert "The coefficients are penalised" in page
+
+
+def test_the_methods_paragraph_follows_the_run(full):
+    config = {"seed": 7, "stages": {"embed": {"max_k": 9, "k": None}}, "model": {"C": 0.5}}
+    text, references = methods_paragraph(replace(full, config=config))
+    for words in (
+        "seed 7",
+        "the lasso (Tibshirani 1996) with max_k = 9, leaving",
+        "C = 0.5",
+        "outside the holdout",
+    ):
+        assert words in text
+    assert [line.split()[0] for line in references] == ["Ambroise", "Holm", "Nogueira", "Tibshirani"]
+    text, references = methods_paragraph(study(Chain([]), folds=0))
+    assert text.endswith("Performance on new rows was not estimated.")
+    assert not references
+
+
+def test_every_cited_method_has_its_reference(full):
+    stages = [{"label": name, "method": name, "n_out": 1} for name in STAGES]
+    text, references = methods_paragraph(replace(full, stages=stages, test="refit"))
+    assert len(re.findall(r" \d{4}\)", text)) == len(references) > 12
 
 
 def test_a_wide_table_makes_a_small_page(wide):
@@ -308,6 +372,39 @@ def test_every_one_of_20000_features_can_be_found(show, wide):
     assert cells(grid, "Feature") == wide.features["feature"].head(225).tolist()
     grid.get_by_role("searchbox").fill("gene_19999")
     assert cells(grid, "Reason") == [wide.features["reason"].iloc[-1]]
+
+
+def test_an_exact_name_is_found_first(show, wide):
+    names = wide.features["feature"].replace(
+        {"ENSG_expression_of_gene_777": "RAN", "ENSG_expression_of_gene_5": "RANBP"}
+    )
+    grid = live(
+        show(render_report(replace(wide, features=wide.features.assign(feature=names, reason="rank")))),
+        "features",
+    )
+    grid.get_by_role("searchbox").fill("ran")
+    assert cells(grid, "Feature")[:2] == ["RAN", "RANBP"]
+
+
+def test_the_page_and_its_figures_follow_dark_mode_but_print_light(show, full):
+    page = show(render_report(full), color_scheme="dark")
+    colours = "['body', 'figure text'].map((part) => getComputedStyle(document.querySelector(part)))"
+    colours = f"(([body, text]) => [body.backgroundColor, text.fill])({colours})"
+    assert page.evaluate(colours) == ["rgb(19, 24, 30)", "rgb(163, 174, 186)"]
+    page.emulate_media(media="print")
+    assert page.evaluate(colours) == ["rgb(255, 255, 255)", "rgb(89, 100, 111)"]
+
+
+def test_the_verdict_stays_in_view_and_a_run_opens_its_report(show, comparison, tmp_path):
+    results = [
+        replace(result, folder=tmp_path / label, config={f"long_setting_{n}": label * 12 for n in range(12)})
+        for label, result in list(comparison.results.items())[:3]
+    ]
+    page = show(render_comparison(compare(results)), width=1280)
+    grid = live(page, "runs")
+    assert grid.locator(".scroll").evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    target = grid.get_by_role("link", name="1").evaluate("(link) => link.href")
+    assert target == (tmp_path / "1" / "report.html").as_uri()
 
 
 def test_the_page_reads_without_scripts(show, full):

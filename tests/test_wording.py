@@ -121,3 +121,18 @@ def test_a_missing_p_value_is_explained():
 def test_a_stability_just_below_zero_has_no_sign():
     features = pd.DataFrame({"selected": [True, True], "selection_frequency": 0.2, "reason": None})
     assert "agree at 0.00," in stability_sentence(result(stability=-0.001, features=features))
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"config": {"data": {"group_by": "patient"}}}, "100 rows in 25 groups by 'patient',"),
+        (
+            {"excluded": {"MRN": "it repeats, so it marks the groups of rows", "x": "dropped"}},
+            "groups by 'MRN',",
+        ),
+        ({}, "in 25 groups of related rows,"),
+    ],
+)
+def test_a_grouped_study_names_its_groups(fields, words):
+    assert words in wording.task_sentence(result(n_groups=25, **fields))

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fspipe.cli.progress import TerminalProgress, announce_compiling
 from fspipe.cli.screen import heading, say, show_table, show_wide_table
 from fspipe.core.errors import RunError, UserError, counted, listing
 from fspipe.evaluation.comparison import Comparison
 from fspipe.evaluation.result import Result
 from fspipe.report import wording
-from fspipe.report.comparison import comparison_cells, comparison_sentences
+from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings
+from fspipe.report.figures import measured_importance
 from fspipe.report.wording import duration, number
 from fspipe.study.execution import CACHE
 from fspipe.study.prepare import Study
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
 
-_MOST_FEATURES = 25
+_MAX_FEATURES = 25
 
 
 class Terminal(TerminalProgress, Watcher):
@@ -43,7 +46,8 @@ class Terminal(TerminalProgress, Watcher):
         self._reused = True
 
     def finished(self, result: Result) -> None:
-        if sentence := wording.chance_sentence(result):
+        sentence = wording.chance_sentence(result)
+        if sentence:
             heading("Significance")
             say(f"  {sentence}")
         if result.test_note and result.test_note not in (sentence or ""):
@@ -85,7 +89,7 @@ class _JobLine(Watcher):
     def finished(self, result: Result) -> None:
         figures = [counted(len(result.selected), "feature")]
         figures += [f"{result.metric} {number(result.score)}"] if result.score is not None else []
-        figures.append(duration(result.seconds or 0) + " with cached work" * self._reused)
+        figures.append(duration(result.seconds or 0) + (" with cached work" if self._reused else ""))
         say(f"{self.label}: {', '.join(figures)}{self._displaced}")
 
     def failed(self, error: Exception) -> None:
@@ -104,12 +108,13 @@ def short(path: Path | None) -> str:
 def show_data(study: Study) -> None:
     plan = study.plan
     table, task = plan.table, plan.table.task
-    size = f"{counted(plan.n_rows, 'row')}, {counted(table.n_features, 'feature')}"
+    groups = f" in {counted(plan.n_groups, 'group')}" if plan.n_groups else ""
+    size = f"{counted(plan.n_rows, 'row')}{groups}, {counted(table.n_features, 'feature')}"
     say(f"{study.name}: {size}, predicting '{study.target}'", "bold")
     what = task.name + (f" of {listing(task.classes, 6)}" if task.n_classes else "")
     if task.n_classes == 2:
         what += f"; the positive class is {task.classes[task.positive]}"
-    say(f"Task: {what} (change with data.task{', data.positive' * (task.n_classes == 2)})")
+    say(f"Task: {what} (change with data.task{', data.positive' if task.n_classes == 2 else ''})")
     say(f"Model: {plan.model.name}. Metric: {plan.metric.name}.")
     for note in [*study.notes, *plan.notes]:
         say(f"Note: {note}")
@@ -158,21 +163,27 @@ def _show_subset(result: Result) -> None:
         "importance", ascending=False, kind="stable"
     )
     if result.score is None:
-        show_table(None, [(name,) for name in chosen["feature"][:_MOST_FEATURES]])
+        show_table(None, [(name,) for name in chosen["feature"][:_MAX_FEATURES]])
     else:
-        in_folds = wording.has_folds(result)
-        rows = [
-            (
-                row.feature,
-                number(row.importance),
-                f"{row.selection_frequency:.0%}" * in_folds,
-                wording.probability(row.p_adjusted),
-            )
-            for row in chosen[:_MOST_FEATURES].itertuples()
-        ]
-        show_table(("feature", "importance", "of folds" * in_folds, "adjusted p"), rows, right=(1, 2, 3))
-    if len(chosen) > _MOST_FEATURES:
-        say(f"  and {len(chosen) - _MOST_FEATURES:,} more, listed in features.csv")
+        _show_evidence(chosen[:_MAX_FEATURES], wording.has_folds(result))
+    if len(chosen) > _MAX_FEATURES:
+        say(f"  and {len(chosen) - _MAX_FEATURES:,} more, listed in features.csv")
+
+
+def _show_evidence(features: pd.DataFrame, has_folds: bool) -> None:
+    columns = {"feature": features["feature"], "importance": measured_importance(features).map(number)}
+    if has_folds:
+        columns["of folds"] = features["selection_frequency"].map("{:.0%}".format)
+    columns["reliance p"] = measured_importance(features, "p_adjusted").map(wording.probability)
+    if "association_p_adjusted" in features:
+        columns["association p"] = features["association_p_adjusted"].map(wording.probability)
+    show_table(list(columns), zip(*columns.values(), strict=True), right=range(1, len(columns)))
+    if len(features):
+        say(
+            "  Reliance p, adjusted over all features, asks if the model needs a feature given the others.",
+            "dim",
+        )
+        say("  It is not a test of association with the target.", "dim")
 
 
 def _show_scores(result: Result) -> None:
@@ -191,12 +202,12 @@ def _show_scores(result: Result) -> None:
     show_table(None, rows, right=(1,))
     if result.tuned:
         say(f"  Tuned: {', '.join(f'{key} = {value}' for key, value in result.tuned.items())}")
-    if sentence := wording.stability_sentence(result):
-        say(f"  {sentence}")
+    if result.stability is not None:
+        say(f"  {wording.stability_sentence(result)}")
 
 
 def _signed(value: float) -> str:
-    return "+" * (value > 0) + number(value)
+    return f"+{number(value)}" if value > 0 else number(value)
 
 
 def _interval(ends: list[float] | None, show: Callable[[float], str]) -> str:
@@ -209,3 +220,4 @@ def show_comparison(comparison: Comparison) -> None:
     show_wide_table(list(cells.columns), cells.to_numpy().tolist())
     for sentence in comparison_sentences(comparison):
         say(sentence)
+    show_findings([{"message": message} for message in named_findings(comparison)[0]])

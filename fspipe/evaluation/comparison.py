@@ -10,7 +10,7 @@ import pandas as pd
 
 from fspipe.core.errors import UserError, listing
 from fspipe.core.ties import at_least
-from fspipe.evaluation.differences import differing_settings, run_labels
+from fspipe.evaluation.differences import differing_settings, failed_jobs, run_labels
 from fspipe.evaluation.paired import PairedRuns
 from fspipe.evaluation.result import Result
 from fspipe.stages.cut import adjust
@@ -18,6 +18,7 @@ from fspipe.stages.cut import adjust
 Runs = Mapping[str, Result]
 
 _OPTIONAL_COLUMNS = ("group", "cost", "gain_p_value")
+_TOLERANCE_OF_SCORE, _TOLERANCE_OF_GAIN = 0.005, 0.01
 
 
 @dataclass
@@ -26,7 +27,9 @@ class Group:
 
     runs: list[str]
     best: str
-    recommended: str  # the smallest subset within one paired standard error of the best
+    # The smallest subset within the tolerance of the best, or within one paired standard error. None if all leak.
+    recommended: str | None
+    tolerance: float  # in the metric's units
     corrected_best_score: float | None
     p_values: dict[str, float]  # of each other run's difference from the best: two-sided, Holm-adjusted
     measure: str  # what the front sets against the score: "cost" if every run has one, or else "n_selected"
@@ -47,6 +50,7 @@ class Comparison:
     overlap: pd.DataFrame  # runs x runs: the features that both selected, as a share of those that either did
     shares: pd.Series  # feature -> the share of runs that selected it, if any did; the highest first
     notes: list[str]
+    failed: dict[str, str]  # the label of each job that failed -> its overrides, where they are known
 
     @property
     def best(self) -> str | None:
@@ -68,8 +72,22 @@ class Comparison:
         return f"Comparison({len(self.results)} runs, best={self.best!r}, recommended={self.recommended!r})"
 
 
-def compare(results: Sequence[Result]) -> Comparison:
-    """Runs on the same data, folds and metric are tested in pairs. Others are only listed."""
+def compare(
+    results: Sequence[Result], tolerance: float | None = None, failed: Mapping[str, str] | None = None
+) -> Comparison:
+    """Runs on the same data, folds and metric are tested in pairs. Others are only listed.
+
+    A run that uses a feature which gives the target away is never recommended, and is ranked only if all do.
+
+    Parameters
+    ----------
+    results : the finished runs.
+    tolerance : how much of the best score a smaller subset may give up, in the metric's units. By default 0.5% of
+        the best score, and at most 1% of its gain over a model with no features.
+    failed : the label and the overrides of each job that failed. By default they are found beside the runs.
+    """
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise UserError(f"tolerance should be 0 or more, in the metric's units, but it is {tolerance}.")
     if not results:
         raise UserError("There are no finished runs to compare.")
     runs = dict(zip(run_labels(results), results, strict=True))
@@ -77,14 +95,59 @@ def compare(results: Sequence[Result]) -> Comparison:
     for label, result in runs.items():
         if result.score is not None:
             paired[_data_key(result), result.metric, result.folds_digest][label] = result
-    largest_first = sorted(paired.values(), key=len, reverse=True)
-    groups = [_group(members) for members in largest_first if len(members) > 1 or len(paired) == 1]
+    contests = [
+        {label: run for label, run in members.items() if not _leaks(run)} or members
+        for members in paired.values()
+    ]
+    groups = [
+        _group(members, tolerance)
+        for members, entered in zip(contests, paired.values(), strict=True)
+        if len(entered) > 1 or len(paired) == 1
+    ]
+    groups.sort(key=lambda group: (group.recommended is None, -len(group.runs)))
     settings = differing_settings(results)
     counts = Counter(name for result in results for name in result.selected)
     shares = pd.Series(dict(counts.most_common()), dtype=float) / len(results)
-    notes = [*_left_out_notes(runs, groups), *(note for group in groups for note in group.notes)]
+    notes = [
+        *_leak_notes(runs),
+        *_left_out_notes(runs, groups),
+        *(note for group in groups for note in group.notes),
+    ]
     table = _table(runs, settings, groups)
-    return Comparison(runs, table, list(settings), groups, _overlap(runs), shares, list(dict.fromkeys(notes)))
+    failed = dict.fromkeys(failed_jobs(results), "") if failed is None else dict(failed)
+    return Comparison(
+        runs, table, list(settings), groups, _overlap(runs), shares, list(dict.fromkeys(notes)), failed
+    )
+
+
+def _leaks(result: Result) -> list[str]:
+    """The features that give the target away, among those that the run or one of its folds selected."""
+    suspects = [name for found in result.findings if found["kind"] == "leak" for name in found["features"]]
+    in_folds = (
+        result.folds["selected"]
+        if suspects and result.folds is not None and "selected" in result.folds
+        else []
+    )
+    used = set(result.selected).union(*in_folds)
+    return [name for name in suspects if name in used]
+
+
+def _leak_notes(runs: Runs) -> list[str]:
+    leaks = {label: _leaks(result) for label, result in runs.items() if _leaks(result)}
+    if not leaks:
+        return []
+    names = dict.fromkeys(name for found in leaks.values() for name in found)
+    return [
+        f"Not recommended: {named_runs(list(leaks))}, for using {listing(map(repr, names), 6)}, which may give the "
+        "target away. Unless that is known before the target is, add it to data.drop."
+    ]
+
+
+def _default_tolerance(best: Result) -> float:
+    """The second limit matters where doing nothing scores well, as accuracy does with a rare class."""
+    score = best.score or 0.0
+    gain = max(score - best.baselines.get("dummy", -np.inf), 0.0)
+    return min(_TOLERANCE_OF_SCORE * abs(score), _TOLERANCE_OF_GAIN * gain)
 
 
 def _data_key(result: Result) -> Hashable:
@@ -96,7 +159,7 @@ def _data_key(result: Result) -> Hashable:
     return digest, result.task, result.positive
 
 
-def _group(runs: Runs) -> Group:
+def _group(runs: Runs, tolerance: float | None) -> Group:
     labels, results = list(runs), list(runs.values())
     paired = PairedRuns(results)
     means, sizes = paired.scores, np.array([len(result.selected) for result in results])
@@ -111,14 +174,15 @@ def _group(runs: Runs) -> Group:
         p_values = dict(zip(raw, adjust(2 * np.array([*raw.values()], float), "holm").tolist(), strict=True))
     elif leads:
         notes.append("One split without its predictions gives no paired tests and no standard errors.")
-    close = np.flatnonzero(at_least(means + errors, means[best]))
+    tolerance = _default_tolerance(results[best]) if tolerance is None else tolerance
+    close = np.flatnonzero(at_least(means + np.maximum(errors, tolerance), means[best]))
     recommended = min(close, key=lambda run: (sizes[run], run != best, -means[run]))
     priced = all(result.cost is not None for result in results)
     front = _front(np.array([result.cost for result in results]) if priced else sizes, means)
     corrected, why_not = _corrected(runs, paired)
     return Group(
-        labels, labels[best], labels[recommended], corrected, p_values, "cost" if priced else "n_selected",
-        [labels[run] for run in front], notes + why_not,
+        labels, labels[best], None if _leaks(results[best]) else labels[recommended], tolerance, corrected, p_values,
+        "cost" if priced else "n_selected", [labels[run] for run in front], notes + why_not,
     )  # fmt: skip
 
 
@@ -132,10 +196,11 @@ def _corrected(runs: Runs, paired: PairedRuns) -> tuple[float | None, list[str]]
     """The corrected best score, or a note on why there is none."""
     if len(runs) == 1:
         return None, []
-    if lacking := [label for label, result in runs.items() if result.predictions is None]:
+    lacking = [label for label, result in runs.items() if result.predictions is None]
+    if lacking:
         return None, [
             f"The best score is not corrected for optimism, and runs are tested on their fold scores alone, as "
-            f"{_named(lacking)} stored no predictions. "
+            f"{named_runs(lacking)} stored no predictions. "
             "A tracking store gets them only with tracking.predictions=true."
         ]
     score = paired.corrected_best_score()
@@ -146,17 +211,19 @@ def _corrected(runs: Runs, paired: PairedRuns) -> tuple[float | None, list[str]]
 def _left_out_notes(runs: Runs, groups: Sequence[Group]) -> list[str]:
     scored = {label: result for label, result in runs.items() if result.score is not None}
     notes = []
-    if unscored := [label for label in runs if label not in scored]:
-        notes.append(f"There is no held-out score to compare for {_named(unscored)}.")
+    unscored = [label for label in runs if label not in scored]
+    if unscored:
+        notes.append(f"There is no held-out score to compare for {named_runs(unscored)}.")
     keys = {"data": _data_key, "metric": lambda run: run.metric, "folds": lambda run: run.folds_digest}
-    if apart := [what for what, key in keys.items() if len({key(run) for run in scored.values()}) > 1]:
+    apart = [what for what, key in keys.items() if len({key(run) for run in scored.values()}) > 1]
+    if apart:
         tested = {label for group in groups for label in group.runs}
         alone = [label for label in scored if label not in tested]
         text = f"The runs differ in their {' and '.join(apart)}, and only runs that share them can be tested."
-        text += f" Listed but not tested: {_named(alone)}." if alone else " Each group is tested apart."
-        notes.append(
-            text + " Fix evaluation.seed to sweep seed over the same folds." * _follows_seed(scored, apart)
-        )
+        text += f" Listed but not tested: {named_runs(alone)}." if alone else " Each group is tested apart."
+        if _follows_seed(scored, apart):
+            text += " Fix evaluation.seed to sweep seed over the same folds."
+        notes.append(text)
     return notes
 
 
@@ -164,15 +231,15 @@ def _follows_seed(runs: Runs, apart: list[str]) -> bool:
     return apart == ["folds"] and len({result.config.get("seed") for result in runs.values()}) > 1
 
 
-def _named(labels: Sequence[str]) -> str:
-    return f"run{'s' * (len(labels) > 1)} {listing(labels, 6)}"
+def named_runs(labels: Sequence[str]) -> str:
+    return f"{'runs' if len(labels) > 1 else 'run'} {listing(labels, 6)}"
 
 
 def _table(runs: Runs, settings: Mapping[str, list[Any]], groups: Sequence[Group]) -> pd.DataFrame:
     figures = pd.DataFrame([_row(label, result, groups) for label, result in runs.items()])
     figures["group"] = figures["group"].astype("Int64")
     unused = [name for name in _OPTIONAL_COLUMNS if figures[name].isna().all()]
-    # As objects, so that a whole number stays whole beside a gap.
+    # As objects, so that a whole number stays whole beside a missing value.
     differences = pd.DataFrame({"run": list(runs), **settings}, dtype=object)
     return pd.concat([differences, figures.drop(columns=unused)], axis=1)
 
@@ -180,6 +247,7 @@ def _table(runs: Runs, settings: Mapping[str, list[Any]], groups: Sequence[Group
 def _row(label: str, result: Result, groups: Sequence[Group]) -> dict[str, Any]:
     group = next((group for group in groups if label in group.runs), None)
     low, high = result.score_ci or (None, None)
+    roles = [role for role in ("best", "recommended") if getattr(group, role, None) == label]
     row = {
         "group": groups.index(group) + 1 if group and len(groups) > 1 else None,
         "score": result.score,
@@ -190,7 +258,7 @@ def _row(label: str, result: Result, groups: Sequence[Group]) -> dict[str, Any]:
         "p_vs_best": group and group.p_values.get(label),
         "seconds": result.seconds,
         "on_front": bool(group and label in group.front),
-        "verdict": ", ".join(role for role in ("best", "recommended") if getattr(group, role, None) == label),
+        "verdict": ", ".join([*roles, "leaks"] if _leaks(result) else roles),
     }
     return {name: np.nan if value is None else value for name, value in row.items()}
 

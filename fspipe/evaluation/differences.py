@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
+from fspipe.core.names import natural_key
 from fspipe.evaluation.result import Result
 
 # The key that says what a section is about. The section's other keys depend on it.
@@ -16,7 +17,8 @@ def run_labels(results: Sequence[Result]) -> list[str]:
     sweeps = {result.folder and result.folder.parent for result in results}
     labels = []
     for at, result in enumerate(results):
-        if folder := result.folder:
+        folder = result.folder
+        if folder:
             ambiguous = folder.name.isdigit() and len(sweeps) > 1
             labels.append(f"{folder.parent.name}/{folder.name}" if ambiguous else folder.name)
         else:
@@ -24,12 +26,26 @@ def run_labels(results: Sequence[Result]) -> list[str]:
     return [label if labels.count(label) == 1 else f"{label}#{at}" for at, label in enumerate(labels)]
 
 
+def failed_jobs(results: Sequence[Result]) -> list[str]:
+    """The labels of the jobs that left an error beside these runs, in each sweep that is compared whole."""
+    folders = {result.folder for result in results if result.folder}
+    parents = {result.folder and result.folder.parent for result in results}
+    labels = []
+    for sweep in sorted({folder.parent for folder in folders if folder.name.isdigit()}):
+        finished = {path.parent for path in sweep.glob("*/summary.json")}
+        if finished <= folders:
+            failed = {path.parent for path in sweep.glob("*/error.txt")} - finished
+            prefix = f"{sweep.name}/" if len(parents) > 1 else ""
+            labels += [prefix + name for name in sorted((job.name for job in failed), key=natural_key)]
+    return labels
+
+
 def differing_settings(results: Sequence[Result]) -> dict[str, list[Any]]:
     """Config path -> each run's value. A parameter counts only if it differs between runs of one method."""
     # Where presets were swept, their names say more than the many settings that each one changes.
     typed = {key: [result.overrides.get(key) for result in results] for key in results[0].overrides}
     typed = {key: values for key, values in typed.items() if len(set(values)) > 1}
-    sweeps = {folder.parent if (folder := r.folder) and folder.name.isdigit() else None for r in results}
+    sweeps = {r.folder.parent if r.folder and r.folder.name.isdigit() else None for r in results}
     if typed.keys() & {"pipeline", "experiment"} and len(sweeps) == 1 and None not in sweeps:
         return dict(typed)
     configs = [(result.config or _known_settings(result)) | {"tracking": None} for result in results]

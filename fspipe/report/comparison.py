@@ -1,17 +1,22 @@
 """A comparison of runs: as sentences and cells for the terminal, and as a page."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 
 from fspipe.core.errors import counted, listing
-from fspipe.evaluation.comparison import Comparison, Group
+from fspipe.evaluation.comparison import Comparison, Group, named_runs
 from fspipe.report.comparison_figures import comparison_figures, setting_cells
 from fspipe.report.markup import Column, Grid, number_column, render, text_column
 from fspipe.report.wording import (
     LEVEL,
+    capital,
     duration,
     interval,
     metric_name,
@@ -21,8 +26,8 @@ from fspipe.report.wording import (
     verdict,
 )
 
-_SIZE_AND_TESTS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "n_selected": ("Features", number),
+_MAX_SETTING_COLUMNS = 3  # on the page; more share one column, so that the table fits
+_DETAILS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "cost": ("Cost", "{:,.6g}".format),
     "stability": ("Stability", stability_number),
     "p_value": ("p", probability),
@@ -32,9 +37,11 @@ _SIZE_AND_TESTS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def render_comparison(comparison: Comparison) -> str:
-    """One self-contained HTML page."""
-    findings = (finding["message"] for result in comparison.results.values() for finding in result.findings)
+def render_comparison(comparison: Comparison, folder: Path | None = None) -> str:
+    """One self-contained HTML page. Its links to the runs' reports start from ``folder``, by default the sweep's."""
+    links = _links(comparison, folder)
+    runs = _grid(comparison, merge_settings=len(comparison.settings) > _MAX_SETTING_COLUMNS)
+    runs.links = [links.get(label, "") for label in comparison.table["run"]]
     return render(
         "comparison.html",
         comparison=comparison,
@@ -43,12 +50,50 @@ def render_comparison(comparison: Comparison) -> str:
             for group in comparison.groups
         ],
         ungrouped=None if comparison.groups else comparison_figures(comparison, None),
-        runs=_grid(comparison),
+        runs=runs,
+        links=links,
+        failures=_failures(comparison),
         names=list(dict.fromkeys(result.name for result in comparison.results.values() if result.name)),
-        findings=list(dict.fromkeys(findings)),
+        findings=named_findings(comparison),
         describe=lambda label: _settings(comparison, label),
         agreement=_agreement(comparison),
     )
+
+
+def _links(comparison: Comparison, folder: Path | None) -> dict[str, str]:
+    """Relative, so that they survive a move of the whole folder and name no path of this machine."""
+    homes = {label: result.folder for label, result in comparison.results.items() if result.folder}
+    links = {}
+    for label, home in homes.items():
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            start = folder or next(iter(homes.values())).parent
+            links[label] = quote(Path(os.path.relpath(home / "report.html", start)).as_posix())
+    return links
+
+
+def named_findings(comparison: Comparison) -> tuple[list[str], list[str]]:
+    """The findings about the runs that lead their groups, and the other findings. Each names its runs."""
+    runs: dict[str, list[str]] = {}
+    for label, result in comparison.results.items():
+        for finding in result.findings:
+            runs.setdefault(finding["message"], []).append(label)
+    leaders = {group.recommended or group.best for group in comparison.groups} or set(comparison.results)
+    leading: list[str] = []
+    others: list[str] = []
+    for message, labels in runs.items():
+        who = "Every run" if len(labels) == len(comparison.results) else capital(named_runs(labels))
+        (leading if leaders.intersection(labels) else others).append(f"{who}: {message}")
+    return leading, others
+
+
+def _failures(comparison: Comparison) -> list[str]:
+    if not comparison.failed:
+        return []
+    jobs = [f"{label} ({typed})" if typed else label for label, typed in comparison.failed.items()]
+    total = len(jobs) + len(comparison.results)
+    return [
+        f"{len(jobs):,} of {total:,} jobs failed: {listing(jobs, 30)}. See error.txt in each one's folder."
+    ]
 
 
 def comparison_sentences(comparison: Comparison) -> list[str]:
@@ -57,7 +102,7 @@ def comparison_sentences(comparison: Comparison) -> list[str]:
     for at, group in enumerate(comparison.groups, 1):
         prefix = f"Group {at}: " if len(comparison.groups) > 1 else ""
         sentences += [prefix + text for text in _sentences(comparison, group).values() if text]
-    return [*sentences, *filter(None, [_agreement(comparison)]), *comparison.notes]
+    return [*sentences, *filter(None, [_agreement(comparison)]), *_failures(comparison), *comparison.notes]
 
 
 def comparison_cells(comparison: Comparison) -> pd.DataFrame:
@@ -65,14 +110,19 @@ def comparison_cells(comparison: Comparison) -> pd.DataFrame:
     return pd.DataFrame({column.title: column.texts for column in _grid(comparison).columns})
 
 
-def _grid(comparison: Comparison) -> Grid:
+def _grid(comparison: Comparison, merge_settings: bool = False) -> Grid:
+    """The verdict and the score come before the settings, of which there may be any number."""
     table = comparison.table
     ends = zip(table["score_low"], table["score_high"], strict=True)
     columns = [
         text_column("Run", table["run"], "name"),
         *([number_column("Group", table["group"])] if "group" in table else []),
-        *_setting_columns(comparison),
+        text_column(
+            "Verdict", table["verdict"].mask(table["on_front"] & (table["verdict"] == ""), "front"), "fate"
+        ),
         number_column("Score", table["score"]),
+        number_column("Features", table["n_selected"]),
+        *_setting_columns(comparison, merge_settings),
         Column(
             "95% interval",
             ["" if pd.isna(pair[0]) else interval(pair) for pair in ends],
@@ -81,18 +131,21 @@ def _grid(comparison: Comparison) -> Grid:
         ),
         *(
             number_column(title, table[name], word)
-            for name, (title, word) in _SIZE_AND_TESTS.items()
+            for name, (title, word) in _DETAILS.items()
             if name in table
-        ),
-        text_column(
-            "Verdict", table["verdict"].mask(table["on_front"] & (table["verdict"] == ""), "front"), "fate"
         ),
     ]
     return Grid("runs", columns, table["verdict"].str.contains("recommended").tolist(), first=50)
 
 
-def _setting_columns(comparison: Comparison) -> Iterator[Column]:
+def _setting_columns(comparison: Comparison, merged: bool) -> Iterator[Column]:
     cells = setting_cells(comparison).values()
+    if merged:
+        texts = [
+            " ".join(f"{path.removeprefix('stages.')}={text}" for path, text in run.items()) for run in cells
+        ]
+        yield Column("Settings", texts, "reason")
+        return
     for path in comparison.settings:
         values = comparison.table[path]
         numeric = all(isinstance(value, int | float) for value in values.dropna())
@@ -112,26 +165,34 @@ def _sentences(comparison: Comparison, group: Group) -> dict[str, str]:
         name = f"run {label} ({settings})" if settings else f"run {label}"
         return f"{name}: {score} with {counted(len(result.selected), 'feature')}"
 
-    if len(group.runs) == 1:
-        return {"recommended": f"The only score is that of {described(group.best)}."}
+    if group.recommended is None:
+        recommended = "No run is recommended, as each one uses a feature that may give the target away."
+    elif len(group.runs) == 1:
+        recommended = f"The only run to rank is {described(group.best)}."
+    else:
+        recommended = (
+            f"Recommended is {described(group.recommended)}. {_grounds(comparison, group, group.recommended)}"
+        )
     return {
-        "recommended": f"Recommended is {described(group.recommended)}. {_grounds(comparison, group)}",
+        "recommended": recommended,
         "best": f"Best is {described(group.best)}." if group.recommended != group.best else "",
         "tests": _tests(group),
         "corrected": _correction(comparison, group),
     }
 
 
-def _grounds(comparison: Comparison, group: Group) -> str:
-    if group.recommended != group.best:
-        text = "It is the smallest subset within one standard error of the best."
-    elif group.p_values:
-        text = "It has the best score, and no smaller subset is within one standard error of it."
+def _grounds(comparison: Comparison, group: Group, recommended: str) -> str:
+    margins = [number(group.tolerance)] if group.tolerance else []
+    margin = " or ".join([*margins, "one standard error"] if group.p_values else margins)
+    if recommended != group.best:
+        text = f"It is the smallest subset within {margin} of the best."
+    elif margin:
+        text = f"It has the best score, and no smaller subset is within {margin} of it."
     else:
         text = "It has the best score."
-    if group.recommended not in group.front and group.measure == "n_selected":
+    if recommended not in group.front and group.measure == "n_selected":
         text += " A run that is no larger scores higher, but trails the best more steadily."
-    if verdict(comparison.results[group.recommended]) == "no":
+    if verdict(comparison.results[recommended]) == "no":
         text += " Its own permutation test is not significant."
     return text
 

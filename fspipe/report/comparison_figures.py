@@ -100,7 +100,7 @@ def _front(runs: Runs, group: Group) -> Chart:
     marks: list[Mark] = []
     named: list[tuple[float, float]] = []
     # Runs can lie close or coincide. The more notable one goes on top, and gets the name.
-    for label in dict.fromkeys([group.recommended, group.best, *group.front, *runs]):
+    for label in dict.fromkeys([group.recommended or group.best, group.best, *group.front, *runs]):
         crowded = any((np.abs(np.subtract(points[label], other)) <= close).all() for other in named)
         text = "" if crowded or len(label) > 8 else label
         if text:

@@ -25,7 +25,7 @@ from matplotlib.transforms import Bbox, ScaledTranslation
 from fspipe.report.chart import FAINT, INK, PALE, SOFT, Axis, Box, Chart, Dots, Line, VerticalLine
 from fspipe.report.labels import fitted, font, width
 
-_WIDTH, _PLOT_HEIGHT, _LINE, _MARGIN = 4.7, 2.4, 0.2, 0.04  # inches
+_WIDTH, _PLOT_HEIGHT, _LINE, _MARGIN = 4.4, 2.3, 0.2, 0.04  # inches
 _SYMBOLS = {Box: "■", Dots: "●", Line: "━", VerticalLine: "┆"}
 _STYLE: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
@@ -104,7 +104,7 @@ def svg(chart: Chart) -> str:
         axes.relim()
         axes.figure.set_size_inches(_WIDTH, _draw(axes, chart, 0, 0))
         metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        axes.figure.savefig(file, format="svg", metadata=metadata, facecolor="none")
+        axes.figure.savefig(file, format="svg", metadata=metadata)
     text = "<svg" + file.getvalue().partition("<svg")[2].replace("</a>", "</g>")
     text = re.sub(r'<g id="[^"]*"', "<g", text).replace("'DejaVu Sans'", "'DejaVu Sans', Verdana, sans-serif")
     return re.sub(
@@ -125,7 +125,7 @@ def _draw(axes: Any, chart: Chart, left: float, top: float) -> float:
     def write(x: float, y: float, text: str, va: str = "center", **style: Any) -> None:
         figure.text(left + x, -y, text, transform=inches, font=font(text), va=va, **style)
 
-    title = fill(chart.title, 48)
+    title = fill(chart.title, 46)
     write(_MARGIN, top + _MARGIN, title, "top", size=10.5, weight="bold")
     x, y = _MARGIN, top + _LINE * (title.count("\n") + 1.8)
     for mark, lines in zip(chart.legend, fitted([mark.label for mark in chart.legend], 24), strict=True):
@@ -174,7 +174,7 @@ def _set_axis(axes: Any, name: str, wanted: Axis, grid: bool) -> None:
         axis.set_major_formatter(ticker.FixedFormatter(list(wanted.ticks.values())))
     else:
         linear = ticker.MaxNLocator(
-            5, steps=[1, 2, 5, 10], integer=wanted.integer, min_n_ticks=2 - wanted.integer
+            6, steps=[1, 2, 5, 10], integer=wanted.integer, min_n_ticks=2 - wanted.integer
         )
         axis.set_major_locator(ticker.LogLocator(numticks=6) if wanted.log else linear)
         axis.set_major_formatter(lambda value, _: f"{value:z,.{12 if abs(value) < 1e7 else 6}g}")

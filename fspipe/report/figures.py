@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import counted
+from fspipe.core.errors import counted, listing
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     BLUE,
@@ -24,6 +24,7 @@ from fspipe.report.chart import (
     bar,
     cell,
 )
+from fspipe.report.prediction_figures import prediction_figures
 from fspipe.report.stage_figures import stage_figures, stage_name
 from fspipe.report.wording import BASELINES, aligned, capital, has_separate_holdout, metric_name, number
 
@@ -36,12 +37,14 @@ def figures(result: Result) -> dict[str, Chart]:
     leading = by_importance(result)
     leading = leading[leading["selected"] | (leading["selection_frequency"] > 0)]
     found = {
+        "sizes": _sizes(result),
         "scores": _scores(result),
         "funnel": _funnel(result),
         "importance": _importance(result, leading),
         "folds": _folds(result, leading),
         "null": _null(result),
         "gain": _gain(result),
+        **prediction_figures(result),
     }
     names = found["importance"].rows if found["importance"] else []
     for stage in result.stages:
@@ -63,8 +66,44 @@ def by_importance(result: Result) -> pd.DataFrame:
     return features.take(np.lexsort([-np.asarray(key, float) for key in reversed(keys)]))
 
 
+def measured_importance(features: pd.DataFrame, column: str = "importance") -> pd.Series:
+    """A feature that no fold chose was never shuffled, so its importance of 0 and its p of 1 are not measurements."""
+    return features[column].where(features["selection_frequency"] > 0)
+
+
 def _truncation_note(total: int) -> str:
     return f" The first {MAX_ROWS} of {total:,} are shown." if total > MAX_ROWS else ""
+
+
+def _sizes(result: Result) -> Chart | None:
+    sizes = getattr(result, "sizes", None)
+    if sizes is None or len(sizes) < 2:
+        return None
+    sizes = sizes.sort_values("k").astype(dict.fromkeys(["score", "score_low", "score_high"], float))
+    ks, scores = sizes["k"].tolist(), sizes["score"].tolist()
+    marks: list[Mark] = [Line(ks, scores)]
+    for size in sizes.itertuples():
+        names = f": {listing(size.features, 8)}" if isinstance(size.features, list) else ""
+        marks.insert(
+            0, Line([size.k] * 2, [size.score_low, size.score_high], PALE_BLUE, label="95% interval")
+        )
+        marks.append(
+            Dots([size.k], [size.score], tooltip=f"{number(size.score)} with {size.k}{names}", radius=3)
+        )
+    if "all_features" in result.baselines:
+        level = [result.baselines["all_features"]] * 2
+        marks.insert(0, Line([ks[0], ks[-1]], level, GREY, label="all features", dashed=True))
+    if result.score is not None and result.selected:
+        marks.append(
+            Dots([len(result.selected)], [result.score], ORANGE, number(result.score), "the selection", 5.5)
+        )
+    return Chart(
+        "Score by number of features",
+        "Each fold chose its own subset of each size. A size picked by this curve has a slightly optimistic score.",
+        Axis("features", log=ks[0] > 0 and ks[-1] >= 100 * ks[0], integer=True),
+        Axis(metric_name(result.metric)),
+        marks,
+    )
 
 
 def _scores(result: Result) -> Chart | None:
@@ -77,6 +116,8 @@ def _scores(result: Result) -> Chart | None:
     marks: list[Mark] = []
     if result.score_ci:
         marks.append(Line(result.score_ci, [0, 0], label="95% interval"))
+    if result.holdout_ci and has_separate_holdout(result):
+        marks.append(Line(result.holdout_ci, [-0.25, -0.25], ORANGE))
     for row, (name, score) in enumerate(scores.items()):
         folds = result.folds[f"baseline_{name}" if name else "score"].dropna().tolist()
         if len(folds) > 1:
@@ -113,6 +154,7 @@ def _funnel(result: Result) -> Chart | None:
 
 def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
     top = leading.head(MAX_ROWS)
+    top = top.assign(importance=measured_importance(top))
     if not np.isfinite(top["importance"]).any():
         return None
     marks: list[Mark] = []
@@ -122,9 +164,14 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
         marks += [bar(row, mean, colour, label=label), Line([mean - spread, mean + spread], [row, row], INK)]
     has_spread = top["importance_std"].notna().any()
     spreads = " Lines span one standard deviation over folds, each way." if has_spread else ""
+    unmeasured = (
+        " A feature marked n/a was chosen in no fold, so it was not measured."
+        if top["importance"].isna().any()
+        else ""
+    )
     return Chart(
         "Importance on held-out rows",
-        f"How far the score falls when a feature is shuffled.{spreads}{_truncation_note(len(leading))}",
+        f"How far the score falls when a feature is shuffled.{spreads}{unmeasured}{_truncation_note(len(leading))}",
         Axis(f"drop in {metric_name(result.metric)}"),
         top["feature"].tolist(),
         marks,

@@ -18,6 +18,7 @@ from fspipe.report import chart, wording
 _THEMED = {
     getattr(chart, name): name.lower() for name in ("BLUE", "PALE_BLUE", "INK", "SOFT", "PALE", "FAINT")
 }
+_THEMED["#ffffff"] = "paper"
 
 
 @dataclass
@@ -38,13 +39,18 @@ class Grid:
     columns: list[Column]
     marked: list[bool]  # the rows that stand out
     first: int = 25
+    links: list[str] | None = None  # for each row, where its first cell leads, or an empty text
 
     def __post_init__(self) -> None:
         self.columns = [column for column in self.columns if any(column.texts)]
 
     def packed(self) -> str:
         """All the rows, compressed: as HTML, 20,000 features would take 5 MB and seconds to open."""
-        data = {"columns": [vars(column) for column in self.columns], "marked": self.marked}
+        data = {
+            "columns": [vars(column) for column in self.columns],
+            "marked": self.marked,
+            "links": self.links,
+        }
         return b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), 4, mtime=0)).decode()
 
 

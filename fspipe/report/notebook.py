@@ -16,8 +16,9 @@ _OVERVIEW = ("scores", "funnel", "importance", "null")
 def plot(result: Result, name: str | None = None) -> "Figure":
     """An overview, or the report's figure of that name.
 
-    The names are scores, funnel, importance, folds, null and gain, and for a stage with the label L:
-    L.importance, L.path, L.front and L.penalty_path. A result has those that it has the data for.
+    The names are sizes, scores, funnel, importance, folds, null, gain, roc, precision_recall, calibration and
+    predicted, and for a stage with the label L: L.importance, L.path, L.front and L.penalty_path. A result has
+    those that it has the data for.
     """
     from fspipe.report.drawing import draw  # showing the summary should not load Matplotlib
 

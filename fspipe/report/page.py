@@ -9,13 +9,17 @@ import pandas as pd
 import yaml
 
 from fspipe.evaluation.coefficients import shareable_terms
+from fspipe.evaluation.curves import class_rates
 from fspipe.evaluation.result import Result
-from fspipe.report.figures import by_importance, figures
+from fspipe.report.figures import by_importance, figures, measured_importance
 from fspipe.report.markup import Grid, number_column, render, text_column
+from fspipe.report.methods import methods_paragraph
+from fspipe.report.prediction_figures import curves_of
 from fspipe.report.stage_figures import stage_name
 from fspipe.report.wording import aligned, number, probability
 
 _IMAGES = ("scores", "importance", "null")
+_RATIOS = {"classification": "Odds ratio", "survival": "Hazard ratio", "count": "Rate ratio"}
 _STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
 _charts = lru_cache(1)(figures)  # a run asks for its page and then for its files
 
@@ -36,7 +40,10 @@ def render_report(result: Result) -> str:
         features=_feature_grid(features),
         stand_ins=_stand_in_grid(pd.DataFrame(result.stand_ins)) if result.stand_ins else None,
         excluded=_excluded_grid(result.excluded) if result.excluded else None,
-        equation=None if terms is None else _equation_grid(terms),
+        equation=None if terms is None else _equation_grid(terms, _RATIOS.get(result.task, "Ratio")),
+        has_refit=terms is not None and "std_error" in terms and terms["std_error"].notna().any(),
+        rates={name: class_rates(rows, label) for name, rows, label in curves_of(result) if result.classes},
+        methods=methods_paragraph(result),
         is_abridged=terms is not None and terms["coefficient"].isna().any(),
         config=result.config and _as_yaml(result.config),
     )
@@ -69,15 +76,15 @@ def _feature_grid(features: pd.DataFrame) -> Grid:
     fates = ("dropped by " + features["dropped_by"].fillna("").astype(str)).mask(
         features["selected"], "selected"
     )
-    # A feature that no fold chose was never shuffled, so its 0 and its p of 1 are not measurements.
-    tested = features[features["selection_frequency"] > 0].reindex(features.index)
+    importance = measured_importance(features)
+    association = features.get("association_p_adjusted", pd.Series(float("nan"), features.index))
     columns = [
         text_column("Feature", features["feature"], "name"),
         text_column("Fate", fates, "fate"),
         number_column("Folds", features["selection_frequency"], "{:.0%}".format),
-        number_column("Importance", tested["importance"], aligned(tested["importance"])),
-        number_column("p", tested["p_value"], probability),
-        number_column("Adjusted p", tested["p_adjusted"], probability),
+        number_column("Importance", importance, aligned(importance)),
+        number_column("Reliance p", measured_importance(features, "p_adjusted"), probability),
+        number_column("Association p", association, probability),
         text_column("Reason", features["reason"], "reason"),
     ]
     return Grid("features", columns, features["selected"].tolist())
@@ -97,12 +104,18 @@ def _excluded_grid(excluded: Mapping[str, str]) -> Grid:
     return Grid("columns", columns, [False] * len(excluded), first=12)
 
 
-def _equation_grid(terms: pd.DataFrame) -> Grid:
+def _equation_grid(terms: pd.DataFrame, ratio: str) -> Grid:
+    refit = {"std_error": "Standard error", "ratio": ratio, "low": "95% low", "high": "95% high"}
     columns = [
         text_column("Class", terms["class"]),
         text_column("Feature", terms["feature"], "name"),
         text_column("Level", terms["level"]),
         number_column("Coefficient", terms["coefficient"], "{:,.5g}".format),
+        *(
+            number_column(title, terms[name], "{:,.4g}".format)
+            for name, title in refit.items()
+            if name in terms
+        ),
         number_column("Value if missing", terms["value_if_missing"], "{:,.5g}".format),
     ]
     return Grid("terms", columns, [False] * len(terms))

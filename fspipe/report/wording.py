@@ -19,6 +19,11 @@ BASELINES = {
     "pca": "as many principal components",
     "dummy": "no features",
 }
+RELIANCE = (
+    "Reliance p tests whether the model needs a feature on held-out rows, given the others. It is not a test of "
+    "association: features that can replace each other may all have a large one."
+)
+ASSOCIATION = "Association p tests each feature by itself against the target, given any features in keep."
 _CLAIMS = {  # what a small p-value shows, where that is not beating chance
     "within_class": "the model uses dependence between features",
     "within_groups": "the model tells rows of the same group apart",
@@ -98,13 +103,32 @@ def headline(result: Result) -> str:
 
 def task_sentence(result: Result) -> str:
     """What was predicted, from how much, and by which model."""
-    kind = "regression"
+    cost = "" if result.cost is None else f" The subset costs {result.cost:,.6g}."
+    return (
+        f"Predicting {target_phrase(result)} from {rows_phrase(result)}, with the {result.model} model.{cost}"
+    )
+
+
+def target_phrase(result: Result) -> str:
+    kind = result.task
     if result.classes:
         two = len(result.classes) == 2
         kind = f"positive class: {result.positive}" if two else counted(len(result.classes), "class")
     target = "the target" if result.target is None else f"'{result.target}'"
-    cost = "" if result.cost is None else f" The subset costs {result.cost:,.6g}."
-    return f"Predicting {target} ({kind}) from {counted(result.n_rows, 'row')}, with the {result.model} model.{cost}"
+    return f"{target} ({kind})"
+
+
+def rows_phrase(result: Result) -> str:
+    """The rows, and the column that groups them. The groups' own values are cells, and are never given."""
+    rows = counted(result.n_rows, "row")
+    if not result.n_groups:
+        return rows
+    declared = result.config.get("data", {}).get("group_by")
+    found = [name for name, reason in result.excluded.items() if "marks the groups" in reason]
+    columns = joined([f"'{name}'" for name in ([declared] if declared else found)])
+    return (
+        f"{rows} in {counted(result.n_groups, 'group')} {f'by {columns}' if columns else 'of related rows'}"
+    )
 
 
 def score_sentence(result: Result) -> str | None:
@@ -121,7 +145,8 @@ def score_sentence(result: Result) -> str | None:
     details = [result.design, result.score_ci and f"95% interval {interval(result.score_ci)}"]
     if any(details):
         text += f" ({'; '.join(str(detail) for detail in details if detail)})"
-    if others := [f"{number(score)} with {BASELINES[name]}" for name, score in result.baselines.items()]:
+    others = [f"{number(score)} with {BASELINES[name]}" for name, score in result.baselines.items()]
+    if others:
         text += f", against {joined(others)}"
     if has_separate_holdout(result):
         text += f". On the separate holdout it is {number(result.holdout_score)}"
@@ -133,6 +158,14 @@ def score_sentence(result: Result) -> str | None:
 def has_separate_holdout(result: Result) -> bool:
     """Whether there is a holdout beside the folds. With no folds, the holdout gives the score itself."""
     return result.holdout_score is not None and (has_folds(result) or result.holdout_score != result.score)
+
+
+def is_penalised(result: Result) -> bool:
+    """Whether the final model's coefficients are shrunk towards zero."""
+    settings = result.config.get("model", {}) | result.tuned
+    if "C" in settings or "alpha" in settings:
+        return bool(settings.get("alpha")) or settings.get("C") not in (None, math.inf)
+    return result.model in ("logistic", "ridge", "penalised_linear")
 
 
 def has_folds(result: Result) -> bool:
@@ -174,7 +207,8 @@ def stability_sentence(result: Result) -> str | None:
             f"The {subject} is {word}, though the folds differ in the few features that they drop "
             f"(the index is {index}, where {scale})."
         )
-    if not (count := int(added.sum())):
+    count = int(added.sum())
+    if not count:
         return text
     always = int((result.features["selection_frequency"][added] == 1).sum())
     if count == 1:

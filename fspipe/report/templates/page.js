@@ -1,6 +1,8 @@
 "use strict";
 
 const MORE_ROWS = 200;
+// A link to a file beside the page leads nowhere from a frame, such as MLflow's.
+const FRAMED = window.top !== window;
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 async function unpack(text) {
@@ -15,7 +17,7 @@ function sorted(rows, { texts, keys }, sign) {
   return filled.concat(rows.filter((row) => !texts[row]));
 }
 
-function fill(body, rows, { columns, marked }) {
+function fill(body, rows, { columns, marked, links }) {
   body.replaceChildren();
   for (const row of rows) {
     const line = body.insertRow();
@@ -23,10 +25,21 @@ function fill(body, rows, { columns, marked }) {
     for (const { title, texts, style } of columns) {
       Object.assign(line.insertCell(), { className: style, textContent: texts[row] }).dataset.title = title;
     }
+    if (links?.[row] && !FRAMED) {
+      const link = Object.assign(document.createElement("a"), { href: links[row], textContent: columns[0].texts[row] });
+      line.cells[0].replaceChildren(link);
+    }
   }
 }
 
-async function enliven(grid) {
+// The exact name comes first, then names that start with the query or contain it, then matches in other columns.
+function closeness(name, query) {
+  const lower = name.toLowerCase();
+  const typed = query.toLowerCase();
+  return [name === query, lower === typed, lower.startsWith(typed), lower.includes(typed), true].indexOf(true);
+}
+
+async function activate(grid) {
   const data = await unpack(grid.dataset.rows);
   const [body, search, status, more] = ["tbody", "input", "[role=status]", ".status button"].map((part) =>
     grid.querySelector(part),
@@ -39,8 +52,13 @@ async function enliven(grid) {
   let limit = body.rows.length;
 
   function show() {
-    const terms = (search?.value ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    const query = (search?.value ?? "").trim();
+    const terms = query.toLowerCase().split(/\s+/).filter(Boolean);
     const found = order.filter((row) => terms.every((term) => words[row].includes(term)));
+    if (query) {
+      const ranks = data.columns[0].texts.map((name) => closeness(name, query));
+      found.sort((a, b) => ranks[a] - ranks[b]);
+    }
     fill(body, found.slice(0, limit), data);
     const counts = [body.rows.length, found.length].map((count) => count.toLocaleString("en"));
     const noun = (terms.length ? "matching " : "") + grid.dataset.noun;
@@ -70,5 +88,6 @@ async function enliven(grid) {
   grid.classList.add("live");
 }
 
-document.querySelectorAll(".grid").forEach(enliven);
+document.querySelectorAll(".grid").forEach(activate);
+if (FRAMED) document.querySelectorAll("a").forEach((link) => link.removeAttribute("href"));
 addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((part) => (part.open = true)));
