@@ -1,10 +1,13 @@
 import errno
+import importlib
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ import psutil
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, fbeta_score, make_scorer
 
 import fspipe
 from fspipe.config.source import Source
@@ -23,11 +27,11 @@ from fspipe.core.registry import load_plugin
 from fspipe.core.table import Gap
 from fspipe.evaluation.nested import run_plan
 from fspipe.stages.catalog import STAGES
-from fspipe.study import sources
-from fspipe.study.codec import decode, encode
-from fspipe.study.entries import Entries
+from fspipe.study.cache import sources
+from fspipe.study.cache.codec import decode, encode
+from fspipe.study.cache.entries import Entries
+from fspipe.study.cache.keys import Keys
 from fspipe.study.execution import executor_for
-from fspipe.study.keys import Keys
 from fspipe.study.prepare import prepare
 
 pytest_plugins = ["tests.counting"]
@@ -54,8 +58,7 @@ def study(tmp_path, monkeypatch, counting):
 
 @pytest.fixture
 def keep_everything(monkeypatch):
-    monkeypatch.setattr("fspipe.study.cache._WORTH", -np.inf)
-    monkeypatch.setattr("fspipe.study.cache._SURELY_WORTH", -np.inf)
+    monkeypatch.setattr("fspipe.study.cache.disk._WORTH", -np.inf)
 
 
 def entry_files():
@@ -69,8 +72,7 @@ def test_jobs_share_their_upstream_stages_and_baselines(study, assert_same):
     last = (*BRIEF, "model=slow_model", "model.seconds=0.04", "stages.b.method=anova")
     assert study(*last, "stages.b.k=1")[1]["filter"] == 7
     result, work = study(*last, "stages.b.k=2")
-    assert work["filter"] == 0
-    assert work["fit4"] <= 1  # the estimate calls the baseline cheap, so its first fit was not believed
+    assert (work["filter"], work["fit4"]) == (0, 0)
     alone, work = study(*last, "stages.b.k=2", "cache=false")
     assert (work["filter"], work["fit4"]) == (7, 2)
     assert_same(result, alone)
@@ -119,8 +121,8 @@ def test_a_vote_inherits_what_its_cached_branches_use(study):
 
 
 def test_a_search_that_hit_max_seconds_is_not_kept(study, keep_everything, monkeypatch):
-    monkeypatch.setattr("fspipe.study.resume._LEAST", 0.0)
-    monkeypatch.setattr("fspipe.study.resume._WORTH", 0.0)
+    monkeypatch.setattr("fspipe.study.cache.resume._LEAST", 0.0)
+    monkeypatch.setattr("fspipe.study.cache.resume._WORTH", 0.0)
     search = ("data=iris", "pipeline=none", "stages.s={method:forward,max_seconds:1e-6,folds:2}")
     search += ("stages.s.model={name:slow_model,seconds:0}", *BRIEF[4:])
     result, work = study(*search)
@@ -180,8 +182,21 @@ def test_what_cannot_be_told_apart_has_no_key():
     class Local(LogisticRegression):
         pass
 
-    fitted = LogisticRegression().fit([[0], [1]], [0, 1])
-    assert [Keys(None).of(value) for value in (Local(), fitted, lambda: 1, object())] == [None] * 4
+    in_a_notebook = {"_target_": "__main__.Model"}
+    values = Local(), lambda: 1, partial(make_scorer, lambda: 1), in_a_notebook, threading.Lock()
+    assert [Keys(None).of(value) for value in values] == [None] * 5
+
+
+def test_a_metric_of_any_form_is_keyed_by_its_content():
+    def metrics():
+        for beta in (1, 2):
+            yield from (make_scorer(fbeta_score, beta=beta), partial(fbeta_score, beta=beta))
+            yield {"name": "fbeta", "beta": beta}
+        yield from (fbeta_score, f1_score)
+
+    keys = [Keys(None).of(metric) for metric in metrics()]
+    assert len(set(keys) - {None}) == len(keys)
+    assert keys == [Keys(None).of(metric) for metric in metrics()]
 
 
 def test_an_edited_plugin_file_is_not_served_old_results(study, counting):
@@ -202,6 +217,7 @@ def write_old(path, text):
 def test_the_code_that_a_plugin_or_estimator_imports_is_in_the_key(tmp_path, monkeypatch, way):
     monkeypatch.setattr("fspipe.core.registry._LOADED", {})
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sources, "_installed_plugins", sources._installed_plugins.__wrapped__)
     name = "own_" + way.replace(" ", "_")
     write_old(tmp_path / f"{name}.py", "class Model:\n    def fit(self):\n        from helpers import deep\n")
     write_old(tmp_path / "helpers" / "deep.py", "A = 1")
@@ -211,21 +227,35 @@ def test_the_code_that_a_plugin_or_estimator_imports_is_in_the_key(tmp_path, mon
     elif way != "target":
         load_plugin(str(tmp_path / f"{name}.py") if way == "file" else name)
     setting = {"_target_": f"{name}.Model"} if way == "target" else {}
-    before = Keys(None).of(setting)
+
+    def opened():
+        keys = Keys(None)
+        return Entries(tmp_path / "cache", 1e9, keys.sources), keys.of(setting)
+
+    entries, key = opened()
+    try:
+        importlib.import_module("helpers.deep")  # as the fit would
+        entries.put(key, "result")
+    finally:
+        del sys.modules["helpers.deep"], sys.modules["helpers"]
+    assert Entries.get(*opened()) == "result"
     write_old(tmp_path / "helpers" / "deep.py", "A = 2")
-    assert len({before, Keys(None).of(setting)} - {None}) == 2
+    assert Entries.get(*opened()) is None
+    write_old(tmp_path / "helpers" / "deep.py", "A = 1")
+    assert Entries.get(*opened()) == "result"
     # Edited while this process ran, so the imported code may be the old one.
     os.utime(tmp_path / "helpers" / "deep.py", (time.time() + 2,) * 2)
-    assert Keys(None).of(setting) is None
+    assert Entries.get(*opened()) is None
 
 
 def test_libraries_and_files_named_by_settings_are_in_the_key(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     seen = set()
-    for text in "12":
-        write_old(tmp_path / "lib-1.dist-info" / "RECORD", text)
-        write_old(tmp_path / "prior.csv", text)
-        seen |= {sources.Sources().installed, Keys(None).of({"prior": str(tmp_path / "prior.csv")})}
+    for library, installed, prior in [("1", 0, "a"), ("1", 0, "b"), ("1", 9, "b"), ("2", 9, "b")]:
+        (tmp_path / f"lib-{library}.dist-info").mkdir(exist_ok=True)
+        os.utime(tmp_path / f"lib-{library}.dist-info", (installed, installed))
+        write_old(tmp_path / "prior.csv", prior)
+        seen.add(Keys(None).of({"prior": str(tmp_path / "prior.csv")}))
     assert len(seen - {None}) == 4
 
 
@@ -235,8 +265,8 @@ def test_libraries_and_files_named_by_settings_are_in_the_key(tmp_path, monkeypa
 def test_nothing_is_hashed_or_written_for_cheap_work_or_when_switched_off(study, monkeypatch):
     monkeypatch.setattr(Keys, "of", lambda *values: pytest.fail("hashed"))
     with monkeypatch.context() as instant:  # or a busy machine would decide what is cheap
-        instant.setattr("fspipe.study.cache.perf_counter", lambda: 0.0)
-        instant.setattr("fspipe.study.resume.perf_counter", lambda: 0.0)
+        instant.setattr("fspipe.study.cache.disk.perf_counter", lambda: 0.0)
+        instant.setattr("fspipe.study.cache.resume.perf_counter", lambda: 0.0)
         study("data=wine")
     study(*BRIEF, "cache=false")
     fspipe.evaluate(fspipe.make_stage("slow_filter", k=1), *load_iris(return_X_y=True), permutations=0)
@@ -276,10 +306,10 @@ def test_a_failing_disk_loses_only_the_cache(study, assert_same, monkeypatch, fa
 
 
 def test_the_least_recently_used_entries_make_room(tmp_path):
-    entries, rng = Entries(tmp_path / "cache", 300_000), np.random.default_rng(0)
+    entries, rng = Entries(tmp_path / "cache", 300_000, sources.Sources()), np.random.default_rng(0)
     keys = [rng.bytes(32).hex() for _ in range(120)]
     for key in keys:
-        entries.put("kind", key, "x" * 6000)
+        entries.put(key, "x" * 6000)
         assert entries.get(keys[0])
         assert sum(path.stat().st_size for path in entries.folder.glob("??/*")) <= entries.limit
     assert (entries.get(keys[1]), entries.get(keys[-1])) == (None, "x" * 6000)

@@ -169,7 +169,7 @@ def test_unfit_clusters_are_reported_before_computing(command, counting, tmp_pat
 
 
 def test_workers_with_other_software_are_refused(cluster, command, counting, monkeypatch):
-    monkeypatch.setattr("fspipe.study.cluster.software", lambda sources: {"fspipe": "code 0"})
+    monkeypatch.setattr("fspipe.study.cluster.client.software", lambda: {"fspipe": "code 0"})
     done = command(*STUDY, counting.setting, cluster.setting)
     assert (done.status, counting.take()) == (1, {})
     assert "A Dask worker has another fspipe" in done.err
@@ -188,7 +188,7 @@ def test_a_lost_scheduler_is_reported(folder, counting, tmp_path_factory, monkey
 
 
 def test_an_address_where_nothing_answers(command, monkeypatch):
-    monkeypatch.setattr("fspipe.study.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("fspipe.study.cluster.client._CONNECT_SECONDS", 0.5)
     pytest.importorskip("distributed", reason="Dask is not installed: pip install 'fspipe[dask]'")
     with socket.socket() as held:  # bound but not listening, so nothing else can have the port
         held.bind(("127.0.0.1", 0))

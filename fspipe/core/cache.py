@@ -1,15 +1,11 @@
 """How costly work is offered for reuse, without knowing whether anything keeps it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
-    from fspipe.core.context import Context
-    from fspipe.core.table import Table
+from fspipe.core.table import Table
 
 T = TypeVar("T")
 
@@ -26,14 +22,11 @@ class Cache:
         self,
         subject: Hashable,
         tables: tuple[Table, ...],
-        run: Context,
-        compute: Callable[[Context], T],
-        effort: Callable[[], float],
+        run: Any,
+        compute: Callable[[Any], T],
+        effort: object = None,
     ) -> T:
-        """``compute(run)``, which follows from ``subject`` (a stage or a name), the tables and ``run`` alone.
-
-        ``effort`` gives its rough seconds.
-        """
+        """``compute(run)``, which follows from ``subject`` (a stage or a name), the tables and the Context alone."""
         return compute(run)
 
     def journal(self, stage: Any, scorer: Any) -> Callable[..., np.ndarray]:

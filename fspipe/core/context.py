@@ -18,12 +18,15 @@ from fspipe.core.table import Table
 
 T = TypeVar("T")
 R = TypeVar("R")
-MODEL, METRIC, CLOCK = "model", "metric", "clock"
+MODEL, METRIC, UNREPEATABLE = "model", "metric", "unrepeatable"
 
 
 @dataclass(frozen=True, init=False)
 class Context:
-    """``model`` and ``metric`` are properties, so that the cache can see which stages read them."""
+    """``model`` and ``metric`` are properties, so that the cache can see which stages read them.
+
+    No declaration could say so safely: it depends on a stage's settings, and any plugin may read either.
+    """
 
     _model: ModelSpec
     _metric: str
@@ -32,7 +35,7 @@ class Context:
     progress: Progress
     final: bool  # False in folds and permutations, where only the subset is read
     cache: Cache
-    used: set[str]  # which of MODEL, METRIC and CLOCK the work has depended on
+    used: set[str]  # which of MODEL, METRIC and UNREPEATABLE the work has depended on
     fewest_rows: int | None  # for checks: the smallest training set that a study will fit on
     _models: list[tuple[ModelSpec, int, Model]]  # those built so far, by setting and seed
 
@@ -72,7 +75,7 @@ class Context:
 
     def unrepeatable(self) -> None:
         """Say that the result depends on the clock, or on anything else that no setting names. It is not cached."""
-        self.used.add(CLOCK)
+        self.used.add(UNREPEATABLE)
 
     def __getstate__(self) -> dict[str, object]:
         self.used.update((MODEL, METRIC))  # what another process reads cannot be seen from here

@@ -10,10 +10,11 @@ from fspipe.config.settings import Settings
 from fspipe.core.errors import UserError
 from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
-from fspipe.study.cache import DiskCache
-from fspipe.study.cluster import connected
-from fspipe.study.entries import Entries
-from fspipe.study.resume import Resuming
+from fspipe.study.cache.disk import DiskCache
+from fspipe.study.cache.entries import Entries
+from fspipe.study.cache.keys import Keys
+from fspipe.study.cache.resume import Resuming
+from fspipe.study.cluster.client import connected
 
 CACHE = ".cache"
 _LIMIT = "FSPIPE_CACHE_MB"
@@ -27,7 +28,8 @@ def executor_for(plan: Plan, settings: Settings, runs: Path) -> Iterator[Executo
         connected(address, plan) if address else nullcontext(Executor(n_jobs, plan.table.n_bytes)) as executor
     ):
         if settings.cache:
-            cache = DiskCache(Entries(runs / CACHE, _limit()), plan.table.store)
+            keys = Keys(plan.table.store)
+            cache = DiskCache(Entries(runs / CACHE, _limit(), keys.sources), keys)
             plan.run = replace(plan.run, cache=cache)
             executor = Resuming(executor, plan, cache)
         yield executor

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fspipe.study.codec import decode, encode
+from fspipe.study.cache.codec import decode, encode
+from fspipe.study.cache.sources import Sources
 
 _BLOCK = 4096  # the least that a file takes on disk
 _SPARE_BYTES = 200e6  # left free for run folders
-_KINDS = "kinds"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Entries:
 
     folder: Path
     limit: float  # bytes
+    sources: Sources
     # The keys that this object has read and stored.
     found: set[str] = field(default_factory=set, compare=False)
     written: set[str] = field(default_factory=set, compare=False)
@@ -39,39 +40,37 @@ class Entries:
         with suppress(OSError):
             os.utime(self._path(key))  # recently used, so evicted last
         with suppress(ValueError, TypeError, KeyError):
-            value = decode(content[32:])
-            self.found.add(key)
-            return value
+            value, imported = decode(content[32:])
+            if self.sources.unchanged(imported):
+                self.found.add(key)
+                return value
         return None
 
-    def put(self, kind: str, key: str | None, value: Any) -> None:
-        """Store a value, and the fact that work of this ``kind`` has been costly."""
-        if key is None:
+    def put(self, key: str | None, value: Any, imported: dict[str, str] | None = None) -> None:
+        """Store a value. If a worker made it, ``imported`` is the user's own code that it had."""
+        own = self.sources.imported()
+        if key is None or own is None:
             return
         with suppress(OSError, TypeError):
-            content = encode(value)
+            content = encode([value, own | (imported or {})])
             size = len(content) + _BLOCK
             if size > self.limit / 10 or shutil.disk_usage(self.folder.parent).free < size + _SPARE_BYTES:
                 return
             # Not the parents: a worker on a machine without the runs folder keeps nothing.
-            for folder in (self.folder, self.folder / _KINDS, self._path(key).parent):
+            for folder in (self.folder, self._path(key).parent):
                 folder.mkdir(exist_ok=True)
-            self._marker(kind).touch()
             _write(self._path(key), _checksum(key, content) + content)
             self.written.add(key)
             # A key is as good as a random number, so all writers together look once for each 1% written.
             if int(key[-8:], 16) / 2**32 < 100 * size / self.limit:
                 self._evict()
 
-    def has_kind(self, kind: str) -> bool:
-        """Whether there may be entries of this kind, which is far cheaper to ask than making a key."""
-        return os.path.exists(self._marker(kind))
+    def exist(self) -> bool:
+        """Whether anything was ever stored, which is far cheaper to ask than making a key."""
+        return os.path.isdir(self.folder)
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / key[2:]
-
-    def _marker(self, kind: str) -> Path:
-        return self.folder / _KINDS / hashlib.sha256(ascii(kind).encode()).hexdigest()[:16]
 
     def _evict(self) -> None:
         """Keep the most recently used, up to 90% of the limit."""
@@ -86,6 +85,11 @@ class Entries:
             if room < 0:
                 with suppress(OSError):
                     path.unlink()
+
+
+def subkey(key: str | None, part: object) -> str | None:
+    """The key of one part of some work, such as a fold."""
+    return key and hashlib.sha256(f"{key} {part}".encode()).hexdigest()
 
 
 def _checksum(key: str, content: bytes) -> bytes:

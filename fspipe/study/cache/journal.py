@@ -6,7 +6,7 @@ from time import perf_counter
 import numpy as np
 
 from fspipe.scorers.base import Scorer, Subset
-from fspipe.study.entries import Entries
+from fspipe.study.cache.entries import Entries, subkey
 
 _PAGE_SECONDS = 1.0  # of scoring: about what an interruption loses
 _WORTH_A_SUBSET = 1e-5  # seconds; quicker scores are no quicker to read back
@@ -15,16 +15,14 @@ _WORTH_A_SUBSET = 1e-5  # seconds; quicker scores are no quicker to read back
 class Journal:
     """Stands in for ``scorer.score``. The search itself runs again, and so rebuilds all its own state.
 
-    A page holds consecutive scores with their subsets' hashes. ``key_at`` gives its key from the number of
-    subsets that came before it.
+    A page holds consecutive scores with their subsets' hashes, under the search's key and the number of subsets
+    that came before it.
     """
 
-    def __init__(
-        self, scorer: Scorer, entries: Entries, kind: str, key_at: Callable[[int], str | None]
-    ) -> None:
-        self.scorer, self.entries, self.kind, self.key_at = scorer, entries, kind, key_at
+    def __init__(self, scorer: Scorer, entries: Entries, key: Callable[[], str | None]) -> None:
+        self.scorer, self.entries, self.key = scorer, entries, key
         self._position = 0  # of the next page, to read or to write
-        self._replaying, self._writing = entries.has_kind(kind), True
+        self._replaying, self._writing = entries.exist(), True
         self._unread = np.empty(0, dtype=np.int64), np.empty((0, len(scorer.splits)))
         self._unwritten: list[tuple[Sequence[Subset], np.ndarray]] = []
         self._seconds = 0.0
@@ -41,7 +39,10 @@ class Journal:
     def _replay(self, subsets: Sequence[Subset]) -> np.ndarray:
         """The scores of as many leading subsets as were written."""
         hashes, scores = self._unread
-        while len(hashes) < len(subsets) and (page := self.entries.get(self.key_at(self._position))):
+        while len(hashes) < len(subsets):
+            page = self.entries.get(subkey(self.key(), self._position))
+            if page is None:
+                break
             hashes, scores = np.concatenate([hashes, page[0]]), np.concatenate([scores, page[1]])
             self._position += len(page[0])
         count = min(len(hashes), len(subsets))
@@ -65,7 +66,7 @@ class Journal:
         self._writing = self._seconds > _WORTH_A_SUBSET * len(subsets)
         if self._writing:
             page = _hashes(subsets), np.concatenate([scores for _, scores in self._unwritten])
-            self.entries.put(self.kind, self.key_at(self._position), page)
+            self.entries.put(subkey(self.key(), self._position), page)
         self._position, self._unwritten, self._seconds = self._position + len(subsets), [], 0.0
 
 

@@ -8,10 +8,11 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any, TypeVar
 
-from fspipe.core.context import CLOCK
+from fspipe.core.context import UNREPEATABLE
 from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
-from fspipe.study.cache import DiskCache
+from fspipe.study.cache.disk import DiskCache
+from fspipe.study.cache.entries import subkey
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -31,21 +32,17 @@ class Resuming(Executor):
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
     ) -> Generator[R, None, None]:
-        cache, entries = self.cache, self.cache.entries
+        entries = self.cache.entries
         worth = max(_LEAST, min(_WORTH, _WORTH_IN_ALL / max(1, len(items))))
-        work = _Work(function, shared, self.plan, cache, worth)
-        methods = [stage.title for _, stage in self.plan.chain.stages]
-        kind = cache.kind((type(shared).__name__, methods, self.plan.model.name))
-        found = (
-            [entries.get(work.key(item)) for item in items] if entries.has_kind(kind) else [None] * len(items)
-        )
+        work = _Work(function, shared, self.plan, self.cache, worth)
+        found = [entries.get(subkey(work.key, item)) if entries.exist() else None for item in items]
         missing = [item for item, result in zip(items, found, strict=True) if result is None]
         with closing(self.inner.map(_Work.do, work, missing)) as computed:
             for item, result in zip(items, found, strict=True):
                 if result is None:
-                    result, code = next(computed)
-                    if code and code == work.code:
-                        entries.put(kind, work.key(item), result)
+                    result, imported = next(computed)
+                    if imported is not None:
+                        entries.put(subkey(work.key, item), result, imported)
                 yield result
             next(computed, None)  # closing it before its end would stop the workers
 
@@ -58,28 +55,26 @@ class _Work:
     cache: DiskCache
     worth: float
 
-    def do(self, item: Any, threads: int) -> tuple[Any, str | None]:
-        """The result and, if it should be kept, a digest of the code that this process made it with."""
+    def do(self, item: Any, threads: int) -> tuple[Any, dict[str, str] | None]:
+        """The result and, if it should be kept, the user's own code that this process made it with."""
         started = perf_counter()
         result = self.function(self.shared, item, threads)
         failed = isinstance(result, float) and math.isnan(result)  # perhaps only for lack of memory or time
-        keep = perf_counter() - started > self.worth and not failed and CLOCK not in self.plan.run.used
-        return result, self.code if keep else None
+        keep = perf_counter() - started > self.worth and not failed and UNREPEATABLE not in self.plan.run.used
+        return result, self.cache.keys.sources.imported() if keep and self._methods_key else None
 
     @cached_property
-    def code(self) -> str | None:
-        return self.cache.keys.of([stage for _, stage in self.plan.chain.stages], self.plan.model)
-
-    def key(self, item: Any) -> str | None:
-        return self.cache.key(self._inputs, item)
+    def _methods_key(self) -> str | None:
+        plan = self.plan
+        return self.cache.keys.of([stage for _, stage in plan.chain.stages], plan.model, plan.metric)
 
     @cached_property
-    def _inputs(self) -> str | None:
+    def key(self) -> str | None:
         plan = self.plan
         # The number of permutations changes none of them, so a longer test builds on a shorter one.
         protocol = replace(plan.protocol, test="none", permutations=0)
-        study = plan.table, plan.splits, protocol, plan.metric.name, plan.run.seed
-        return self.code and self.cache.keys.of(self.code, self.function, type(self.shared), study)
+        study = self.function, type(self.shared), plan.table, plan.splits, protocol, plan.run.seed
+        return self._methods_key and self.cache.keys.of(self._methods_key, study)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Work, (self.function, self.shared, self.plan, self.cache, self.worth)

@@ -1,4 +1,4 @@
-"""Folds and permutations on a Dask cluster."""
+"""Connecting to a Dask cluster, and giving it work."""
 
 import logging
 import operator
@@ -17,15 +17,14 @@ import numpy as np
 from fspipe.core.errors import RunError, UserError
 from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
-from fspipe.study.cluster_worker import Parcel, software
-from fspipe.study.sources import Sources
+from fspipe.study.cluster.worker import Payload, software
 
 S = TypeVar("S")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CONNECT_SECONDS, _STAFFED_SECONDS = 15, 4
-_DESERTED_SECONDS = 60  # how long to wait for a worker to come back, once there are none
+_CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 15, 4
+_NO_WORKERS_SECONDS = 60  # how long to wait for a worker to come back, once there are none
 _INSTALL = "pip install 'fspipe[dask]'"
 _RESUME = "Give the same command again to resume."
 
@@ -67,21 +66,21 @@ class Cluster(Executor):
 
     def __init__(self, client: Any, address: str, n_jobs: int) -> None:
         super().__init__(n_jobs)
-        self.client, self.address, self.software = client, address, software(Sources())
+        self.client, self.address, self.software = client, address, software()
         self._sent: dict[int, tuple[np.ndarray, Any]] = {}  # by id; holding an array keeps its id its own
 
     def check(self, plan: Plan) -> None:
         """Fail now, if the workers would later."""
         try:
-            self.client.wait_for_workers(1, timeout=_STAFFED_SECONDS)
+            self.client.wait_for_workers(1, timeout=_FIRST_WORKER_SECONDS)
         except TimeoutError:
             raise RunError(
                 f"The Dask scheduler has no workers. Start some with: dask worker {self.address}"
             ) from None
         self._on_every_worker(
-            partial(exec, "import fspipe.study.cluster_worker", {}), f"Run there: {_INSTALL}"
+            partial(exec, "import fspipe.study.cluster.worker", {}), f"Run there: {_INSTALL}"
         )
-        trial = Parcel((plan.chain, plan.model), self.software)
+        trial = Payload((plan.chain, plan.model), self.software)
         self._on_every_worker(partial(trial.check, trial.arrays), "Install what it lacks.")
 
     def map(
@@ -89,14 +88,14 @@ class Cluster(Executor):
     ) -> Generator[R, None, None]:
         if not items:
             return
-        parcel, submit = Parcel((function, shared), self.software), partial(self.client.submit, pure=False)
+        payload, submit = Payload((function, shared), self.software), partial(self.client.submit, pure=False)
         with self._explained():
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                for array in (array for array in parcel.arrays if id(array) not in self._sent):
+                for array in (array for array in payload.arrays if id(array) not in self._sent):
                     self._sent[id(array)] = array, submit(np.asarray, array, key=_key("data"))
-                there = submit(pickle.loads, pickle.dumps(parcel), key=_key("plan"))
-            arrays = [self._sent[id(array)][1] for array in parcel.arrays]
+                there = submit(pickle.loads, pickle.dumps(payload), key=_key("plan"))
+            arrays = [self._sent[id(array)][1] for array in payload.arrays]
             futures = [submit(operator.call, there, item, *arrays, key=_key("fit")) for item in items]
             while futures:
                 yield self._result(futures.pop(0))
@@ -111,14 +110,14 @@ class Cluster(Executor):
                 raise RunError(f"The Dask worker at {worker} cannot run this study: {answer}. {advice}")
 
     def _result(self, future: Any) -> Any:
-        staffed = monotonic()
+        had_workers = monotonic()
         while not future.done():
             try:
                 future.exception(timeout=1)  # waits, and raises only for the timeout
             except TimeoutError:
                 if self.client.nthreads():
-                    staffed = monotonic()
-                elif monotonic() - staffed > _DESERTED_SECONDS:
+                    had_workers = monotonic()
+                elif monotonic() - had_workers > _NO_WORKERS_SECONDS:
                     raise RunError(f"The Dask cluster has lost all its workers. {_RESUME}") from None
         return future.result()
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from fspipe.core.errors import RunError
 from fspipe.core.registry import LoadedPlugins
-from fspipe.study.sources import Sources
+from fspipe.study.cache.sources import Sources, UnknownCodeError
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 _LARGE_BYTES = 2**16
@@ -24,13 +24,18 @@ _POLL_SECONDS = 0.25
 _OPENING = threading.Lock()
 
 
-def software(sources: Sources) -> dict[str, str]:
+def software() -> dict[str, str]:
     """What two machines must have in common to give one result."""
     found = {"Python": "{}.{}".format(*sys.version_info)} | {name: version(name) for name in _LIBRARIES}
-    return found | {name: f"code {package.digest[:8]}" for name, package in sources.named.items()}
+    try:
+        return found | {name: f"code {digest[:8]}" for name, digest in Sources().packages().items()}
+    except UnknownCodeError as error:
+        raise RunError(
+            f"{error} has changed since it was imported, here or by a Dask worker. Restart the process that has it."
+        ) from None
 
 
-class Parcel:
+class Payload:
     """Content with the sender's plugins. Large arrays travel apart, in ``arrays``.
 
     It is opened only where it runs, so the scheduler needs no fspipe. One that holds a function and its
@@ -66,7 +71,7 @@ class Parcel:
             return function(shared, item, 1)
 
     def check(self, arrays: Sequence[np.ndarray]) -> None:
-        """Raise if this worker cannot open the parcel."""
+        """Raise if this worker cannot open the payload."""
         self._open(arrays)
 
     def _match_sender(self) -> None:
@@ -76,16 +81,13 @@ class Parcel:
                 pickle.loads(self.plugins)
             except ImportError as error:
                 raise RunError(f"A Dask worker cannot load the plugins: {error}. Install it there.") from None
-            sources = Sources()
-        found = software(sources)
+            found = software()
         for name, wanted in self.expected.items():
             if found.get(name) != wanted:
                 raise RunError(
                     f"A Dask worker has another {name} ({found.get(name)}) than this machine ({wanted}). "
                     "Install the same on both, and restart the workers."
                 )
-        for name in (name for name, package in sources.named.items() if package.edited):
-            raise RunError(f"{name} has changed since a Dask worker started. Restart the workers.")
 
     def _open(self, arrays: Sequence[np.ndarray]) -> Any:
         class Unpacker(pickle.Unpickler):
@@ -104,7 +106,10 @@ class _Cancelled(BaseException):
 
 @contextmanager
 def _cancellable() -> Iterator[None]:
-    """Dask lets a cancelled task run to its end, which may take hours. This interrupts it, as Ctrl-C would."""
+    """Dask lets a cancelled task run to its end, which may take hours. This interrupts it, as Ctrl-C would.
+
+    Only Python's C API can interrupt a thread. A flag would not do, since no estimator or plugin looks at one.
+    """
     from distributed import get_worker
 
     worker = get_worker()

@@ -1,0 +1,1 @@
+"""The disk cache, through which runs resume and the jobs of a sweep share work."""

@@ -1,0 +1,1 @@
+"""Folds and permutations on a Dask cluster."""
