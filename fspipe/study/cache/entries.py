@@ -41,18 +41,17 @@ class Entries:
             os.utime(self._path(key))  # recently used, so evicted last
         with suppress(ValueError, TypeError, KeyError):
             value, imported = decode(content[32:])
-            if self.sources.unchanged(imported):
+            if all(self.sources.digest(name) == digest for name, digest in imported.items()):
                 self.found.add(key)
                 return value
         return None
 
     def put(self, key: str | None, value: Any, imported: dict[str, str] | None = None) -> None:
-        """Store a value. If a worker made it, ``imported`` is the user's own code that it had."""
-        own = self.sources.imported()
-        if key is None or own is None:
+        """Store a value. If a worker made it, ``imported`` is the code that it had."""
+        if key is None:
             return
         with suppress(OSError, TypeError):
-            content = encode([value, own | (imported or {})])
+            content = encode([value, self.sources.imported() | (imported or {})])
             size = len(content) + _BLOCK
             if size > self.limit / 10 or shutil.disk_usage(self.folder.parent).free < size + _SPARE_BYTES:
                 return

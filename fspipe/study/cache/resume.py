@@ -56,12 +56,13 @@ class _Work:
     worth: float
 
     def do(self, item: Any, threads: int) -> tuple[Any, dict[str, str] | None]:
-        """The result and, if it should be kept, the user's own code that this process made it with."""
+        """The result and, if it should be kept, the code that this process made it with."""
         started = perf_counter()
         result = self.function(self.shared, item, threads)
         failed = isinstance(result, float) and math.isnan(result)  # perhaps only for lack of memory or time
         keep = perf_counter() - started > self.worth and not failed and UNREPEATABLE not in self.plan.run.used
-        return result, self.cache.keys.sources.imported() if keep and self._methods_key else None
+        sources = self.cache.keys.sources
+        return result, sources.imported() | sources.packages() if keep and self._methods_key else None
 
     @cached_property
     def _methods_key(self) -> str | None:

@@ -7,21 +7,19 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib.machinery import all_suffixes
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 
 from fspipe.core.registry import loaded_plugins
 
 _CODE = tuple(suffix for suffix in all_suffixes() if suffix != ".pyc")
-
-
-class UnknownCodeError(Exception):
-    """The code in memory may not be the code on disk, so its results must not be cached."""
 
 
 class Sources:
@@ -42,46 +40,39 @@ class Sources:
     def packages(self) -> dict[str, str]:
         """Name -> digest, of fspipe and of the plugins that were given as modules."""
         modules = ["fspipe", *(name for name, file in self._plugins.items() if file is None)]
-        return {name: self._digest(name) for name in sorted(map(_package_of, modules))}
+        return {name: self.digest(name) for name in sorted(map(_package_of, modules))}
 
     @cached_property
     def common(self) -> str:
         """What is in every key: Python, the libraries, fspipe and the plugins, which may change any stage."""
         files = sorted(file[1] for file in self._plugins.values() if file)
-        installed = [self._digest(name) for name in _installed_plugins()]
+        installed = [self.digest(name) for name in _installed_plugins()]
         return _hash(repr([sys.version, platform.machine(), _libraries(), self.packages(), installed, files]))
 
     def note(self, module: str) -> None:
-        """Record that a setting refers to code in this module."""
+        """Record that a setting refers to code in this module. Raises for a notebook or a script."""
         package = _package_of(module)
         if package not in ("fspipe", *sys.builtin_module_names) and package not in self._plugins:
             if package == "__main__" or not _locations(package):
-                raise UnknownCodeError(module)
+                raise LookupError(f"{module} has no source")
             self._runs_own_code |= _is_local(package)
 
-    def imported(self) -> dict[str, str] | None:
-        """Name -> digest of the user's own imported packages, if the study could have run any. None if unknown."""
+    def imported(self) -> dict[str, str]:
+        """Name -> digest of the user's own packages that are imported by now, if the study could have run any."""
         if not (self._runs_own_code or self._plugins or _installed_plugins()):
             return {}
         names = set(map(_package_of, list(sys.modules))) - {"__main__", "__mp_main__"}
-        try:
-            return {name: self._digest(name) for name in names if _is_local(name)}
-        except (UnknownCodeError, OSError):
-            return None
+        return {name: self.digest(name) for name in names if _is_local(name)}
 
-    def unchanged(self, imported: dict[str, str]) -> bool:
-        try:
-            return all(self._digest(name) == digest for name, digest in imported.items())
-        except (UnknownCodeError, OSError):
-            return False
-
-    def _digest(self, package: str) -> str:
+    def digest(self, package: str) -> str:
+        """If it was edited while this process ran, the code in memory is unknown, and the digest matches no other."""
         if package not in self._digests:
+            self._digests[package] = f"edited {uuid4().hex}"
             files = [file for location in _locations(package) for file in _code_files(location)]
-            if any(file.stat().st_mtime > _started() for file in files):
-                raise UnknownCodeError(package)
-            texts = [(file.name, hashlib.sha256(file.read_bytes()).digest()) for file in files]
-            self._digests[package] = _hash(repr(texts))
+            with suppress(OSError):
+                if all(file.stat().st_mtime <= _started() for file in files):
+                    texts = [(file.name, hashlib.sha256(file.read_bytes()).digest()) for file in files]
+                    self._digests[package] = _hash(repr(texts))
         return self._digests[package]
 
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from fspipe.core.errors import RunError
 from fspipe.core.registry import LoadedPlugins
-from fspipe.study.cache.sources import Sources, UnknownCodeError
+from fspipe.study.cache.sources import Sources
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 _LARGE_BYTES = 2**16
@@ -27,12 +27,7 @@ _OPENING = threading.Lock()
 def software() -> dict[str, str]:
     """What two machines must have in common to give one result."""
     found = {"Python": "{}.{}".format(*sys.version_info)} | {name: version(name) for name in _LIBRARIES}
-    try:
-        return found | {name: f"code {digest[:8]}" for name, digest in Sources().packages().items()}
-    except UnknownCodeError as error:
-        raise RunError(
-            f"{error} has changed since it was imported, here or by a Dask worker. Restart the process that has it."
-        ) from None
+    return found | {name: f"code {digest[:8]}" for name, digest in Sources().packages().items()}
 
 
 class Payload:
@@ -86,7 +81,7 @@ class Payload:
             if found.get(name) != wanted:
                 raise RunError(
                     f"A Dask worker has another {name} ({found.get(name)}) than this machine ({wanted}). "
-                    "Install the same on both, and restart the workers."
+                    "Install the same on both, and restart whatever has run since it was changed."
                 )
 
     def _open(self, arrays: Sequence[np.ndarray]) -> Any:
