@@ -181,13 +181,13 @@ def test_after_sigkill_at_any_moment_the_next_run_works(command, folder, tracked
     shutil.rmtree("runs")
     codes, said = forked(KILLS, *TINY)
     assert codes == [-signal.SIGKILL] * 5 + [0], said
-    assert statuses(tracked()) == ["RUNNING"] * 3 + ["FINISHED"]
+    assert statuses(tracked()) == ["KILLED"] * 3 + ["FINISHED"]
     assert not list(folder.glob("runs/.mlflow-*"))
     finished = [path.parent for path in sorted(folder.glob("runs/*/summary.json"))]
     assert [fspipe.load(path).run_id for path in finished] == [run.info.run_id for run in tracked()[2:]]
 
     assert "Uploaded 1 run" in command("sync").out
-    assert statuses(tracked()) == ["RUNNING"] * 2 + ["FINISHED"] * 2
+    assert statuses(tracked()) == ["KILLED"] * 2 + ["FINISHED"] * 2
 
 
 def test_eight_processes_on_an_empty_folder(tmp_path, monkeypatch, tracked):
@@ -248,14 +248,19 @@ def watch(event, args):
         os.write(2, f"NETWORK {event} {args}".encode())
         raise RuntimeError("no network")
 sys.addaudithook(watch)
-from fspipe.cli.main import main
-sys.exit(main(sys.argv[1:]))
+import fspipe
+fspipe.run(overrides=sys.argv[1:])
+assert not [name for name in os.environ if name.startswith("MLFLOW")], "the user's own calls would see these"
 """
 
 
 def test_a_default_run_opens_no_connection(folder):
     # MLflow switches its telemetry off by itself under pytest and in CI, which would hide it.
-    plain = {name: os.environ[name] for name in ("PATH", "HOME", "NUMBA_CACHE_DIR") if name in os.environ}
+    plain = {
+        name: os.environ[name]
+        for name in ("PATH", "HOME", "NUMBA_CACHE_DIR", "PYTHONPATH")
+        if name in os.environ
+    }
     arguments = ["data=iris", "significance.permutations=4", "tracking.model=true"]
     done = subprocess.run(
         [sys.executable, "-c", WATCHING, *arguments], capture_output=True, text=True, env=plain

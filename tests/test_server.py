@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import json
 import os
 import shutil
 import signal
@@ -322,6 +323,68 @@ def test_a_wrong_password_is_reported_and_not_shown(command, folder, study, serv
     assert done.status == 1
     assert ("401" if kind == "http" else "authentication failed") in done.err
     assert_no_password(folder, [], done.out, done.err)
+
+
+class Databricks(Gate):
+    """Stands before the server, with the rules that a Databricks workspace adds to MLflow's."""
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        asked, path = json.loads(body or "{}"), self.path.partition("?")[0]
+        if path.endswith("/scim/v2/Me"):
+            return self.answer(200, {"userName": "ann@example.com"})
+        if path.endswith("experiments/create"):
+            if asked["name"].rpartition("/")[0] not in ("/Users/ann@example.com", "/Shared"):
+                return self.answer(
+                    400, {"error_code": "INVALID_PARAMETER_VALUE", "message": "no such folder"}
+                )
+            asked["artifact_location"] = self.server.artifacts
+        if path.endswith("/search"):
+            if int(asked["max_results"]) > 1000 or len(asked.get("experiment_ids", ())) > 100:
+                return self.answer(400, {"error_code": "INVALID_PARAMETER_VALUE", "message": "too many"})
+            asked["max_results"] = min(int(asked["max_results"]), 1 if "runs" in path else 40)
+        behind = http.client.HTTPConnection("127.0.0.1", self.server.behind)
+        behind.request(
+            self.command, self.path, body and json.dumps(asked), {"Content-Type": "application/json"}
+        )
+        reply = behind.getresponse()
+        return self.answer(reply.status, json.load(reply) if "/mlflow/" in path else {})
+
+    def answer(self, status, content):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+    do_GET = do_POST = relay
+
+
+def test_databricks_gets_a_path_for_a_name_and_its_lists_are_read_in_parts(
+    command, folder, study, server, monkeypatch, tmp_path_factory
+):
+    server.RequestHandlerClass, server.artifacts = Databricks, tmp_path_factory.mktemp("dbfs").as_uri()
+    for name in [name for name in os.environ if name.startswith("DATABRICKS")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("DATABRICKS_HOST", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("DATABRICKS_TOKEN", "stand-in")
+    monkeypatch.setenv("DATABRICKS_AUTH_TYPE", "pat")
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(folder / "absent.cfg"))
+    direct = mlflow.MlflowClient(f"http://127.0.0.1:{server.behind}")
+
+    results = fspipe.run(overrides=[*study[:-1], "tracking.uri=databricks", "-m", "stages.screen.k=1,2"])
+    shared = fspipe.run(overrides=[*study, "tracking.uri=databricks", "tracking.experiment=/Shared/team"])
+    runs = [direct.get_run(result.run_id) for result in (results[0], shared)]
+    names = [direct.get_experiment(run.info.experiment_id).name for run in runs]
+    assert names == ["/Users/ann@example.com/iris", "/Shared/team"]
+
+    newer = [direct.create_experiment(uuid4().hex) for _ in range(101)]  # which are listed first
+    shutil.rmtree(folder / "runs")
+    sweep = runs[0].data.tags["mlflow.parentRunId"]
+    done = command("compare", sweep[:10], "--uri", "databricks", "-o", "c.csv")
+    for experiment in newer:
+        direct.delete_experiment(experiment)
+    assert done.status == 0, done.err
+    assert list(pd.read_csv("c.csv")["stages.screen.k"]) == [1, 2]
 
 
 @needs_postgres

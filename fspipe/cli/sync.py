@@ -13,8 +13,10 @@ from fspipe.cli.stored import require_consent, stored_run_parser
 from fspipe.cli.terminal import short
 from fspipe.core.errors import RunError, UserError, counted
 from fspipe.report.page import render_report
+from fspipe.study.description import describe
 from fspipe.tracking.folder import SUMMARY, SWEEP, runs_folder
-from fspipe.tracking.lookup import local_folder, marked
+from fspipe.tracking.log import mark_killed
+from fspipe.tracking.lookup import local_folder, marked, sweep_of
 from fspipe.tracking.store import Store
 from fspipe.tracking.upload import foreign_stores, store_of, upload
 
@@ -22,7 +24,7 @@ from fspipe.tracking.upload import foreign_stores, store_of, upload
 def main(args: Sequence[str]) -> int:
     parser = stored_run_parser("sync", __doc__)
     parser.epilog = "Without --uri, each run goes to the store that it was meant for."
-    parser.add_argument("runs", nargs="*", metavar="RUN", help="by default, everything under ./runs")
+    parser.add_argument("runs", nargs="*", metavar="RUN", help="by default, every run that was made here")
     parser.add_argument("--trust", action="store_true", help="use the stores that other people's runs name")
     options = parser.parse_intermixed_args(args)
     folders, runs = [_folder(run) for run in options.runs] or _everything(), runs_folder()
@@ -49,6 +51,7 @@ def _upload(folders: list[Path], runs: Path, uri: str | None, trust: bool) -> tu
             store.check()
         except RunError as error:
             return str(error)
+        mark_killed(store)
         return None
 
     uploaded, failures = 0, []
@@ -57,10 +60,11 @@ def _upload(folders: list[Path], runs: Path, uri: str | None, trust: bool) -> tu
             if not (uri or trust):
                 actions = [f"upload to the store {named!r}" for named in foreign_stores(folder, runs)]
                 require_consent(str(short(folder)), actions, "To use a store of your own, give --uri.")
-            if message := trouble(store_of(folder, runs, uri)):
+            message = trouble(store_of(folder, runs, uri))
+            if message:
                 failures.append(message)
                 continue
-            for done, run_id in upload(folder, runs, render_report, uri):
+            for done, run_id in upload(folder, runs, render_report, uri, describe):
                 say(f"{short(done)} -> run {run_id}")
                 uploaded += 1
         except (RunError, UserError) as error:
@@ -81,4 +85,4 @@ def _everything() -> list[Path]:
         raise UserError(
             f"There is no finished run under {runs_folder()}. Name a folder, or run a study here."
         )
-    return sorted(folder for folder in found if folder.parent not in found)
+    return sorted(folder for folder in found if sweep_of(folder) not in found)

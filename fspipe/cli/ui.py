@@ -11,7 +11,8 @@ from fspipe.cli.stored import stored_run_parser
 from fspipe.core.errors import UserError
 from fspipe.tracking.credentials import reveal_password
 from fspipe.tracking.folder import runs_folder
-from fspipe.tracking.store import Store, experiment_ids
+from fspipe.tracking.log import mark_killed
+from fspipe.tracking.store import Store, experiment_batches
 
 _HOST, _PORTS = "127.0.0.1", range(5000, 5100)
 
@@ -28,12 +29,15 @@ def main(args: Sequence[str]) -> None:
         raise UserError(
             f"There are no runs in {store.file}. Run a study here first, such as: fspipe data=wine"
         )
+    store.check()
+    mark_killed(store)
     port = _free_port(_PORTS if options.port is None else [options.port])
     say(f"In a few seconds, open http://{_HOST}:{port}/{_latest_page(store)}\nStop with Ctrl-C.")
     # In the environment, a password is not shown in the list of processes.
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": reveal_password(store.uri),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
     }
     command = ["-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
@@ -51,9 +55,9 @@ def _free_port(ports: Sequence[int]) -> int:
 
 def _latest_page(store: Store) -> str:
     """The runs of the experiment that was used last. MLflow's front page is about other things."""
-    store.check()
     with store.client() as client:
-        latest = client.search_runs(experiment_ids(client), max_results=1)
-    return (
-        f"#/experiments/{latest[0].info.experiment_id}/runs?workflowType=machine_learning" if latest else ""
-    )
+        runs = [
+            run.info for ids in experiment_batches(client) for run in client.search_runs(ids, max_results=1)
+        ]
+    latest = max(runs, key=lambda run: run.start_time, default=None)
+    return f"#/experiments/{latest.experiment_id}/runs?workflowType=machine_learning" if latest else ""

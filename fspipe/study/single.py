@@ -15,13 +15,17 @@ from fspipe.evaluation.nested import run_plan
 from fspipe.evaluation.result import Result
 from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
+from fspipe.study.description import describe
 from fspipe.study.execution import executor_for
 from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import Reader, Study, prepare
 from fspipe.study.watcher import Watcher
 from fspipe.tracking import records
+from fspipe.tracking.environment import quiet_mlflow
+from fspipe.tracking.experiments import chosen_experiment
 from fspipe.tracking.folder import SUMMARY, write_run
 from fspipe.tracking.log import Ticket, TrackedRun
+from fspipe.tracking.lookup import record_place
 from fspipe.tracking.model import save_model
 from fspipe.tracking.store import Store, TrackingError
 from fspipe.tracking.trust import remember
@@ -48,12 +52,10 @@ def run_job(
         TemporaryFile(dir=folder).close()
     study = prepare(job, watcher, cores, reader)
     watcher.planned(study)
-    store = Store.at(job.settings.tracking.uri, runs)
-    # The UI nests a job under its sweep only within one experiment.
-    experiment = job.settings.tracking.experiment or (parent.ticket.experiment if parent else study.name)
-    ticket = Ticket.issue(store, name or folder.name, experiment, job.command)
-    tracked = _start(store, ticket, study, parent)
+    ticket, tracked = _start(job, study, name or folder.name, runs, parent)
     with tracked.ending() if tracked else nullcontext(), interruptible():
+        with writing_to(runs):
+            record_place(folder, ticket.sweep, runs)
         result = replace(
             _compute(job, study, folder, runs, watcher),
             run_id=tracked.run_id if tracked else None,
@@ -64,9 +66,19 @@ def run_job(
         return _upload(result, folder, tracked, parent) if tracked else result
 
 
-def _start(store: Store, ticket: Ticket, study: Study, parent: TrackedRun | None) -> TrackedRun | None:
+def _start(
+    job: Job, study: Study, name: str, runs: Path, parent: TrackedRun | None
+) -> tuple[Ticket, TrackedRun | None]:
+    tracking = job.settings.tracking
+    store = parent.store if parent and not tracking.uri else Store.at(tracking.uri, runs)
+    if parent:  # the UI nests a job under its sweep only within one experiment
+        experiment = tracking.experiment or parent.ticket.experiment
+        ticket = Ticket.issue(store, name, experiment, job.command, parent.ticket.key)
     try:
         store.check()
+        if parent is None:
+            experiment = tracking.experiment or chosen_experiment(store) or study.name
+            ticket = Ticket.issue(store, name, experiment, job.command)
         tracked = TrackedRun.start(store, ticket, parent)
         with tracked.ending():
             tracked.log(records.parameters(study.config))
@@ -74,13 +86,13 @@ def _start(store: Store, ticket: Ticket, study: Study, parent: TrackedRun | None
         if parent is None:
             raise not_started(error) from None
         logging.getLogger("fspipe").warning("%s The job goes on without it.", error)
-        return None
-    return tracked
+        return ticket, None
+    return ticket, tracked
 
 
 def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher) -> Result:
     def export(fit: Fit) -> None:
-        with writing_to(folder):
+        with writing_to(folder), quiet_mlflow():
             save_model(fit, folder, missing_markers(job.settings.data), study.booleans)
 
     with executor_for(study.plan, job.settings, runs) as executor:
@@ -109,7 +121,9 @@ def _write(result: Result, folder: Path, ticket: Ticket) -> None:
 def _upload(result: Result, folder: Path, tracked: TrackedRun, parent: TrackedRun | None) -> Result:
     try:
         tracked.store.check()
-        return replace(result, run_id=upload_run(folder, tracked.store, render_report, parent).run_id)
+        return replace(
+            result, run_id=upload_run(folder, tracked.store, render_report, describe, parent).run_id
+        )
     except TrackingError as error:
         if parent is None:
             raise not_uploaded(error, folder) from None

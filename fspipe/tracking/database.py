@@ -1,4 +1,8 @@
-"""The SQLite file of a local store: creating it safely, and following it when its folder moves."""
+"""The SQLite file of a local store: creating it safely, and following it when its folder moves.
+
+MLflow holds absolute locations of artifacts, and has no way to change one or to search by one. So these columns,
+and nothing else of its tables, are read and written with SQL.
+"""
 
 import os
 import sqlite3
@@ -10,7 +14,6 @@ from filelock import FileLock
 
 from fspipe.core.errors import UserError
 
-# MLflow holds absolute locations.
 _LOCATIONS = {
     "runs": "artifact_uri",
     "logged_models": "artifact_location",
@@ -37,13 +40,15 @@ def create(path: Path, artifacts: Path) -> None:
     with FileLock(path.with_name(".mlflow.lock")):
         if exists(path):
             return
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+        from mlflow import MlflowClient
 
         # SQLite would replay the journal of a deleted database into the new one.
         for leftover in [*path.parent.glob(".mlflow-*.db*"), Path(f"{path}-journal")]:
             leftover.unlink(missing_ok=True)
         partial = path.with_name(f".mlflow-{os.urandom(4).hex()}.db")
-        SqlAlchemyStore(sqlite_uri(partial), artifacts.as_uri()).engine.dispose()
+        MlflowClient(sqlite_uri(partial))
+        with closing(sqlite3.connect(partial)) as database, database:  # or it would be ./mlruns
+            database.execute("UPDATE experiments SET artifact_location = ?", [f"{artifacts.as_uri()}/0"])
         partial.replace(path)
 
 

@@ -1,6 +1,7 @@
 """One MLflow run, from its start to its end."""
 
 import getpass
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -9,13 +10,18 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from fspipe.core.errors import UserError
+from fspipe.tracking import locks
+from fspipe.tracking.environment import active_run_id
+from fspipe.tracking.experiments import experiment_id
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json
-from fspipe.tracking.store import Store, TrackingError, experiment_ids
+from fspipe.tracking.records import LONGEST_TAG
+from fspipe.tracking.store import Store, TrackingError, find_run, search_runs
 from fspipe.tracking.trust import is_own, remember
 
 PARENT_TAG = "mlflow.parentRunId"
 _KEY_TAG, _UPLOADED_TAG = "fspipe.key", "fspipe.uploaded"
-_LONGEST_TAG = 5000
+_RUNNING = "attributes.status = 'RUNNING'"
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,21 @@ class Ticket:
     uri: str | None  # None for the store under runs/, which may move
     key: str = field(default_factory=lambda: uuid4().hex)  # unlike a run id, the same in every store
     started: int = field(default_factory=lambda: int(time.time() * 1000))
+    sweep: str | None = None  # of a job: its sweep's key
+    caller: str | None = (
+        None  # the id of the user's own run that was active, which is the parent in its store
+    )
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[0-9a-f]{32}", str(self.key)):  # it goes into searches and a file's name
+            raise UserError(f"The run {self.name!r} has a damaged key. Run the study again.")
 
     @classmethod
-    def issue(cls, store: Store, name: str, experiment: str, command: str) -> "Ticket":
-        ticket = cls(name[:250], experiment, command, None if store.is_default else store.uri)
+    def issue(
+        cls, store: Store, name: str, experiment: str, command: str, sweep: str | None = None
+    ) -> "Ticket":
+        uri, caller = None if store.is_default else store.uri, None if sweep else active_run_id()
+        ticket = cls(name[:250], experiment, command, uri, sweep=sweep, caller=caller)
         if ticket.uri:
             remember([ticket.key, ticket.uri])
         return ticket
@@ -57,14 +74,19 @@ class TrackedRun:
 
     @classmethod
     def start(cls, store: Store, ticket: Ticket, parent: "TrackedRun | None" = None) -> "TrackedRun":
-        experiment = store.experiment_id(ticket.experiment)
-        tags = {"command": ticket.command[:_LONGEST_TAG], "mlflow.source.name": "fspipe"}
+        if parent is None:
+            mark_killed(store)
+        experiment = experiment_id(store, ticket.experiment)
+        tags = {"command": ticket.command[:LONGEST_TAG], "mlflow.source.name": "fspipe"}
         tags[_KEY_TAG] = ticket.key
         with suppress(KeyError, OSError):  # a container's user may have no name
             tags["mlflow.user"] = getpass.getuser()
-        if parent and parent.store == store:
-            tags[PARENT_TAG] = parent.run_id
         with store.client() as client:
+            if parent and parent.store == store:
+                tags[PARENT_TAG] = parent.run_id
+            elif ticket.caller and find_run(client, ticket.caller):
+                tags[PARENT_TAG] = ticket.caller
+            locks.hold(store, ticket.key)
             run = client.create_run(experiment, ticket.started, tags, ticket.name)
         return cls(store, ticket, experiment, run.info.run_id)
 
@@ -90,22 +112,24 @@ class TrackedRun:
     def abandon(self, status: str, itself: bool = True) -> None:
         """End the children that are still running, and the run. This never fails, and never takes long."""
 
-        def end() -> None:
-            with self.store.client() as client:
-                running = f"tags.`{PARENT_TAG}` = '{self.run_id}' AND attributes.status = 'RUNNING'"
-                if itself:
-                    client.set_terminated(self.run_id, status)
-                for child in client.search_runs(experiment_ids(client), running):
-                    client.set_terminated(child.info.run_id, status)
+        def end(client: Any) -> None:
+            if itself:
+                client.set_terminated(self.run_id, status)
+                locks.release(self.store, self.ticket.key, ended=True)
+            for child in search_runs(client, f"tags.`{PARENT_TAG}` = '{self.run_id}' AND {_RUNNING}"):
+                client.set_terminated(child.info.run_id, status)
 
-        with suppress(TrackingError):
-            self.store.promptly(end)
+        with suppress(TrackingError), self.store.client() as client:
+            self.store.promptly(lambda: end(client))
+        if itself:
+            locks.release(self.store, self.ticket.key, ended=False)
 
     def close(self, status: str, ended: float) -> None:
         """End a run that has all of its folder."""
         with self.store.client() as client:
             client.set_terminated(self.run_id, status, int(ended * 1000))
             client.set_tag(self.run_id, _UPLOADED_TAG, "true")
+        locks.release(self.store, self.ticket.key, ended=True)
 
     def log(
         self,
@@ -114,14 +138,14 @@ class TrackedRun:
         tags: Mapping[str, str] | None = None,
     ) -> None:
         """Logging the same again adds nothing, since every metric carries the run's start as its time."""
-        from mlflow.entities import Metric, Param, RunTag
-
         with self.store.client() as client:
+            from mlflow.entities import Metric, Param, RunTag
+
             client.log_batch(
                 self.run_id,
                 [Metric(key, value, self.ticket.started, step) for key, value, step in metrics],
                 [Param(key, value) for key, value in params.items()],
-                [RunTag(key, value[:_LONGEST_TAG]) for key, value in (tags or {}).items()],
+                [RunTag(key, value[:LONGEST_TAG]) for key, value in (tags or {}).items()],
                 synchronous=True,
             )
 
@@ -143,19 +167,21 @@ class TrackedRun:
                     client.log_artifact(self.run_id, str(path))
 
 
+def mark_killed(store: Store) -> None:
+    """End the runs that were started from this folder and then killed outright. A failure is left for next time."""
+    for key in locks.orphans(store):
+        with suppress(TrackingError), store.client() as client:
+            for run in search_runs(client, f"tags.`{_KEY_TAG}` = '{key}' AND {_RUNNING}"):
+                client.set_terminated(run.info.run_id, "KILLED")
+            locks.release(store, key, ended=True)
+
+
 def status_after(error: BaseException) -> str:
     return "FAILED" if isinstance(error, Exception) else "KILLED"
 
 
 def _candidates(client: Any, ticket: Ticket, run_id: str | None) -> Iterator[Any]:
-    from mlflow.entities import ViewType
-    from mlflow.exceptions import MlflowException
-
-    if run_id:  # much quicker than a search of every experiment
-        try:
-            yield client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-    everywhere = experiment_ids(client, deleted_too=True)
-    yield from client.search_runs(everywhere, f"tags.`{_KEY_TAG}` = '{ticket.key}'", ViewType.ALL)
+    by_id = find_run(client, run_id)  # much quicker than a search of every experiment
+    if by_id:
+        yield by_id
+    yield from search_runs(client, f"tags.`{_KEY_TAG}` = '{ticket.key}'", deleted_too=True)

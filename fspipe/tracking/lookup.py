@@ -1,5 +1,7 @@
 """Finding stored runs: ``last``, a folder, or the start of an MLflow run id."""
 
+import hashlib
+import os
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -8,16 +10,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fspipe.core.errors import UserError, listing
+from fspipe.core.names import natural_key
 from fspipe.evaluation.result import Result
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json, read_run, runs_folder
 from fspipe.tracking.log import PARENT_TAG
-from fspipe.tracking.store import Store, experiment_ids
+from fspipe.tracking.store import Store, find_run, search_runs
+
+_ELSEWHERE = ".elsewhere"  # under runs/: a file with the path of each folder that is not in the usual place
 
 
 def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
     """A stored run: ``last``, its folder, or its MLflow run id or a unique start of it.
 
-    An id that no folder under ./runs has is fetched from ``uri``, or else from ``MLFLOW_TRACKING_URI``.
+    An id that no run made here has is fetched from ``uri``, or else from ``MLFLOW_TRACKING_URI``.
     """
     found = load_all(run, uri=uri)
     if len(found) > 1:
@@ -35,22 +40,61 @@ def load_all(run: str | Path, *, uri: str | None = None) -> list[Result]:
 
 
 def local_folder(run: str | Path) -> Path | None:
-    """The folder of a run or sweep, or None for an id that no folder under ./runs has."""
+    """The folder of a run or sweep, or None for an id that no run made here has."""
     if run == "last":
         return latest(SUMMARY)
     return Path(run) if Path(run).is_dir() else _folder_with_id(str(run))
 
 
-def finished_jobs(sweep: Path) -> list[Path]:
-    """The finished run folders directly under a folder, in the order of their numbers."""
-    return sorted(
-        (path.parent for path in sweep.glob(f"*/{SUMMARY}")), key=lambda job: (len(job.name), job.name)
-    )
+def finished_jobs(folder: Path) -> list[Path]:
+    """The finished runs directly under a folder and, of a sweep, its jobs at any depth, in order of their paths."""
+    if (folder / SWEEP).exists():
+        found = [path.parent for path in folder.glob(f"*/**/{SUMMARY}") if sweep_of(path.parent) == folder]
+    else:
+        found = [path.parent for path in folder.glob(f"*/{SUMMARY}")]
+    return sorted(found, key=lambda job: natural_key(job.as_posix()))
+
+
+def sweep_of(job: Path) -> Path | None:
+    """The folder of the sweep that a finished run is a job of."""
+    ticket = _ticket(job / SUMMARY)
+    if "sweep" not in ticket:  # as fspipe 0.1.0 wrote it
+        return job.parent if (job.parent / SWEEP).exists() else None
+    is_uploaded_copy = job.name == "artifacts"
+    return None if is_uploaded_copy else _sweep_above(job, ticket["sweep"])
+
+
+def _sweep_above(job: Path, key: str | None) -> Path | None:
+    return next((above for above in job.parents if key and _ticket(above / SWEEP).get("key") == key), None)
+
+
+def _ticket(marker: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(marker)["tracking"])
+    except (OSError, UserError, KeyError, TypeError, ValueError):  # absent, damaged, or not fspipe's
+        return {}
+
+
+def record_place(folder: Path, sweep: str | None, runs: Path) -> None:
+    """Let ``marked`` find a run and the sweep with that key, wherever Hydra's settings have put them."""
+    for place in filter(None, (folder, _sweep_above(folder, sweep))):
+        if place.parent == runs or (place.parent.parent == runs and place.parent.name[0].isdigit()):
+            continue
+        # Relative within the project, which may move.
+        path = os.fsencode(
+            os.path.relpath(place, runs.parent) if place.is_relative_to(runs.parent) else place
+        )
+        (runs / _ELSEWHERE).mkdir(parents=True, exist_ok=True)
+        (runs / _ELSEWHERE / hashlib.sha256(path).hexdigest()[:16]).write_bytes(path)
 
 
 def marked(marker: str) -> list[Path]:
-    """The ``marker`` files of the runs or sweeps under ./runs."""
-    return [*runs_folder().glob(f"*/{marker}"), *runs_folder().glob(f"[0-9]*/*/{marker}")]
+    """The ``marker`` files of the runs or sweeps that were made from the working directory."""
+    runs = runs_folder()
+    elsewhere = [
+        runs.parent / os.fsdecode(file.read_bytes()) / marker for file in runs.glob(f"{_ELSEWHERE}/*")
+    ]
+    return [*runs.glob(f"*/{marker}"), *runs.glob(f"[0-9]*/*/{marker}"), *filter(os.path.isfile, elsewhere)]
 
 
 def latest(marker: str) -> Path:
@@ -89,14 +133,12 @@ def _download(prefix: str, store: Store) -> list[Result]:
         raise missing
     store.check()
     with store.client() as client:
-        experiments = experiment_ids(client)
-        runs = client.search_runs(experiments, f"attributes.run_id LIKE '{prefix}%'", max_results=5)
+        exact = find_run(client, prefix) if len(prefix) == 32 else None
+        runs = [exact] if exact else search_runs(client, f"attributes.run_id LIKE '{prefix}%'")
         if not runs:
             raise missing
         run_id = _only(prefix, [run.info.run_id for run in runs])
-        children = client.search_runs(
-            experiments, f"tags.`{PARENT_TAG}` = '{run_id}'", max_results=50_000, order_by=["start_time"]
-        )
+        children = search_runs(client, f"tags.`{PARENT_TAG}` = '{run_id}'")
         finished = [run for run in children or runs if run.info.status == "FINISHED"]
         if not finished:
             raise UserError(f"The run {run_id} did not finish, so it has no result.")

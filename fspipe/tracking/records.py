@@ -1,19 +1,22 @@
 """A result as MLflow's parameters and metrics."""
 
+import hashlib
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
-from fspipe.core.errors import listing
 from fspipe.evaluation.result import Result
 
 _UNSAFE = re.compile(r"[^\w\-. ]")
-_LONGEST_KEY, _LONGEST_VALUE = 250, 6000
+_LONGEST_KEY, _LONGEST_VALUE, LONGEST_TAG = 250, 6000, 5000
+_MOST_FEATURES = 50  # with metrics of their own; each adds columns to the UI
+_BY_FEATURE = {"importance": "importances", "p_value": "p_values", "p_adjusted": "p_adjusted"}
 _HEADLINE = (
     "score", "train_score", "holdout_score", "stability", "p_value", "gain_p_value", "smallest_p", "null_mean",
-    "cost", "n_rows", "n_features", "seconds",
+    "cost", "n_rows", "n_groups", "n_features", "seconds",
 )  # fmt: skip
 
 
@@ -36,16 +39,15 @@ def shared_parameters(results: Sequence[Result]) -> dict[str, str]:
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
 
-def tags(result: Result) -> dict[str, str]:
-    """The subset, and the answer in brief as the run's description."""
-    score = "" if result.score is None else f", with a held-out `{result.metric}` of **{result.score:.4g}**"
-    # Indented, so that no name is read as Markdown.
-    names = " ".join(listing(result.selected, 30).split())
-    description = (
-        f"Keep **{len(result.selected):,} of {result.n_features:,}** features{score}. "
-        f"The report is `report.html`, under Artifacts.\n\n    {names}"
-    )
-    return {"selected": json.dumps(result.selected, ensure_ascii=False), "mlflow.note.content": description}
+def selected_tag(names: list[str]) -> str:
+    """A JSON list that fits in a tag. If names are left out, the last item says how many."""
+    whole = json.dumps(names, ensure_ascii=False)
+    if len(whole.encode()) <= LONGEST_TAG:
+        return whole
+    lengths = accumulate(len(json.dumps(name, ensure_ascii=False).encode()) + len(", ") for name in names)
+    count = sum(length < LONGEST_TAG - 100 for length in lengths)
+    rest = f"... and {len(names) - count:,} more, in summary.json"
+    return json.dumps([*names[:count], rest], ensure_ascii=False)
 
 
 def metrics(result: Result) -> list[tuple[str, float, int]]:
@@ -54,7 +56,7 @@ def metrics(result: Result) -> list[tuple[str, float, int]]:
     for stage in result.stages:
         path = result.stage_tables.get(f"{stage['label']}.path")
         if path is not None and {"size", "inner_score"} <= set(path):
-            key = f"stages.{stage['label']}.inner_score"
+            key = f"stages.{stage['label']}.inner_score_by_size"
             found += [
                 (key, score, int(size)) for size, score in zip(path["size"], path["inner_score"], strict=True)
             ]
@@ -69,8 +71,21 @@ def _single_values(result: Result) -> Iterator[tuple[str, Any]]:
     yield from ((name, getattr(result, name)) for name in _HEADLINE)
     yield "n_selected", len(result.selected)
     yield from zip(("score_ci_low", "score_ci_high"), result.score_ci or (), strict=False)
-    yield from result.metrics.items()
+    yield from zip(("holdout_ci_low", "holdout_ci_high"), result.holdout_ci or (), strict=False)
+    yield from ((_UNSAFE.sub("_", name), score) for name, score in result.metrics.items())
     yield from ((f"baselines.{name}", score) for name, score in result.baselines.items())
     yield from ((f"gains.{name}", gain["mean"]) for name, gain in result.gains.items())
     for stage in result.stages:
-        yield from ((f"stages.{stage['label']}.{key}", stage[key]) for key in ("n_in", "n_out", "seconds"))
+        for key in ("n_in", "n_out", "seconds", "inner_score"):
+            yield f"stages.{stage['label']}.{key}", stage.get(key)
+    measured = result.features[result.features["selected"] & result.features["importance"].notna()]
+    for row in measured.nlargest(_MOST_FEATURES, "importance").to_dict("records"):
+        yield from (
+            (f"{key}.{_safe_name(row['feature'])}", row[column]) for column, key in _BY_FEATURE.items()
+        )
+
+
+def _safe_name(name: str) -> str:
+    """As a key can hold it. A name that had to change gets a digest, so that it cannot meet another."""
+    safe = _UNSAFE.sub("_", name)[:200].strip()
+    return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

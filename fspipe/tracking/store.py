@@ -1,13 +1,11 @@
 """Opening the MLflow store: SQLite under runs/ unless the user names another."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import count
+from functools import cache, partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -17,21 +15,14 @@ from fspipe.core.errors import RunError, UserError
 from fspipe.tracking import database
 from fspipe.tracking.credentials import hide_password, reveal_password, scrub
 from fspipe.tracking.database import sqlite_uri
-
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-# MLflow's own retries would wait four minutes for a server that is down, and longer for one that hangs.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# A pooled connection would hold on to a database file that has since been deleted or replaced.
-os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+from fspipe.tracking.environment import implied_uri, quiet_mlflow
 
 DATABASE = "mlflow.db"
 PATIENCE = 6.0  # seconds that a server gets to answer
 _SQLITE, _DATABASE_SERVERS = "sqlite:///", ("postgresql", "mysql", "mssql")
-_KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on traces, not runs
+_PAGE, _EXPERIMENTS_A_SEARCH = 1000, 100  # the most that Databricks allows
+# MLflow's own retries outlast a rate limit, but would wait four minutes for a server that is down.
+_FEW_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1"}
 
 
 class TrackingError(RunError):
@@ -47,6 +38,9 @@ class Store:
     @classmethod
     def at(cls, uri: str | None, runs: Path) -> "Store":
         named = uri or os.environ.get("MLFLOW_TRACKING_URI")
+        implied = None if named else implied_uri()
+        if implied and not cls(implied, runs).is_absent:
+            named = implied
         store = cls(hide_password(named or sqlite_uri(runs / DATABASE)), runs, bool(named))
         return replace(store, uri=sqlite_uri(store.file.absolute())) if store.file else store
 
@@ -72,8 +66,7 @@ class Store:
     @contextmanager
     def client(self) -> Iterator[Any]:
         """An MlflowClient. Whatever fails inside becomes a TrackingError that names this store."""
-        with self._failures():
-            _import_mlflow()
+        with self._failures(), quiet_mlflow():
             if self.file:
                 database.create(self.file, self.runs / "artifacts")
                 if self.is_default:
@@ -113,51 +106,57 @@ class Store:
             except Exception as error:
                 outcome.set_exception(error)
 
-        Thread(target=attempt, daemon=True).start()
-        if not wait([outcome], PATIENCE).done:
-            raise TrackingError(f"The tracking store {self.uri} did not answer in {PATIENCE:g} seconds.")
+        with quiet_mlflow(**_FEW_RETRIES):
+            Thread(target=attempt, daemon=True).start()
+            if not wait([outcome], PATIENCE).done:
+                raise TrackingError(f"The tracking store {self.uri} did not answer in {PATIENCE:g} seconds.")
         outcome.result()
-
-    def experiment_id(self, name: str) -> str:
-        """The experiment of this name. A deleted one keeps its name, and stays deleted: 'name (2)' follows it."""
-        with self.client() as client:
-            names = (name if number == 1 else f"{name} ({number})" for number in count(1))
-            candidates = (self._experiment(client, candidate, name) for candidate in names)
-            return next(found for found in candidates if found.lifecycle_stage != "deleted").experiment_id
-
-    def _experiment(self, client: Any, name: str, wanted: str) -> Any:
-        from mlflow.exceptions import MlflowException
-
-        if (found := client.get_experiment_by_name(name)) is not None:
-            return found
-        # A server chooses where artifacts go; a bare database would put them in ./mlruns.
-        location = None if self.is_served else (self.runs / "artifacts").as_uri()
-        try:
-            created = client.create_experiment(name, location, _KIND)
-        except MlflowException:  # another process may have created it meanwhile
-            if (found := client.get_experiment_by_name(name)) is None:
-                raise
-            return found
-        if name != wanted:
-            logging.getLogger("fspipe").warning(
-                "The MLflow experiment '%s' was deleted, so its new runs go to '%s'.", wanted, name
-            )
-        return client.get_experiment(created)
 
 
 def experiment_ids(client: Any, deleted_too: bool = False) -> list[str]:
-    from mlflow.entities import ViewType
-
-    found = client.search_experiments(ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY, 50_000)
+    found = _pages(partial(client.search_experiments, _view(deleted_too)))
     return [experiment.experiment_id for experiment in found]
 
 
-@cache
-def _import_mlflow() -> None:
-    import mlflow  # noqa: F401  (it sets up its loggers when imported)
+def search_runs(client: Any, condition: str, deleted_too: bool = False) -> list[Any]:
+    """The matching runs of every experiment, oldest first."""
+    searches = (
+        partial(client.search_runs, ids, condition, _view(deleted_too))
+        for ids in experiment_batches(client, deleted_too)
+    )
+    return sorted((run for search in searches for run in _pages(search)), key=lambda run: run.info.start_time)
 
-    for name in ("mlflow", "alembic", "urllib3"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+
+def experiment_batches(client: Any, deleted_too: bool = False) -> list[list[str]]:
+    """Every experiment's id, in lists that one search can take."""
+    ids = experiment_ids(client, deleted_too)
+    return [ids[start : start + _EXPERIMENTS_A_SEARCH] for start in range(0, len(ids), _EXPERIMENTS_A_SEARCH)]
+
+
+def find_run(client: Any, run_id: str | None) -> Any:
+    """The run with this id, or None."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return client.get_run(run_id) if run_id else None
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def _view(deleted_too: bool) -> int:
+    from mlflow.entities import ViewType
+
+    return ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
+
+
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    page = search(max_results=_PAGE)
+    yield from page
+    while page.token:
+        page = search(max_results=_PAGE, page_token=page.token)
+        yield from page
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,10 +24,14 @@ from fspipe.tracking.folder import (
     write_json,
 )
 from fspipe.tracking.log import PARENT_TAG, Ticket, TrackedRun
-from fspipe.tracking.lookup import finished_jobs
+from fspipe.tracking.lookup import finished_jobs, sweep_of
 from fspipe.tracking.model import log_model
 from fspipe.tracking.sharing import Renderer, write_shareable
 from fspipe.tracking.store import Store
+
+Describer = Callable[
+    [Result], dict[str, str]
+]  # gives the verdict's tags, whose wording lives above this package
 
 
 def store_of(folder: Path, runs: Path, uri: str | None = None) -> Store:
@@ -44,11 +48,12 @@ def foreign_stores(folder: Path, runs: Path) -> list[str]:
 
 
 def _sweep_and_jobs(folder: Path) -> tuple[Path | None, list[Path]]:
-    sweep = next((place for place in (folder, folder.parent) if (place / SWEEP).exists()), None)
-    return sweep, finished_jobs(folder) if folder == sweep else [folder]
+    return (folder, finished_jobs(folder)) if (folder / SWEEP).exists() else (sweep_of(folder), [folder])
 
 
-def upload(folder: Path, runs: Path, render: Renderer, uri: str | None = None) -> Iterator[tuple[Path, str]]:
+def upload(
+    folder: Path, runs: Path, render: Renderer, uri: str | None = None, describe: Describer | None = None
+) -> Iterator[tuple[Path, str]]:
     """Upload a run, or a sweep and its jobs, and give each folder that the store lacked with its run id."""
     sweep, jobs = _sweep_and_jobs(folder)
     parent = None
@@ -57,17 +62,19 @@ def upload(folder: Path, runs: Path, render: Renderer, uri: str | None = None) -
         if _upload_sweep(sweep, parent, is_new):
             yield sweep, parent.run_id
     for job in jobs:
-        run = upload_run(job, store_of(job, runs, uri), render, parent)
+        run = upload_run(job, store_of(job, runs, uri), render, describe, parent)
         if not run.uploaded:
             yield job, run.run_id
 
 
-def upload_run(folder: Path, store: Store, render: Renderer, parent: TrackedRun | None = None) -> TrackedRun:
+def upload_run(
+    folder: Path, store: Store, render: Renderer, describe: Describer | None, parent: TrackedRun | None = None
+) -> TrackedRun:
     run, _ = _open(folder / SUMMARY, store, parent)
     if run.uploaded:
         return run
     result = read_run(folder)
-    tags = records.tags(result)
+    tags = {"selected": records.selected_tag(result.selected)} | (describe(result) if describe else {})
     if parent and parent.store == store:
         tags[PARENT_TAG] = parent.run_id
     run.log(records.parameters(result.config), records.metrics(result), tags)
