@@ -12,9 +12,9 @@ from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
 from fspipe.study.cache.disk import DiskCache
 from fspipe.study.cache.entries import Entries
-from fspipe.study.cache.keys import Keys
 from fspipe.study.cache.resume import Resuming
 from fspipe.study.cluster.client import connected
+from fspipe.study.keys import Keys
 
 CACHE = ".cache"
 _LIMIT = "FSPIPE_CACHE_MB"
