@@ -11,15 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.designs import DESIGNS, Study
 from fspipe import Chain, Context, make_stage
-from fspipe.core.executor import Executor
-from fspipe.core.ingest import make_table
-from fspipe.core.table import Table
-from fspipe.evaluation.fold import fit_chain, run_fold
-from fspipe.evaluation.importance import importance_columns
+from fspipe.data.ingest import make_table
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.fold import fit_chain, run_fold
+from fspipe.evaluation.nested.importance import importance_columns
+from fspipe.evaluation.nested.scores import Scores
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
-from fspipe.evaluation.scores import Scores
-from fspipe.evaluation.significance import significance
+from fspipe.evaluation.significance.tests import significance
+from fspipe.runtime.executor import Executor
 
 LEVEL, LIMIT, COVERAGE = 0.05, 0.065, 0.9
 SIGNAL = 0.8

@@ -28,7 +28,7 @@ from fspipe import make_stage
 from fspipe.cli.main import USER_ERROR
 from fspipe.cli.main import main as fspipe
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 # phase -> the functions whose time counts towards it, under the names by which they are called
 PHASES = {

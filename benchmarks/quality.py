@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import FURTHER, NONLINEAR, TABLES, load
 from fspipe import Chain, Context, Selection, Stage, Table
 from fspipe.config.documents import preset
-from fspipe.core.ingest import make_table
-from fspipe.evaluation.fold import fit_chain
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.nested.fold import fit_chain
 from fspipe.evaluation.plan import make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.stages.catalog import build_stage

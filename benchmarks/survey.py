@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
+from fspipe.runtime.errors import UserError
 from fspipe.stages.catalog import STAGES
 
 # name -> rows, columns, classes, and whether --scale multiplies the columns rather than the rows

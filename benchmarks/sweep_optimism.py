@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 import fspipe
-from fspipe.evaluation.comparison import compare
+from fspipe.evaluation.comparison.compare import compare
 
 REQUIRED = 0.75
 PIPELINES = list(product(["logistic", "knn", "naive_bayes"], [1, 2, 3, 5, 8, 12, 18, 25, 35, 50]))

@@ -15,6 +15,8 @@ evaluation:
   repeats: 1
   holdout: null
   gap: 0
+  horizon: null
+  window: null
   seed: null  # the run's seed
   baselines: [all_features, dummy]
 significance:

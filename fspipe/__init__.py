@@ -17,13 +17,14 @@ _HOMES = {
     "SearchStage": "stages.wrappers.subset_search",
     "Selection": "stages.selection",
     "Stage": "stages.base",
-    "Table": "core.table",
-    "UserError": "core.errors",
+    "Table": "data.table",
+    "UserError": "runtime.errors",
     "evaluate": "evaluation.api",
     "load": "tracking.lookup",
     "make_stage": "stages.catalog",
     "register": "stages.catalog",
-    "register_model": "core.named_models",
+    "register_metric": "metrics.catalog",
+    "register_model": "models.catalog",
     "run": "study.api",
 }
 __all__ = sorted(_HOMES)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fspipe.core.named_models import MODELS
+from fspipe.models.catalog import MODELS
 from fspipe.stages.catalog import STAGES
 
 
@@ -52,7 +52,7 @@ class Counting:
 def counting(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("plugin")
     monkeypatch.setenv("WORK_LOG", str(folder / "work.log"))
-    monkeypatch.setattr("fspipe.core.registry._LOADED", {})
+    monkeypatch.setattr("fspipe.runtime.registry._LOADED", {})
     for registry in (STAGES, MODELS):
         monkeypatch.setattr(registry, "_items", dict(registry))
     return Counting(folder)

@@ -21,11 +21,11 @@ from sklearn.metrics import f1_score, fbeta_score, make_scorer
 import fspipe
 from fspipe.config.source import Source
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
-from fspipe.core.progress import Progress
-from fspipe.core.registry import load_plugin
-from fspipe.core.table import Gap
-from fspipe.evaluation.nested import run_plan
+from fspipe.data.ingest import make_table
+from fspipe.data.table import Gap
+from fspipe.evaluation.nested.study import run_plan
+from fspipe.runtime.progress import Progress
+from fspipe.runtime.registry import load_plugin
 from fspipe.stages.catalog import STAGES
 from fspipe.study.cache import sources
 from fspipe.study.cache.codec import decode, encode
@@ -215,7 +215,7 @@ def write_old(path, text):
 
 @pytest.mark.parametrize("way", ["file", "module", "entry point", "target"])
 def test_the_code_that_a_plugin_or_estimator_imports_is_in_the_key(tmp_path, monkeypatch, way):
-    monkeypatch.setattr("fspipe.core.registry._LOADED", {})
+    monkeypatch.setattr("fspipe.runtime.registry._LOADED", {})
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sources, "_installed_plugins", sources._installed_plugins.__wrapped__)
     name = "own_" + way.replace(" ", "_")

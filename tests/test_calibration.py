@@ -7,7 +7,7 @@ from scipy.stats import binom
 
 from benchmarks import calibration
 from benchmarks.designs import DESIGNS
-from fspipe.evaluation import fold
+from fspipe.evaluation.nested.study import fold
 
 NULLS, PLANTED = 25, 8
 

@@ -13,7 +13,7 @@ from statsmodels.stats.multitest import multipletests
 
 import fspipe
 from fspipe import Chain, RankingStage, UserError, make_stage
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.stages.catalog import STAGES
 from fspipe.stages.cut import adjust
 from fspipe.testing import check_stage

@@ -234,7 +234,7 @@ fspipe.register_model("test_extra")(ExtraTreesClassifier)
 
 
 def test_a_plugin_file_works_from_yaml_and_in_workers(command, folder, monkeypatch):
-    monkeypatch.setattr("fspipe.core.executor._WORTH_WORKERS", 0.0)
+    monkeypatch.setattr("fspipe.runtime.executor._WORTH_WORKERS", 0.0)
     (folder / "sub").mkdir()
     (folder / "sub" / "mine.py").write_text(PLUGIN)
     (folder / "sub" / "s.yaml").write_text(

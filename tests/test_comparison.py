@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 from statsmodels.stats.multitest import multipletests
 
 import fspipe
-from fspipe.evaluation.comparison import compare
-from fspipe.evaluation.differences import differing_settings, run_labels
-from fspipe.evaluation.paired import PairedRuns
+from fspipe.evaluation.comparison.compare import compare
+from fspipe.evaluation.comparison.differences import differing_settings, run_labels
+from fspipe.evaluation.comparison.paired import PairedRuns
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings, render_comparison
 
@@ -278,7 +278,9 @@ def test_a_clear_winner_is_not_corrected():
 
 def test_copied_rows_are_resampled_together(monkeypatch):
     """Counted as independent, the copies would hide most of the optimism."""
-    monkeypatch.setattr("fspipe.evaluation.optimism._MOST_RESAMPLES", 100)  # the same draws for every size
+    monkeypatch.setattr(
+        "fspipe.evaluation.comparison.optimism._MOST_RESAMPLES", 100
+    )  # the same draws for every size
     y, margins = np.arange(100) % 2, np.random.default_rng(1).normal(size=(20, 100))
     plain, copies = corrected_best_score(predicting(y, margins)), np.arange(100).repeat(4)
     assert corrected_best_score(predicting(y[copies], margins[:, copies], copies)) == pytest.approx(plain)

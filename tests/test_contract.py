@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from fspipe import Chain, make_stage
-from fspipe.core.params import parameters
+from fspipe.runtime.params import parameters
 from fspipe.stages.catalog import STAGES
 from fspipe.testing.contract import CHECKS
 

@@ -9,8 +9,8 @@ from sklearn.preprocessing import scale
 
 from benchmarks.error_control import APPROXIMATE, KNOCKOFFS, STABILITY, Design, simulate
 from fspipe import Chain, Context, evaluate, make_stage
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
+from fspipe.runtime.errors import UserError
 from fspipe.stages.embedded import knockoff_copies, stability_selection
 from fspipe.stages.embedded.knockoffs import threshold
 

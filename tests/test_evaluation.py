@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fspipe import Chain, Selection, Stage, UserError, evaluate, make_stage
-from fspipe.core import executor
 from fspipe.core.splits import make_splits
-from fspipe.evaluation.intervals import stability
+from fspipe.evaluation.nested.intervals import stability
+from fspipe.runtime import executor
 
 WINE = load_wine(return_X_y=True, as_frame=True)
 NOTHING = Chain([])
@@ -317,7 +317,6 @@ def test_traits_of_groups_are_tested_by_exchanging_groups():
         ({"folds": StratifiedKFold(3), "time": np.arange(200)}, "not before its test rows"),
         ({"folds": LeaveOneOut()}, "roc_auc is undefined"),
         ({"folds": [(np.arange(150), np.arange(100, 200))]}, "rows that it trains on"),
-        ({"folds": [(np.arange(100), np.arange(100, 200))], "holdout": 0.2}, "cannot follow a holdout"),
         ({"task": "clasification"}, "Did you mean 'classification'"),
         ({"time": np.arange(200), "gap": -3}, "evaluation.gap"),
         ({"model": {"name": "lda", "shrinkage": "auto"}}, "refused its settings"),

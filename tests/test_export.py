@@ -15,9 +15,9 @@ import pytest
 
 import fspipe
 from fspipe.config.source import Source
-from fspipe.core.progress import Progress
-from fspipe.evaluation.fold import fit_chain
+from fspipe.evaluation.nested.fold import fit_chain
 from fspipe.io.cells import missing_markers
+from fspipe.runtime.progress import Progress
 from fspipe.study.prepare import prepare
 from fspipe.tracking.pipeline import stock_pipeline
 from fspipe.tracking.store import sqlite_uri

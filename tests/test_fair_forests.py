@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from fspipe import make_stage
-from fspipe.kernels.forest_levels import encode_levels
+from fspipe.kernels.trees.forest_levels import encode_levels
 from fspipe.stages.embedded import forest
 
 METHODS = ["tree", "random_forest", "boruta", "null_importance"]

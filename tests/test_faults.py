@@ -28,7 +28,7 @@ TINY = ("data=iris", "pipeline=none", "evaluation.folds=0", "evaluation.baseline
 PLUGIN = '''
 import multiprocessing, os, pathlib, time
 import numpy as np
-import fspipe, fspipe.core.executor
+import fspipe, fspipe.runtime.executor
 
 @fspipe.register("faulty")
 class Faulty(fspipe.RankingStage):
@@ -37,7 +37,7 @@ class Faulty(fspipe.RankingStage):
 
     def rank(self, table, run):
         if self.how == "hang in workers":
-            fspipe.core.executor._WORTH_WORKERS = 0.0
+            fspipe.runtime.executor._WORTH_WORKERS = 0.0
         if self.how == "hang" or (self.how == "hang in workers" and multiprocessing.parent_process()):
             pathlib.Path(f"hanging-{os.getpid()}").touch()
             time.sleep(600)

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from fspipe import UserError, make_stage
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.stages.filters.strength import Association, evidence
 
 METHODS = ["anova", "pearson", "spearman", "kruskal", "chi2", "auc"]

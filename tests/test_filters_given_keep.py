@@ -11,8 +11,8 @@ from statsmodels.stats.contingency_tables import StratifiedTable
 
 from benchmarks.error_control import FILTER_STUDIES, MOST_FALSE, simulate_filter
 from fspipe import Context, UserError, make_stage
-from fspipe.core import table as tables
-from fspipe.core.ingest import make_table
+from fspipe.data import table as tables
+from fspipe.data.ingest import make_table
 from fspipe.stages.catalog import STAGES
 from fspipe.stages.filters import regression
 

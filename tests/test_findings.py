@@ -4,8 +4,8 @@ import pytest
 from scipy import sparse
 from sklearn import datasets
 
-from fspipe.core.ingest import make_table
-from fspipe.evaluation.findings import findings
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.diagnostics.findings import findings
 
 pytestmark = pytest.mark.filterwarnings("error")
 

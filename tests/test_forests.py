@@ -13,8 +13,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
-from fspipe.kernels.forest_bins import bin_non_zeros, bin_numbers
+from fspipe.data.ingest import make_table
+from fspipe.kernels.trees.forest_bins import bin_non_zeros, bin_numbers
 from fspipe.stages.embedded import forest
 
 WINE_IMPORTANCES = {

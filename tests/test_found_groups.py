@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 import fspipe
 from fspipe import Chain, UserError, evaluate, make_stage
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.evaluation.grouping import neighbours
 from fspipe.evaluation.grouping.find import Clues, find_groups
 

@@ -19,9 +19,9 @@ from sklearn.svm import SVC
 
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
-from fspipe.core.models import resolve_model
+from fspipe.data.ingest import make_table
+from fspipe.models.model import resolve_model
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.fitted import fit_model
 from fspipe.scorers.model_importance import model_importance
 
@@ -94,7 +94,7 @@ def test_columns_are_traced_to_their_features(mixed, model):
 
 
 def test_a_sparse_table_stays_sparse(monkeypatch):
-    monkeypatch.setattr("fspipe.core.table.DENSE_CELLS", 10)
+    monkeypatch.setattr("fspipe.data.table.DENSE_CELLS", 10)
     X = sparse.random(200, 30, density=0.2, random_state=0, format="csr")
     stage = make_stage("from_model", model=Ridge(alpha=0.01), k=1).fit(X, X[:, 7].toarray().ravel())
     assert stage.get_feature_names_out().tolist() == ["x7"]

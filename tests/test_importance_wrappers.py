@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 
 from fspipe import Chain, make_stage
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 MADELON = (28, 48, 64, 105, 128, 153, 241, 281, 318, 336, 338, 378, 433, 442, 451, 453, 455, 472, 475, 493)
 

@@ -12,8 +12,8 @@ from sklearn.metrics import mutual_info_score
 
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
+from fspipe.runtime.errors import UserError
 
 RANKINGS = ["info_gain", "gain_ratio", "symmetrical_uncertainty", "information_value"]
 GREEDY = [("jmi", {}), ("cmim", {}), *(("mrmr", {"variant": v}) for v in ("fcq", "fcd", "mid", "miq"))]

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from fspipe import UserError, make_stage
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 GRID = {"alpha": [1e4, 30.0, 1e3]}
 

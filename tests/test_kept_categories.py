@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])

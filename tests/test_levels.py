@@ -8,13 +8,13 @@ from sklearn.metrics import r2_score
 
 import fspipe
 from fspipe.core.context import Context
-from fspipe.core.encoding import Encoding
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
-from fspipe.core.metrics import get_metric
-from fspipe.core.models import resolve_model
 from fspipe.core.splits import make_splits
-from fspipe.evaluation.fold import Fit
+from fspipe.data.encoding import Encoding
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.metrics.resolve import get_metric
+from fspipe.models.model import resolve_model
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.choose import make_scorer
 from fspipe.scorers.fitted import fit_model
 from fspipe.scorers.model_importance import model_importance
@@ -119,7 +119,7 @@ def test_sparse_levels_give_the_dense_answer(classes, monkeypatch):
         return sparse.issparse(model.inputs(table, table)), np.vstack(scores), lasso.fit(X, y).scores_
 
     found = answers()
-    monkeypatch.setattr("fspipe.core.table._DENSE_LEVELS", 10**6)
+    monkeypatch.setattr("fspipe.data.table._DENSE_LEVELS", 10**6)
     expected = answers()
     assert (found[0], expected[0]) == (True, False)
     np.testing.assert_allclose(found[1], expected[1], atol=2e-6)
@@ -133,7 +133,7 @@ def test_the_search_for_a_penalty_waits_for_thousands_of_rare_levels(method):
 
 
 def test_too_many_levels_are_refused_by_name(monkeypatch):
-    monkeypatch.setattr("fspipe.core.encoding.MAX_LEVELS", 399)
+    monkeypatch.setattr("fspipe.data.encoding.MAX_LEVELS", 399)
     with pytest.raises(UserError, match="'shop' has 400 levels, and a model takes at most 399"):
         fspipe.evaluate(fspipe.make_stage("variance"), *shops(), n_jobs=1)
 

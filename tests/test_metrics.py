@@ -7,15 +7,16 @@ import pytest
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from fspipe.core.errors import UserError
-from fspipe.core.metrics import _FOLD_FORMULAS, _FORMULAS, get_metric, usual_metrics
-from fspipe.core.predictions import Predictions
-from fspipe.core.target import Task
+from fspipe.data.predictions import Predictions
+from fspipe.data.target import Classification, Regression
+from fspipe.metrics.formulas import FOLD_FORMULAS, FORMULAS
+from fspipe.metrics.resolve import get_metric
+from fspipe.runtime.errors import UserError
 
 TASKS = {
-    0: Task("regression"),
-    2: Task("classification", ("a", "b")),
-    3: Task("classification", ("a", "b", "c")),
+    0: Regression(),
+    2: Classification(("a", "b")),
+    3: Classification(("a", "b", "c")),
 }
 FALLBACKS = ["neg_median_absolute_error", "explained_variance", "jaccard", "jaccard_macro", "f1_micro"]
 FALLBACKS += ["roc_auc_ovr_weighted"]
@@ -28,7 +29,7 @@ def applies(name, task):
         return False
 
 
-CASES = [(n, c) for n in [*_FOLD_FORMULAS, *_FORMULAS, *FALLBACKS] for c in TASKS if applies(n, TASKS[c])]
+CASES = [(n, c) for n in [*FOLD_FORMULAS, *FORMULAS, *FALLBACKS] for c in TASKS if applies(n, TASKS[c])]
 
 
 class Amounts(RegressorMixin, BaseEstimator):
@@ -79,7 +80,7 @@ def test_as_scikit_learn_alone_and_over_folds(name, classes, weighted):
         np.testing.assert_allclose(metric(y[rows], predictions(outputs[:, rows]), w), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", [*usual_metrics(TASKS[2]), "neg_brier_score"])
+@pytest.mark.parametrize("name", [*TASKS[2].usual_metrics, "neg_brier_score"])
 def test_margins_logits_and_probabilities_agree(name):
     y, outputs, weights = sample(2)
     metric, logits = get_metric(name, TASKS[2]), np.log(outputs[::2])
@@ -92,7 +93,7 @@ def test_margins_logits_and_probabilities_agree(name):
 def test_the_positive_class_may_be_the_first(name):
     y, outputs, weights = sample(2)
     outputs = outputs[::2]  # an even vote goes to the first class, whichever is positive
-    ours = get_metric(name, Task("classification", ("a", "b"), 0))(y, predictions(outputs), weights)
+    ours = get_metric(name, Classification(("a", "b"), 0))(y, predictions(outputs), weights)
     np.testing.assert_allclose(ours, reference(name, 2, 1 - y, outputs[..., ::-1], weights))
 
 

@@ -5,9 +5,9 @@ from sklearn.datasets import load_wine
 from sklearn.neighbors import KNeighborsClassifier
 
 from fspipe import Context, UserError, make_stage
-from fspipe.core.ingest import make_table
-from fspipe.core.models import resolve_model
-from fspipe.core.target import Task
+from fspipe.data.ingest import make_table
+from fspipe.data.target import Classification
+from fspipe.models.model import resolve_model
 from fspipe.scorers.engines import find_engine
 
 WINE = make_table(*load_wine(return_X_y=True))
@@ -43,4 +43,4 @@ def test_a_target_that_is_a_module_is_refused():
 
 @pytest.mark.parametrize("name", ["ridge", "logistic", "penalised_linear", "knn", "naive_bayes", "lda"])
 def test_the_installed_defaults_still_get_a_fast_scorer(name):
-    assert find_engine(resolve_model(name, Task("classification", (0, 1)), 0))[1] == ""
+    assert find_engine(resolve_model(name, Classification((0, 1)), 0))[1] == ""

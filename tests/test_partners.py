@@ -6,7 +6,7 @@ import pytest
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from fspipe import Chain, Context, make_stage
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.study.keys import Keys
 
 pytestmark = pytest.mark.parametrize("method", ["correlation", "vif"])

@@ -16,11 +16,11 @@ from sklearn.preprocessing import scale
 
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
-from fspipe.core.table import Table
+from fspipe.data.ingest import make_table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.path import Path, Problem
-from fspipe.stages.embedded.mostly_zeros import standardised
+from fspipe.stages.embedded.sparse import standardised
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 METHODS = ["lasso", "elastic_net", "ridge"]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from fspipe import Chain, evaluate, make_stage
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 X = np.random.default_rng(0).normal(size=(200, 3))
 COMMON = X[:, 0] + np.random.default_rng(1).normal(size=200) > -1

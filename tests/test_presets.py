@@ -7,13 +7,13 @@ import pytest
 import fspipe
 from fspipe.config.documents import preset
 from fspipe.config.source import Source
-from fspipe.core.executor import Executor
-from fspipe.core.ingest import make_table
-from fspipe.core.progress import Progress
-from fspipe.evaluation.nested import run_plan
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.nested.study import run_plan
 from fspipe.evaluation.plan import make_plan
 from fspipe.evaluation.protocol import Protocol
-from fspipe.evaluation.significance import choose_test
+from fspipe.evaluation.significance.tests import choose_test
+from fspipe.runtime.executor import Executor
+from fspipe.runtime.progress import Progress
 from fspipe.stages.catalog import build_stage
 from fspipe.study.prepare import prepare
 

@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 
 import fspipe
 from fspipe.config.documents import options
-from fspipe.evaluation.coefficients import shareable_terms
+from fspipe.evaluation.nested.coefficients import shareable_terms
 from fspipe.report.page import render_report
 from fspipe.stages.catalog import STAGES
 from fspipe.tracking.folder import plain

@@ -19,7 +19,7 @@ from sklearn.datasets import load_diabetes, load_wine
 
 import fspipe
 from fspipe import Chain, make_stage
-from fspipe.evaluation.comparison import compare
+from fspipe.evaluation.comparison.compare import compare
 from fspipe.report.chart import Axis, Box, Chart, Dots
 from fspipe.report.comparison import render_comparison
 from fspipe.report.comparison_figures import comparison_figures

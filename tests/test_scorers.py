@@ -13,17 +13,18 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from fspipe.core import table as table_module
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
-from fspipe.core.metrics import get_metric
-from fspipe.core.models import resolve_model
 from fspipe.core.splits import make_splits
+from fspipe.data import table as table_module
+from fspipe.data.ingest import make_table
+from fspipe.metrics.resolve import get_metric
+from fspipe.models.model import resolve_model
+from fspipe.runtime.errors import UserError
 from fspipe.scorers import fast, knn, linear, piecewise, refit
-from fspipe.scorers.choose import make_scorer, subset_effort
-from fspipe.scorers.fitted import fit_effort, fit_estimator, fit_model, linear_fitter
+from fspipe.scorers.choose import make_scorer
+from fspipe.scorers.fitted import fit_estimator, fit_model, linear_fitter
 from fspipe.scorers.tuning import tuned
+from fspipe.stages.effort import fit_seconds, subset_seconds
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -459,8 +460,8 @@ def test_tuning_ties_and_no_grid():
 def test_effort_grows_with_the_table_and_falls_with_an_engine(name):
     table = make_table(*data(2))
     model = resolve_model(name, table.task, 0)
-    assert 0 < fit_effort(model, 100, 10) < fit_effort(model, 10_000, 100)
-    faster = subset_effort(model, table, 5) < subset_effort(model, table, 5, "refit") / 10
+    assert 0 < fit_seconds(model, table, 2) < fit_seconds(model, table, 100)
+    faster = subset_seconds(model, table, 5) < subset_seconds(model, table, 5, "refit") / 10
     assert faster == (name not in ("svm", "random_forest", "boosting"))
 
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 
-from fspipe.core import table as tables
-from fspipe.core.ingest import make_table
-from fspipe.core.models import resolve_model
+from fspipe.data import table as tables
+from fspipe.data.ingest import make_table
+from fspipe.models.model import resolve_model
 from fspipe.scorers import shuffling
 from fspipe.scorers.fitted import fit_model
 from fspipe.scorers.shuffling import Shuffler

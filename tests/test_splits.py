@@ -4,9 +4,9 @@ import pytest
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, train_test_split
 
 from fspipe import UserError
-from fspipe.core.ingest import make_table
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.splits import holdout_split, make_splits, subsample
+from fspipe.data.ingest import make_table
 
 
 def table_of(y, **design):

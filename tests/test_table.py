@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fspipe import UserError
-from fspipe.core.ingest import make_table
-from fspipe.core.names import match_columns
-from fspipe.core.schema import Kind
-from fspipe.core.target import code_target
+from fspipe.data.ingest import make_table
+from fspipe.data.schema import Kind
+from fspipe.data.target_coding import code_target
+from fspipe.runtime.names import match_columns
 
 
 def mixed(n=60, seed=0):

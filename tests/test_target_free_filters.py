@@ -9,9 +9,9 @@ from sklearn.feature_selection import VarianceThreshold
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from fspipe import make_stage
-from fspipe.core import table as tables
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
+from fspipe.data import table as tables
+from fspipe.data.ingest import make_table
 from fspipe.stages.filters import pairs
 
 METHODS = ["missing", "variance", "cardinality", "duplicates", "correlation", "vif", "drift", "quality"]

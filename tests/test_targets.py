@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import fspipe
-from fspipe.core.errors import UserError
-from fspipe.core.estimators import build_estimator
+from fspipe.models.estimators import build_estimator
+from fspipe.runtime.errors import UserError
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def user(folder, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def plugins_are_forgotten(monkeypatch):
-    monkeypatch.setattr("fspipe.core.registry._LOADED", {})
+    monkeypatch.setattr("fspipe.runtime.registry._LOADED", {})
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from scipy.special import expit
 
 import fspipe
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
-from fspipe.core.metrics import get_metric
-from fspipe.core.models import resolve_model
 from fspipe.core.splits import make_splits
-from fspipe.evaluation.fold import Fit
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.metrics.resolve import get_metric
+from fspipe.models.model import resolve_model
 from fspipe.scorers.choose import make_scorer
 from fspipe.scorers.fitted import fit_model
 from fspipe.scorers.unpenalised import keep_notes
@@ -168,7 +168,7 @@ def test_a_large_sparse_table_spares_keep_too(monkeypatch):
     expected = fit_model(model, table).predict(table.matrix()).values
     lasso = fspipe.make_stage("lasso", alpha=0.1, keep=[3, 4])
     scores = lasso.fit(values, y).scores_
-    monkeypatch.setattr("fspipe.core.table.DENSE_CELLS", 1)
+    monkeypatch.setattr("fspipe.data.table.DENSE_CELLS", 1)
     table = make_table(sparse.csr_array(values), y).constrained([3, 4])
     assert sparse.issparse(model.inputs(table, table))
     np.testing.assert_allclose(

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from fspipe import Context, UserError, make_stage
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.stages.wrappers.sequential import Forward
 from fspipe.stages.wrappers.subset_search import SearchStage
 
@@ -317,8 +317,8 @@ def test_rfe_does_not_rank_a_feature_against_itself():
 
 def test_keep_counts_once_in_the_effort_of_a_subset():
     stage, table = make_stage("forward", keep=["x0", "x2", "x4"]), make_table(*planted())
-    with_keep = stage.scoring_effort(stage.constrain(table), Context(), 1, 2)
-    assert with_keep == stage.scoring_effort(table, Context(), 1, 5)
+    with_keep = stage.scoring_seconds(stage.constrain(table), Context(), 1, 2)
+    assert with_keep == stage.scoring_seconds(table, Context(), 1, 5)
 
 
 @pytest.mark.parametrize("method", [*SEARCHES, "rfe", "stepwise", "drop_column"])

@@ -12,8 +12,8 @@ from sklearn.inspection import permutation_importance
 from benchmarks.harness import Contest, case
 from fspipe import make_stage
 from fspipe.core.context import Context
-from fspipe.core.ingest import make_table
-from fspipe.core.models import resolve_model
+from fspipe.data.ingest import make_table
+from fspipe.models.model import resolve_model
 from fspipe.scorers.fitted import fit_model
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.wrappers.permutation import score_drops

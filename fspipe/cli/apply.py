@@ -7,8 +7,8 @@ from fspipe.cli.screen import say
 from fspipe.cli.stored import stored_run_parser
 from fspipe.config.documents import literal
 from fspipe.config.source import Source
-from fspipe.core.errors import UserError, counted
 from fspipe.io.apply import write_columns
+from fspipe.runtime.errors import UserError, counted
 from fspipe.tracking.lookup import load
 
 # Settings that describe the run's own file. They carry over only when the same file is given.

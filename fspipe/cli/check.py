@@ -7,16 +7,17 @@ import numpy as np
 from fspipe.cli.run import application_from, study_parser
 from fspipe.cli.screen import heading, say, show_table
 from fspipe.cli.terminal import show_data, show_findings
-from fspipe.core.errors import counted, listing
-from fspipe.core.progress import Progress
-from fspipe.core.schema import Kind
 from fspipe.core.splits import subsample
-from fspipe.evaluation.findings import findings
+from fspipe.data.schema import Kind
+from fspipe.evaluation.diagnostics.findings import findings
+from fspipe.evaluation.nested.tables import names_of
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.significance import choose_test, refit_seconds
-from fspipe.evaluation.tables import names_of
+from fspipe.evaluation.significance.tests import choose_test, refit_seconds
 from fspipe.report.wording import duration
-from fspipe.scorers.fitted import fit_effort, fit_model, model_width
+from fspipe.runtime.errors import counted, listing
+from fspipe.runtime.progress import Progress
+from fspipe.scorers.fitted import fit_model
+from fspipe.stages.effort import fit_seconds
 from fspipe.study.prepare import Study, prepare
 
 _TRIAL_SIZE = 1000  # rows, and features
@@ -87,6 +88,6 @@ def _show_plan(plan: Plan) -> None:
 def _cost(plan: Plan) -> tuple[int, float]:
     folds = 0 if plan.holdout_only else len(plan.splits)
     fits, refits = 1 + folds, choose_test(plan).refits
-    baseline = fit_effort(plan.model, plan.table.n_rows, model_width(plan.model, plan.table))
+    baseline = fit_seconds(plan.model, plan.table)
     seconds = fits * plan.fit_seconds() + refit_seconds(plan, refits) + len(plan.splits) * baseline
     return fits + refits, seconds / max(1.0, 0.8 * plan.run.n_jobs)

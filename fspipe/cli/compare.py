@@ -6,8 +6,8 @@ from pathlib import Path
 from fspipe.cli.screen import say
 from fspipe.cli.stored import stored_run_parser
 from fspipe.cli.terminal import show_comparison
-from fspipe.core.errors import UserError
-from fspipe.evaluation.comparison import compare
+from fspipe.evaluation.comparison.compare import compare
+from fspipe.runtime.errors import UserError
 from fspipe.study.sweep import write_comparison
 from fspipe.tracking.folder import SWEEP
 from fspipe.tracking.lookup import latest, load_all

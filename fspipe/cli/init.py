@@ -11,12 +11,12 @@ from fspipe.cli.screen import say
 from fspipe.cli.terminal import show_data
 from fspipe.config.documents import CONF, literal
 from fspipe.config.source import Source
-from fspipe.core.errors import UserError, printable
-from fspipe.core.progress import Progress
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
-from fspipe.evaluation.findings import findings
-from fspipe.evaluation.tables import names_of
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.evaluation.diagnostics.findings import findings
+from fspipe.evaluation.nested.tables import names_of
+from fspipe.runtime.errors import UserError, printable
+from fspipe.runtime.progress import Progress
 from fspipe.study.prepare import Study, prepare
 
 _HUGE_CELLS = 5e7

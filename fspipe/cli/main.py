@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from time import monotonic
 
-from fspipe.core.errors import RunError, UserError, printable
+from fspipe.runtime.errors import RunError, UserError, printable
 from fspipe.tracking.credentials import scrub
 
 HELP = """\

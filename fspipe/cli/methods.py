@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 
 from fspipe.cli.screen import heading, say, show_table
-from fspipe.core.estimators import parameter_names
-from fspipe.core.named_models import MODELS
-from fspipe.core.registry import load_plugin
+from fspipe.models.catalog import MODELS
+from fspipe.models.estimators import parameter_names
+from fspipe.runtime.registry import load_plugin
 from fspipe.stages.catalog import STAGES
 from fspipe.stages.reference import by_kind, definition, markdown, own_parameters, shared_parameters
 

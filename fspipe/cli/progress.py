@@ -9,8 +9,8 @@ from numba.core import event
 from rich import progress as bars
 
 from fspipe.cli.screen import console, say
-from fspipe.core.progress import Progress
 from fspipe.report.wording import duration
+from fspipe.runtime.progress import Progress
 
 _SECONDS_A_LINE = 5.0
 

@@ -10,9 +10,9 @@ from fspipe.config.app import Application
 from fspipe.config.documents import Document, literal
 from fspipe.config.reach import remaining_reach
 from fspipe.config.source import Source
-from fspipe.core.errors import UserError, listing
-from fspipe.core.ties import TIE
 from fspipe.evaluation.result import Result
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.ties import TIE
 from fspipe.study.api import launch
 from fspipe.tracking.credentials import hide_password
 from fspipe.tracking.folder import runs_folder

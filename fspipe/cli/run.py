@@ -7,7 +7,7 @@ from pathlib import Path
 from fspipe.cli.main import COMMANDS, HELP
 from fspipe.cli.terminal import Terminal
 from fspipe.config.app import Application
-from fspipe.core.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, suggest
 from fspipe.study.api import application, launch
 
 

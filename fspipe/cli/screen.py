@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fspipe.core.errors import printable
+from fspipe.runtime.errors import printable
 
 _PIPED_WIDTH = 160
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from fspipe.cli.screen import say
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 
 def stored_run_parser(command: str, description: str | None) -> argparse.ArgumentParser:

@@ -11,8 +11,8 @@ from filelock import FileLock
 from fspipe.cli.screen import say
 from fspipe.cli.stored import require_consent, stored_run_parser
 from fspipe.cli.terminal import short
-from fspipe.core.errors import RunError, UserError, counted
 from fspipe.report.page import render_report
+from fspipe.runtime.errors import RunError, UserError, counted
 from fspipe.study.description import describe
 from fspipe.tracking.folder import SUMMARY, SWEEP, runs_folder
 from fspipe.tracking.log import mark_killed

@@ -10,13 +10,13 @@ import pandas as pd
 
 from fspipe.cli.progress import TerminalProgress, announce_compiling
 from fspipe.cli.screen import heading, say, show_table, show_wide_table
-from fspipe.core.errors import RunError, UserError, counted, listing
-from fspipe.evaluation.comparison import Comparison
+from fspipe.evaluation.comparison.compare import Comparison
 from fspipe.evaluation.result import Result
 from fspipe.report import wording
 from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings
 from fspipe.report.figures import measured_importance
 from fspipe.report.wording import duration, number
+from fspipe.runtime.errors import RunError, UserError, counted, listing
 from fspipe.study.execution import CACHE
 from fspipe.study.prepare import Study
 from fspipe.study.watcher import Watcher

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from fspipe.cli.screen import say
 from fspipe.cli.stored import stored_run_parser
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.credentials import reveal_password
 from fspipe.tracking.folder import runs_folder
 from fspipe.tracking.log import mark_killed

@@ -25,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 from fspipe.config.documents import GROUPS, literal, merged, options
 from fspipe.config.overrides import as_list_hint, parse
 from fspipe.config.source import Source
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.credentials import hide_password
 
 _PRIMARY = "fspipe_study"

@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fspipe.core.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, suggest
 
 Document = dict[str, Any]
 GROUPS = ("experiment", "data", "pipeline", "model")

@@ -6,8 +6,8 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from fspipe.config.documents import GROUPS, Document, defaults, merged, preset, shipped
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.estimators import is_unnamed
+from fspipe.models.estimators import is_unnamed
+from fspipe.runtime.errors import UserError, suggest
 
 # A pipeline's default_model applies only if the user names no model.
 _NO_PIPELINE: Document = {"stages": {}, "order": None, "default_model": None}

@@ -7,7 +7,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from fspipe.config.documents import GROUPS
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
 

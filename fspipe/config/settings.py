@@ -6,10 +6,11 @@ from typing import Annotated, Any, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fspipe.config.documents import GROUPS, Document, defaults, merged
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.params import Count, Natural, Seed
+from fspipe.core.folds import Folds
 from fspipe.evaluation.protocol import Baseline, Test
 from fspipe.io.settings import DataSettings, Names
+from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.params import Count, Natural, Seed
 from fspipe.stages.catalog import build_stage
 from fspipe.stages.chain import Chain
 
@@ -32,10 +33,12 @@ class Cost(_Section):
 
 
 class Evaluation(_Section):
-    folds: Natural
+    folds: Natural | str | dict[str, Any]
     repeats: Count
     holdout: Any
     gap: Natural | str
+    horizon: Count | str | None
+    window: Count | str | None
     seed: Seed | None
     baselines: Annotated[list[Baseline], BeforeValidator(_listed)]
 
@@ -62,7 +65,7 @@ class Settings(_Section):
     feature_groups: dict[str, Names]
     costs: dict[str, Cost]
     model: dict[str, Any]
-    metric: str
+    metric: str | dict[str, Any]
     stages: dict[str, dict[str, Any] | None]
     order: Annotated[list[str] | None, BeforeValidator(_listed)]
     evaluation: Evaluation
@@ -103,6 +106,7 @@ def validate_settings(values: Document) -> Settings:
     except ValidationError as error:
         raise UserError(explain(error, Settings)) from None
     settings.chain()
+    Folds.of(settings.evaluation.folds, "evaluation.folds")
     if settings.n_jobs == 0:
         raise UserError("n_jobs should be a number of cores, or -1 for all of them, but it is 0.")
     return settings

@@ -16,9 +16,9 @@ from fspipe.config.layers import layer
 from fspipe.config.overrides import as_list_hint, parse, quoted
 from fspipe.config.settings import Settings, validate_settings
 from fspipe.config.swaps import drop_stale
-from fspipe.core.errors import UserError
-from fspipe.core.estimators import OWN_KEYS, check_parameter_names, estimator_classes
-from fspipe.core.registry import load_plugin
+from fspipe.models.estimators import OWN_KEYS, check_parameter_names, estimator_classes
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.registry import load_plugin
 from fspipe.tracking.credentials import defer_password, hide_password
 
 

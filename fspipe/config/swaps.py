@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from fspipe.config.documents import Document
-from fspipe.core.errors import UserError, listing
-from fspipe.core.estimators import OWN_KEYS, estimator_classes, parameter_names
-from fspipe.core.params import parameters, validate
+from fspipe.models.estimators import OWN_KEYS, estimator_classes, parameter_names
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.params import parameters, validate
 from fspipe.stages.catalog import STAGES
 
 Accepts = Callable[[str, Any], bool]

@@ -1,1 +1,1 @@
-"""Tables, splits, metrics, models and the registry: what every other package builds on."""
+"""What a stage is handed beside its table: the run's context, and splits and permutations that respect the design."""

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 
 T = TypeVar("T")
 
@@ -24,7 +24,6 @@ class Cache:
         tables: tuple[Table, ...],
         run: Any,
         compute: Callable[[Any], T],
-        effort: object = None,
     ) -> T:
         """``compute(run)``, which follows from ``subject`` (a stage or a name), the tables and the Context alone."""
         return compute(run)

@@ -10,11 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from fspipe.core.cache import Cache
-from fspipe.core.estimators import is_unnamed
-from fspipe.core.metrics import Metric, get_metric
-from fspipe.core.models import Model, ModelSpec, resolve_model
-from fspipe.core.progress import Progress
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.metrics.resolve import MetricSpec, get_metric
+from fspipe.models.estimators import is_unnamed
+from fspipe.models.model import Model, ModelSpec, resolve_model
+from fspipe.runtime.progress import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +30,7 @@ class Context:
     """
 
     _model: ModelSpec
-    _metric: str
+    _metric: MetricSpec
     seed: int
     n_jobs: int  # the threads that this stage may use; 1 where folds already run in parallel
     progress: Progress
@@ -42,7 +43,7 @@ class Context:
     def __init__(
         self,
         model: ModelSpec = None,
-        metric: str | None = None,
+        metric: MetricSpec | None = None,
         seed: int = 0,
         n_jobs: int = 1,
         progress: Progress | None = None,
@@ -53,7 +54,7 @@ class Context:
         *,
         # What dataclasses.replace passes on, without it counting as read.
         _model: ModelSpec = None,
-        _metric: str = "auto",
+        _metric: MetricSpec = "auto",
         _models: list[tuple[ModelSpec, int, Model]] | None = None,
     ) -> None:
         vars(self).update(
@@ -69,7 +70,7 @@ class Context:
         return self._model
 
     @property
-    def metric(self) -> str:
+    def metric(self) -> MetricSpec:
         self.used.add(METRIC)
         return self._metric
 
@@ -91,9 +92,9 @@ class Context:
         self._models.append((spec, self.seed, resolve_model(base, table.task, self.seed, changes)))
         return self._models[-1][2]
 
-    def metric_for(self, name: str | None, table: Table) -> Metric:
+    def metric_for(self, spec: MetricSpec | None, table: Table) -> Metric:
         """A stage's own metric, or the run's if it has none."""
-        return get_metric(name or self.metric, table.task)
+        return get_metric(spec or self.metric, table.task)
 
     def rng(self, *unit: int | str) -> np.random.Generator:
         """The random stream of one named unit of work, whatever ran before it."""

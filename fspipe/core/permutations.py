@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
 
 _NEARLY_ONE_LABEL = 0.8  # the share of the target's variance that lies between groups
 _SIMILAR_SIZE = 1.5
@@ -42,7 +42,7 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: 
         group = np.unique(table.groups, return_inverse=True)[1]
         # Under time too, where a shift would only hand each group its own label back.
         repeated = table.time is None or 1 < group.max() + 1 < table.n_rows
-        if repeated and _between_share(target_columns(table), group) >= _NEARLY_ONE_LABEL:
+        if repeated and _between_share(table.task.columns(table.y), group) >= _NEARLY_ONE_LABEL:
             return _exchanges(table, group, strata)
     if table.time is not None:
         return _shifts(table, table.time)
@@ -73,11 +73,6 @@ def shuffler(strata: np.ndarray) -> Draws:
     """Row orders in which every row stays in its stratum."""
     place = np.argsort(np.argsort(strata, kind="stable"))
     return lambda rng, count: np.argsort(strata + rng.random((count, len(strata))) / 2, axis=1)[:, place]
-
-
-def target_columns(table: Table) -> np.ndarray:
-    """The target as a matrix: one column of amounts, or an indicator for each class."""
-    return np.eye(table.task.n_classes)[table.y] if table.task.n_classes else table.y[:, None]
 
 
 def _between_share(y: np.ndarray, group: np.ndarray) -> float:
@@ -133,7 +128,7 @@ def _shifts(table: Table, time: np.ndarray) -> Scheme:
     # Shifting by whole times keeps rows that share a time together.
     offsets = np.unique(time, return_counts=True)[1].cumsum()
     invalid = None
-    if trend := _trend(target_columns(table)[rows], offsets):
+    if trend := _trend(table.task.columns(table.y)[rows], offsets):
         invalid = (
             f"the target trends with time (correlation {trend:.2f}), so any feature that also trends would "
             "look significant. Predict its change or a detrended version instead"

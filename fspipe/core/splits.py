@@ -1,7 +1,7 @@
 """Folds, holdouts and subsamples that respect classes, groups and time."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,36 +9,22 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 
-from fspipe.core.errors import UserError, counted
-from fspipe.core.table import Table
-from fspipe.kernels.dealing import deal
+from fspipe.core.folds import Folds, FoldsSpec, Split
+from fspipe.core.time_splits import time_folds, time_split
+from fspipe.data.table import Table
+from fspipe.kernels.statistics.group_folds import deal
+from fspipe.runtime.errors import UserError, counted
 
-Split = tuple[np.ndarray, np.ndarray]  # training and test rows, as positions in the table that was split
-# A count; {n: 5, shuffle: false}; 0 for the training score; a scikit-learn splitter; or a list of splits,
-# which number the rows of the user's whole table.
-Folds = Any
-
-
-def fold_count(folds: Folds) -> int | None:
-    """The number of folds asked for; None for a splitter or a list of splits."""
-    if isinstance(folds, list | tuple) or (hasattr(folds, "split") and not isinstance(folds, str)):
-        return None
-    return folds.get("n", 5) if isinstance(folds, Mapping) else folds
+MOST_FOLDS = 1000  # of a column, or of groups left out one at a time
 
 
-def check_folds(folds: Folds, where: str = "folds") -> None:
-    """Refuse a ``folds`` setting of the wrong form."""
-    if folds is not None and (n := fold_count(folds)) is None:
-        return
-    stray = isinstance(folds, Mapping) and set(folds) - {"n", "shuffle"}
-    if folds is None or stray or not isinstance(n, int | np.integer) or n < 0 or n == 1:
-        raise UserError(
-            f"{where} should be a count of 2 or more, {{n: 5, shuffle: false}}, or 0, but it is {folds!r}."
-        )
+def fold_count(folds: FoldsSpec) -> int | None:
+    """The number of folds asked for; None if the user's own design decides it."""
+    return Folds.of(folds).count
 
 
-def check_given_splits(table: Table, folds: Folds) -> list[Split]:
-    """The splits of a splitter or a list, refused if they ignore the design. Nothing for a count."""
+def check_given_splits(table: Table, folds: FoldsSpec) -> list[Split]:
+    """The splits of the user's own design, refused if they ignore groups or time. Nothing for a count."""
     if fold_count(folds) is not None:
         return []
     splits = make_splits(table, folds, 0)
@@ -52,26 +38,53 @@ def check_given_splits(table: Table, folds: Folds) -> list[Split]:
     return splits
 
 
-def make_splits(table: Table, folds: Folds, seed: int) -> list[Split]:
+def make_splits(table: Table, folds: FoldsSpec, seed: int) -> list[Split]:
     """Split into the folds asked for, or the most that leave every fold something to fit and to score.
 
     Without groups or time these are scikit-learn's ``KFold`` or ``StratifiedKFold`` for the seed.
     """
-    if isinstance(folds, list | tuple):
-        return _listed(table, folds)
-    if fold_count(folds) is None:
-        return _from_splitter(table, folds)
-    spec = folds if isinstance(folds, Mapping) else {"n": folds}
-    if spec.get("n", 5) == 0:
+    folds = Folds.of(folds)
+    if folds.listed is not None:
+        return _listed(table, folds.listed)
+    if folds.splitter is not None:
+        return _from_splitter(table, folds.splitter)
+    if folds.count is None:
+        return _leave_one_out(table, folds)
+    if folds.count == 0:
         return [(np.arange(table.n_rows),) * 2]
-    for n in range(min(spec.get("n", 5), _most_folds(table)), 1, -1):
-        splits = _partition(table, n, seed if spec.get("shuffle", True) else None)
+    most = table.task.most_folds(table.y)
+    if table.groups is not None:
+        most = min(most, len(np.unique(table.groups)))
+    for n in range(min(folds.count, most), 1, -1):
+        if table.time is None:
+            splits = _each_in_turn(_assign(table, n, seed if folds.shuffle else None), range(n))
+        else:
+            splits = time_folds(table, n, folds, seed if folds.shuffle else 0)
         if all(usable(table, split) for split in splits):
             return splits
     raise UserError(f"Too little data to cross-validate: {describe_size(table)}")
 
 
-def _listed(table: Table, folds: Folds) -> list[Split]:
+def _each_in_turn(fold: np.ndarray, numbers: Iterable[int]) -> list[Split]:
+    return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in numbers]
+
+
+def _leave_one_out(table: Table, folds: Folds) -> list[Split]:
+    if folds.column is not None:
+        raise UserError(
+            "folds: a column can give the outer folds only. Set evaluation.folds, or give a list."
+        )
+    if table.groups is None:
+        raise UserError("folds=groups leaves out one group at a time, but there are none. Set data.group_by.")
+    groups = np.unique(table.groups)
+    if not 1 < len(groups) <= MOST_FOLDS:
+        raise UserError(
+            f"folds=groups needs 2 to {MOST_FOLDS:,} groups, but there are {len(groups):,}. Give a count."
+        )
+    return _each_in_turn(table.groups, groups)
+
+
+def _listed(table: Table, folds: Sequence[Any]) -> list[Split]:
     """The listed splits among this table's rows. One that is left with nothing to fit or score is omitted."""
     place = np.full(table.store.shape[0], -1)
     place[table.rows] = np.arange(table.n_rows)
@@ -94,7 +107,7 @@ def _listed(table: Table, folds: Folds) -> list[Split]:
     return splits
 
 
-def _from_splitter(table: Table, folds: Folds) -> list[Split]:
+def _from_splitter(table: Table, folds: Any) -> list[Split]:
     rows, grouped = np.arange(table.n_rows), {} if table.groups is None else {"groups": table.groups}
     try:
         with warnings.catch_warnings(action="ignore"):  # that groups are ignored, which is checked apart
@@ -106,10 +119,8 @@ def _from_splitter(table: Table, folds: Folds) -> list[Split]:
 
 def usable(table: Table, split: Split) -> bool:
     """Whether a model can be fitted on one side and every usual metric computed on the other."""
-    train, test = table.y[split[0]], table.y[split[1]]
-    if len(train) < 2 or len(test) < 2:
-        return False
-    return train.min() < train.max() and (table.task.n_classes > 2 or test.min() < test.max())
+    train = table.y[split[0]]
+    return len(train) > 1 and train.min() < train.max() and table.task.can_score(table.y[split[1]])
 
 
 def describe_size(table: Table) -> str:
@@ -119,51 +130,24 @@ def describe_size(table: Table) -> str:
         text += f" in {counted(len(np.unique(table.groups)), 'group')}"
     if table.time is not None:
         text += f" at {counted(len(np.unique(table.time)), 'time')}"
-    if table.task.n_classes:
-        counts = np.bincount(table.y, minlength=table.task.n_classes)
-        text += f", and the class '{table.task.classes[counts.argmin()]}' has {counts.min():,}"
-    elif (others := table.n_rows - np.unique(table.y, return_counts=True)[1].max()) < table.n_rows / 2:
-        text += f", and the target has one value in all but {others:,}"
-    more = "more data" if table.groups is None else "more groups"
-    fix = "a smaller evaluation.gap" if table.gap.rows or table.gap.span else more
-    fix += ", in which the classes are spread over time" * bool(
-        table.time is not None and table.task.n_classes
-    )
-    return f"{text}. Each side of a split needs two values of the target. Use {fix}."
-
-
-def _most_folds(table: Table) -> int:
-    most = table.n_rows // 2
-    if table.task.n_classes:
-        counts = np.bincount(table.y, minlength=2)
-        most = min(most, counts.min() if len(counts) == 2 else counts.max())
-    return int(most if table.groups is None else min(most, int(np.count_nonzero(np.bincount(table.groups)))))
-
-
-def _partition(table: Table, n: int, seed: int | None) -> list[Split]:
+    if scarcity := table.task.scarcity(table.y):
+        text += f", and {scarcity}"
+    fix = "more data" if table.groups is None else "more groups"
+    if table.gap.rows or table.gap.span:
+        fix = "a smaller evaluation.gap"
     if table.time is not None:
-        order = np.argsort(table.time, kind="stable")
-        places = np.arange(1, n + 1) * table.n_rows // (n + 1)
-        # If the target has one value at first, testing starts once there has been something to learn from.
-        changes = np.flatnonzero(table.y[order] != table.y[order[0]])
-        if len(changes) and changes[0] >= places[0]:
-            start = changes[len(changes) // (n + 1)] + 1
-            places = np.minimum(start + np.arange(n) * (table.n_rows - start) // n, table.n_rows - 1)
-        edges = table.time[order[places]]
-        ends = [*edges[1:], np.inf]
-        return [time_split(table, start, end, seed or 0) for start, end in zip(edges, ends, strict=True)]
-    fold = _assign(table, n, seed)
-    return [((fold != k).nonzero()[0], (fold == k).nonzero()[0]) for k in range(n)]
+        fix += ", with more than one value of the target at each period"
+    return f"{text}. Each side of a split needs two values of the target. Use {fix}."
 
 
 def _assign(table: Table, n: int, seed: int | None) -> np.ndarray:
     if table.groups is not None:
         return _assign_groups(table, table.groups, n, seed)
-    if not table.task.n_classes:
-        return _pattern((table.n_rows,), n, seed)
     # StratifiedKFold depends only on the class sizes in order of first appearance, so its answer can be
     # reused for every permutation of a target.
-    _, first, inverse, counts = np.unique(table.y, return_index=True, return_inverse=True, return_counts=True)
+    _, first, inverse, counts = np.unique(
+        table.task.strata(table.y), return_index=True, return_inverse=True, return_counts=True
+    )
     fold = np.empty(table.n_rows, dtype=np.int32)
     fold[np.argsort(first[inverse], kind="stable")] = _pattern(tuple(counts[np.argsort(first)]), n, seed)
     return fold
@@ -179,7 +163,7 @@ def _pattern(sizes: tuple[int, ...], n: int, seed: int | None) -> np.ndarray:
 def _assign_groups(table: Table, groups: np.ndarray, n: int, seed: int | None) -> np.ndarray:
     """Largest groups first, each to the fold that holds least of the classes that the group brings."""
     group = _renumbered(groups)
-    labels = table.y if table.task.n_classes else np.zeros(table.n_rows, dtype=np.intp)
+    labels = table.task.strata(table.y)
     counts, sizes = _class_counts(group, labels), np.bincount(group)
     shares = counts.data / np.bincount(labels)[counts.indices]
     order = np.arange(len(sizes)) if seed is None else np.random.default_rng(seed).permutation(len(sizes))
@@ -207,37 +191,20 @@ def _fold_numbers(splitter: Any, y: np.ndarray) -> np.ndarray:
     return fold
 
 
-def time_split(table: Table, start: float, end: float = np.inf, seed: int = 0) -> Split:
-    """Test on times from ``start`` until ``end``, and train on what precedes them by the gap."""
-    assert table.time is not None
-    train, test = table.time < start - table.gap.span, (table.time >= start) & (table.time < end)
-    if table.gap.rows:
-        earlier = np.sort(table.time[train])
-        train &= table.time < (earlier[-table.gap.rows] if len(earlier) >= table.gap.rows else -np.inf)
-    if table.groups is not None:
-        # A group seen on both sides gives up one of them, so that panel data still has both.
-        both = np.random.default_rng(seed).permutation(
-            np.intersect1d(table.groups[train], table.groups[test])
-        )
-        train &= ~np.isin(table.groups, both[1::2])
-        test &= ~np.isin(table.groups, both[::2])
-    return np.flatnonzero(train), np.flatnonzero(test)
-
-
 def holdout_split(table: Table, fraction: float, seed: int) -> Split:
     """Hold out a share of the rows: the latest, whole groups, or scikit-learn's ``train_test_split``."""
     if table.time is not None:
         return time_split(table, np.sort(table.time)[int(table.n_rows * (1 - fraction))], seed=seed)
-    rows = np.arange(table.n_rows)
-    lone = table.task.n_classes and (np.bincount(table.y) == 1).any()  # scikit-learn cannot stratify that
+    rows, strata = np.arange(table.n_rows), table.task.strata(table.y)
+    lone = (np.bincount(strata) == 1).any()  # scikit-learn cannot stratify that
     if table.groups is not None or lone:
         test = subsample(table, round(table.n_rows * fraction), np.random.default_rng(seed))
         if lone:
-            test = test[np.bincount(table.y)[table.y[test]] > 1]
+            test = test[np.bincount(strata)[strata[test]] > 1]
         return np.setdiff1d(rows, test), test
     try:
         train, test = train_test_split(
-            rows, test_size=fraction, random_state=seed, stratify=table.y if table.task.n_classes else None
+            rows, test_size=fraction, random_state=seed, stratify=strata if strata.any() else None
         )
     except ValueError:
         raise UserError(
@@ -255,7 +222,7 @@ def subsample(table: Table, size: int, rng: np.random.Generator, stratify: bool 
             np.arange(table.n_rows) if table.time is None else np.unique(table.time, return_inverse=True)[1]
         )
     sizes = np.bincount(unit)
-    stratum = _strata(unit, table.y) if stratify and table.task.n_classes else np.zeros(len(sizes), np.intp)
+    stratum = _strata(unit, table.task.strata(table.y)) if stratify else np.zeros(len(sizes), np.intp)
     order = rng.permutation(len(sizes))
     chosen, in_order = np.zeros(len(sizes), dtype=bool), stratum[order]
     for label in np.flatnonzero(np.bincount(stratum)):

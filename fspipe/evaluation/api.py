@@ -9,16 +9,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.executor import Executor
-from fspipe.core.ingest import as_instants, make_table
-from fspipe.core.models import ModelSpec, task_of
-from fspipe.core.params import Columns
-from fspipe.core.splits import Folds
-from fspipe.evaluation.nested import run_plan
+from fspipe.core.folds import FoldsSpec
+from fspipe.data.ingest import as_instants, make_table
+from fspipe.evaluation.nested.study import run_plan
 from fspipe.evaluation.plan import make_plan
 from fspipe.evaluation.protocol import Baseline, Protocol, Test
 from fspipe.evaluation.result import Result
+from fspipe.metrics.resolve import MetricSpec
+from fspipe.models.model import ModelSpec, task_of
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.executor import Executor
+from fspipe.runtime.params import Columns
 from fspipe.stages.base import Design, Stage, check_design
 from fspipe.stages.chain import Chain
 
@@ -29,10 +30,12 @@ def evaluate(
     y: Any,
     *,
     model: ModelSpec = None,
-    metric: str = "auto",
-    folds: Folds = 5,
+    metric: MetricSpec = "auto",
+    folds: FoldsSpec = 5,
     repeats: int = 1,
     holdout: Any = None,
+    horizon: int | str | None = None,
+    window: int | str | None = None,
     baselines: Sequence[Baseline] = ("all_features", "dummy"),
     test: Test = "auto",
     permutations: int = 99,
@@ -81,6 +84,8 @@ def evaluate(
         test,
         permutations,
         independent,
+        horizon,
+        window,
     )
     return run_plan(make_plan(whole, table, protocol, run), executor)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.quoting import FEWEST_GROUPS, FEWEST_ROWS
+from fspipe.data.quoting import FEWEST_GROUPS, FEWEST_ROWS
 
 GRID = np.linspace(0, 1, 101)
 _MAX_BINS = 10

@@ -1,24 +1,27 @@
 """What a study will do, settled and checked before anything is fitted."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
+from fspipe.core.folds import Split
 from fspipe.core.permutations import has_group_traits
-from fspipe.core.progress import Progress
-from fspipe.core.schema import Kind
-from fspipe.core.splits import Split, fold_count
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
 from fspipe.evaluation.grouping.find import Clues, FoundGroups, find_groups
 from fspipe.evaluation.protocol import Protocol
-from fspipe.scorers.fitted import fit_effort, model_width
+from fspipe.evaluation.side_columns import folds_from_column, without
+from fspipe.metrics.metric import Metric
+from fspipe.metrics.resolve import check_metric, get_metric
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.progress import Progress
+from fspipe.scorers.unpenalised import keep_notes
 from fspipe.stages.chain import Chain
+from fspipe.stages.effort import fit_seconds
 
 _MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
 
@@ -35,15 +38,26 @@ class Plan:
     table: Table  # the rows that ``splits`` divide
     splits: list[tuple[int, Split]]  # (repeat, split); the holdout itself if there are no folds
     notes: list[str]
-    found: FoundGroups | None
+    found: FoundGroups | None = None
+    excluded: dict[str, str] = field(default_factory=dict)  # columns that are no features after all, and why
+    fold_labels: np.ndarray | None = (
+        None  # for each of the user's rows: the name of the fold that holds it out
+    )
 
     @property
     def model(self) -> Model:
         return self.run.model_for(None, self.table)
 
-    @property
+    @cached_property
     def metric(self) -> Metric:
         return self.run.metric_for(None, self.table)
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The run's metric, and then the usual ones that the model can serve."""
+        task = self.table.task
+        usual = [get_metric(name, task) for name in task.usual_metrics if name != self.metric.name]
+        return [self.metric, *(m for m in usual if self.model.has_probabilities or not m.needs_probabilities)]
 
     @property
     def n_rows(self) -> int:
@@ -56,10 +70,6 @@ class Plan:
             part.groups for part in (self.development, self.holdout) if part and part.groups is not None
         ]
         return len(np.unique(np.concatenate(groups))) if groups else None
-
-    @property
-    def has_probabilities(self) -> bool:
-        return hasattr(self.model.estimator, "predict_proba")
 
     @property
     def holdout_only(self) -> bool:
@@ -82,7 +92,7 @@ class Plan:
         efforts = self.chain.efforts(table, self.run, permuted)
         kept = self.chain.most_kept(table.n_features) if len(efforts) == len(self.chain.stages) else 1
         grid = np.prod([len(values) for values in self.model.tune.values()]) * 5 if self.model.tune else 0
-        model = fit_effort(self.model, table.n_rows, model_width(self.model, table, kept))
+        model = fit_seconds(self.model, table, kept)
         return float(sum(efforts) + (1 + grid) * model)
 
     def context(self, threads: int, final: bool = False) -> Context:
@@ -105,12 +115,12 @@ class Plan:
         if not self.splits:
             return None
         repeats = self.protocol.repeats
-        text = f"{repeats} x " * (repeats > 1) + f"{len(self.splits) // repeats} nested folds"
-        return (
-            text
-            + " in time order" * (self.table.time is not None)
-            + ", groups kept whole" * (self.table.groups is not None)
-        )
+        text = f"{len(self.splits) // repeats} nested folds"
+        if repeats > 1:
+            text = f"{repeats} x {text}"
+        if self.table.time is not None:
+            text += " in time order"
+        return text if self.table.groups is None else f"{text}, groups kept whole"
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"run": replace(self.run, progress=Progress())}
@@ -122,25 +132,35 @@ def make_plan(
     """Find the rows that belong together, split the rows, and refuse whatever could be known to fail later."""
     protocol.check(table)
     chain.validate()
-    table, notes = _on_one_scale(chain.constrain(table))
-    found = find_groups(table, clues or Clues()) if protocol.finds_groups(table) else None
-    if found is None:
-        return _split(chain, table, protocol, run, notes, None)
-    table = table.select(~np.isin(table.names, list(found.columns))).changed(groups=found.codes)
+    table, notes = _on_one_scale(chain.with_metric_columns(chain.constrain(table), run.metric))
+    clues, labels = clues or Clues(), None
+    excluded = {name: "listed in data.drop" for name in clues.read_though_dropped if name in table.names}
+    if protocol.outer.column is not None:
+        name, protocol, labels = folds_from_column(table, protocol)
+        excluded[name] = "it gives the folds"
+    elif protocol.outer.by_group and table.groups is not None and table.group_labels is not None:
+        labels = np.full(table.store.shape[0], None)
+        labels[table.rows] = table.group_labels[table.groups]
+    table = without(table, excluded)
+    found = find_groups(table, clues) if protocol.finds_groups(table) else None
+    if found:
+        table = without(table, found.columns).changed(groups=found.codes)
+        excluded, notes = excluded | found.columns, [found.note(), *notes]
     try:
         protocol.check(table)
-        return _split(chain, table, protocol, run, [found.note(), *notes], found)
+        plan = _split(chain, table, protocol, run, notes, found)
     except UserError as error:
-        if "group" not in str(error) and "independent" not in str(error):
-            raise
-        raise UserError(f"{error} {found.note()}") from None
+        if found and ("group" in str(error) or "independent" in str(error)):
+            raise UserError(f"{error} {found.note()}") from None
+        raise
+    return replace(plan, excluded=excluded, fold_labels=labels)
 
 
 def _split(
     chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str], found: FoundGroups | None
 ) -> Plan:
     split = protocol.holdout_split(table, found is not None)
-    table = table.changed(task=table.task.counted_on(table.y if split is None else table.y[split[0]]))
+    table = table.changed(task=table.task.trained_on(table.y if split is None else table.y[split[0]]))
     development, holdout = table, None
     if split is not None:
         development, holdout = table.take_rows(split[0]), table.take_rows(split[1])
@@ -152,7 +172,7 @@ def _split(
             notes.append(f"The holdout has {share}, as it takes whole groups and times.")
         if unused := table.n_rows - sum(map(len, split)):
             notes.append(f"{counted(unused, 'row')} at the holdout's border are used on neither side of it.")
-    if fold_count(protocol.folds) == 0:
+    if protocol.outer.count == 0:
         plan = Plan(
             chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes, found
         )
@@ -165,7 +185,9 @@ def _split(
         notes.append(
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."
         )
+    notes += keep_notes(plan.model, table)
     plan.model.check(table, plan.metric)
+    check_metric(plan.metric, table)
     fewest = min((len(train) for _, (train, _) in plan.splits), default=None)
     chain.check(development, replace(run, fewest_rows=fewest))
     return plan

@@ -1,26 +1,18 @@
 """How to evaluate, and the outer splits that follow from it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.metrics import Metric
-from fspipe.core.params import Count, Natural, Seed, validate
-from fspipe.core.splits import (
-    Folds,
-    Split,
-    check_folds,
-    check_given_splits,
-    fold_count,
-    holdout_split,
-    make_splits,
-    time_split,
-    usable,
-)
-from fspipe.core.table import Gap, Table
+from fspipe.core.folds import Folds, FoldsSpec, Split
+from fspipe.core.splits import check_given_splits, holdout_split, make_splits, usable
+from fspipe.core.time_splits import time_split
+from fspipe.data.table import Gap, Table
+from fspipe.metrics.metric import Metric
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.params import Count, Natural, Seed, validate
 
 Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
 Test = Literal["auto", "refit", "frozen", "within_class", "none"]
@@ -30,7 +22,7 @@ Test = Literal["auto", "refit", "frozen", "within_class", "none"]
 class Protocol:
     """``holdout`` is a share of the rows, or a mask of the user's rows."""
 
-    folds: Folds = 5
+    folds: FoldsSpec = 5
     repeats: Count = 1
     holdout: float | np.ndarray | None = None
     seed: Seed = 0
@@ -38,12 +30,26 @@ class Protocol:
     test: Test = "auto"
     permutations: Natural = 99
     independent: bool = False  # the user says that no rows belong together
+    horizon: Count | str | None = None
+    window: Count | str | None = None
+
+    @property
+    def outer(self) -> Folds:
+        return replace(Folds.of(self.folds, "evaluation.folds"), horizon=self.horizon, window=self.window)
 
     def check(self, table: Table) -> None:
         validate(Protocol, {key: v for key, v in vars(self).items() if key != "holdout"}, "evaluation")
-        check_folds(self.folds, "evaluation.folds")
-        in_order = isinstance(self.folds, Mapping) and not self.folds.get("shuffle", True)
-        if self.repeats > 1 and (table.time is not None or in_order or not fold_count(self.folds)):
+        for setting, length in {"horizon": self.horizon, "window": self.window}.items():
+            if length is not None and (table.time is None or not self.outer.count):
+                raise UserError(
+                    f"evaluation.{setting} needs data.time and a number of folds. Set them, or remove it."
+                )
+            if isinstance(length, str) and not table.dated:
+                raise UserError(
+                    f"evaluation.{setting} is the duration '{length}', but data.time holds numbers. "
+                    "Give a number of distinct times instead."
+                )
+        if not (self.outer.shuffle and self.outer.count and table.time is None) and self.repeats > 1:
             raise UserError(
                 "evaluation.repeats needs shuffled folds: these would be the same each time. Set it to 1."
             )
@@ -55,14 +61,14 @@ class Protocol:
     def finds_groups(self, table: Table) -> bool:
         """Whether nothing says yet which rows belong together."""
         declared = self.independent or table.groups is not None or table.time is not None
-        return not declared and fold_count(self.folds) is not None
+        return not declared and self.outer.count is not None
 
     def outer_splits(self, table: Table) -> list[tuple[int, Split]]:
         """Every repeat's folds."""
         return [
             (repeat, split)
             for repeat in range(self.repeats)
-            for split in make_splits(table, self.folds, (self.seed + 7919 * repeat) % 2**32)
+            for split in make_splits(table, self.outer, (self.seed + 7919 * repeat) % 2**32)
         ]
 
     def check_own_splits(self, table: Table, metric: Metric) -> None:
@@ -70,7 +76,7 @@ class Protocol:
         for number, split in enumerate(check_given_splits(table, self.folds), 1):
             if np.intersect1d(*split).size:
                 raise UserError(f"folds: split {number} tests on rows that it trains on.")
-            if metric.needs_spread and not metric.pooled and not usable(table, split):
+            if metric.traits.needs_spread and not metric.traits.pooled and not usable(table, split):
                 raise UserError(
                     f"folds: {metric.name} is undefined in split {number}, which has too few rows or one value of "
                     "the target. Use larger folds, or a metric such as accuracy or neg_mean_squared_error."
@@ -94,7 +100,8 @@ class Protocol:
                 f"The holdout leaves {counted(len(split[0]), 'row')} to train on and {len(split[1]):,} to test, "
                 "and each side needs two values of the target. Choose another evaluation.holdout."
             )
-        unseen = np.setdiff1d(table.y[split[1]], table.y[split[0]]).tolist() if table.task.n_classes else []
+        strata = table.task.strata(table.y)
+        unseen = np.setdiff1d(strata[split[1]], strata[split[0]]).tolist()
         if unseen and isinstance(self.holdout, np.ndarray) and table.time is None:
             raise UserError(
                 f"The class '{table.task.classes[unseen[0]]}' is only in the holdout, so no model can learn it. "
@@ -105,18 +112,20 @@ class Protocol:
     def notes(self, table: Table, splits: list[tuple[int, Split]]) -> list[str]:
         """Where the folds are not what was asked for."""
         notes = []
-        if (used := len(splits) // self.repeats) < (fold_count(self.folds) or 0):
+        if (used := len(splits) // self.repeats) < (self.outer.count or 0):
             notes.append(
-                f"Used {used} folds, not {fold_count(self.folds)}: more would leave a fold with too few rows, or "
+                f"Used {used} folds, not {self.outer.count}: more would leave a fold with too few rows, or "
                 "with one value of the target"
                 + (", once the gap is left out." if table.gap != Gap() else ".")
             )
-        if table.task.n_classes > 2:
-            tested = [np.bincount(table.y[test], minlength=table.task.n_classes) for _, (_, test) in splits]
-            if rare := [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]:
-                notes.append(
-                    f"Not every fold has the class {listing(rare)}; each is scored on the classes it has."
-                )
+        strata = table.task.strata(table.y)
+        tested = [np.bincount(strata[test], minlength=table.task.n_classes) for _, (_, test) in splits]
+        if rare := [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]:
+            notes.append(
+                f"Not every fold has the class {listing(rare)}; each is scored on the classes it has."
+            )
+        if self.window is not None:
+            notes.append("As in each fold, the final subset and model are fitted on the latest window alone.")
         return notes
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 FORMAT = 1
 LISTED = "listed in keep"  # the reason of a feature that no stage could drop
+HELD_OUT = "held_out"  # in folds.csv: the group, or the value of the folds' column, that a fold left out
 _APART = {"in_summary": False}
 
 Finding = dict[str, Any]

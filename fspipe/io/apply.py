@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fspipe.core.errors import UserError
 from fspipe.io.files import about, pick_columns, read_batches, read_raw
 from fspipe.io.join import join_settings, joined, own_key
 from fspipe.io.layout import Request
 from fspipe.io.settings import DataSettings
 from fspipe.io.table import expected_names
 from fspipe.io.writers import writer_for
+from fspipe.runtime.errors import UserError
 
 
 def write_columns(

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fspipe.core.errors import UserError
 from fspipe.io.layout import INSTANCE_WEIGHT, Request, column_name, named
 from fspipe.io.matrices import from_sparse
 from fspipe.io.streams import decoded
+from fspipe.runtime.errors import UserError
 
 _ATTRIBUTE = r"""(?im)^[ \t]*@attribute[ \t]+('[^'\n]*'|"[^"\n]*"|\S+)[ \t]+"""
 _WEIGHT = re.compile(r",[ \t]*\{[ \t]*([-+0-9.eE]+)[ \t]*\}[ \t]*$")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from fspipe.core.errors import UserError
-from fspipe.core.memory import require_memory
 from fspipe.io.settings import DataSettings, Synthetic
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.memory import require_memory
 
 
 def builtin_table(settings: DataSettings) -> pd.DataFrame:

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fspipe.core.errors import UserError, listing
-from fspipe.core.ingest import factorise
+from fspipe.data.ingest import factorise
 from fspipe.io import dates
 from fspipe.io.numbers import ADDRESS, BEYOND_A_LIMIT, are_codes, is_number, parse_number, shown_mark
 from fspipe.io.settings import DataSettings
+from fspipe.runtime.errors import UserError, listing
 
 _MISSING = (
     "NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "<NA>", "NaT", "NULL", "null", "\\N", "?",

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError, listing
+from fspipe.runtime.errors import UserError, listing
 
 _LEVELS_COMPARED = 1000
 _BLOCK_CELLS = 2**22

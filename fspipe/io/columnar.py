@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset, feather, parquet
 
-from fspipe.core.errors import UserError
 from fspipe.io.layout import BATCH_CELLS, INDEX, Request, column_name, from_arrow, named, require_size
+from fspipe.runtime.errors import UserError
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # Without a buffer, a whole row group would be read at once.

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.names import match_columns
 from fspipe.io.builtin import builtin_table
 from fspipe.io.cells import Cells, missing_markers
 from fspipe.io.checks import check_rows, check_target, spelling_notes
@@ -25,6 +23,8 @@ from fspipe.io.sampling import sample_rows
 from fspipe.io.settings import DataSettings
 from fspipe.io.streams import is_compressed
 from fspipe.io.table import find_role, table_request
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.names import match_columns
 
 _FOR_FILES = (
     "join", "transpose", "sep", "decimal", "encoding", "header", "sheet", "na_values", "skip_rows", "query",

@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from fspipe.core.errors import UserError, counted
 from fspipe.io.cells import UNSURE, missing_markers
 from fspipe.io.layout import (
     HEAD_ROWS,
@@ -30,6 +29,7 @@ from fspipe.io.layout import (
 )  # fmt: skip
 from fspipe.io.numbers import are_codes, common_mark, is_number
 from fspipe.io.streams import MAX_LINE, decoded, is_compressed, marked_encoding
+from fspipe.runtime.errors import UserError, counted
 
 _HEAD_CHARACTERS, _LONG_LINES = 2**18, 4
 _BLOCK_ROWS = 1000

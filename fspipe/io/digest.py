@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from fspipe.core.ingest import as_instants, factorise
+from fspipe.data.ingest import as_instants, factorise
 
 
 def digest(X: pd.DataFrame, roles: Mapping[str, pd.Series | None]) -> str:

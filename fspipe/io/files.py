@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from fspipe.core.errors import UserError, counted, listing, suggest
 from fspipe.io.formats import reader_for
 from fspipe.io.layout import Request, transposed
 from fspipe.io.rows import blank_cells, data_rows
+from fspipe.runtime.errors import UserError, counted, listing, suggest
 
 _DAMAGED = (
     OSError, EOFError, ValueError, OverflowError, RecursionError, NotImplementedError, csv.Error,

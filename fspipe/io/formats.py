@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fspipe.core.errors import UserError, suggest
 from fspipe.io.arff_file import read_arff
 from fspipe.io.columnar import read_feather, read_parquet
 from fspipe.io.delimited import read_delimited
@@ -18,6 +17,7 @@ from fspipe.io.records import read_json_lines, read_query
 from fspipe.io.statistical import STATISTICAL, read_statistical
 from fspipe.io.streams import extension, first_bytes, is_compressed
 from fspipe.io.workbook import read_workbook
+from fspipe.runtime.errors import UserError, suggest
 
 # A reader gives the whole table, or its rows in batches with the same columns.
 Reader = Callable[[Request], pd.DataFrame | Iterator[pd.DataFrame]]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from fspipe.core.errors import UserError, listing
 from fspipe.io.delimited import read_delimited
 from fspipe.io.layout import Request, named, transposed
 from fspipe.io.rows import data_rows
 from fspipe.io.streams import decoded
+from fspipe.runtime.errors import UserError, listing
 
 _ID, _END = "geo_accession", "!series_matrix_table_end"
 

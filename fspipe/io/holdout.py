@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError, listing
-from fspipe.core.ingest import as_instants
-from fspipe.core.names import spellings
+from fspipe.data.ingest import as_instants
 from fspipe.io.cells import Cells, label
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.names import spellings
 
 
 def rows_marked(column: pd.Series, value: Any) -> np.ndarray:

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError
 from fspipe.io.cells import Cells
 from fspipe.io.files import about, pick_columns
 from fspipe.io.join import read_joined
 from fspipe.io.layout import INSTANCE_WEIGHT, present
 from fspipe.io.settings import DataSettings
 from fspipe.io.table import table_request
+from fspipe.runtime.errors import UserError
 
 
 def read_test_rows(

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.names import find_column
 from fspipe.io.cells import Cells
 from fspipe.io.files import about
 from fspipe.io.layout import INDEX, Request, present
 from fspipe.io.settings import DataSettings, Join
 from fspipe.io.table import read_request, table_request
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.names import find_column
 
 _ROW_LABELS = "unnamed_0"
 

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.memory import require_memory
-from fspipe.core.names import match_columns
 from fspipe.io.cells import label
 from fspipe.io.numbers import is_number
 from fspipe.io.settings import DataSettings
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.memory import require_memory
+from fspipe.runtime.names import match_columns
 
 HEAD_ROWS = 500
 MAX_COLUMNS = 500_000

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from fspipe.core.errors import UserError, listing
 from fspipe.io.layout import Request, named, require_size
 from fspipe.io.streams import decoded
+from fspipe.runtime.errors import UserError, listing
 
 _SPARSE_PARTS = {
     "format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array",

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError
 from fspipe.io.layout import BATCH_CELLS, Request, named, narrowed, require_size
 from fspipe.io.streams import decoded
+from fspipe.runtime.errors import UserError
 
 _EXACT_DIGITS = 15  # of a float
 _FIRST_FETCH = 100

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError, counted
 from fspipe.io.cells import label, missing_markers
 from fspipe.io.layout import HEAD_ROWS, Misfit, Request
+from fspipe.runtime.errors import UserError, counted
 
 _FOOTER_LINES = 50
 # A line is a note if it starts in one of these ways, and no row of the table does.

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError
 from fspipe.io.cells import Cells
 from fspipe.io.layout import Request, require_size
+from fspipe.runtime.errors import UserError
 
 _SPARE = 1.25  # how many times max_rows are held before the surplus is dropped
 

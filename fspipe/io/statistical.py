@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from fspipe.core.errors import UserError, listing
 from fspipe.io.cells import label
 from fspipe.io.layout import Request, named, require_size
+from fspipe.runtime.errors import UserError, listing
 
 STATISTICAL = {
     ".dta": "dta",

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from fspipe.core.errors import UserError, listing
-from fspipe.core.memory import require_memory
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.memory import require_memory
 
 MAX_LINE = 2**26  # characters
 BLOCK = 2**24

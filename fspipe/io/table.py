@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import UserError
-from fspipe.core.names import find_column, spellings
 from fspipe.io.cells import Interpreter, clean, label
 from fspipe.io.files import about, read_batches, read_raw
 from fspipe.io.layout import HEAD_ROWS, INDEX, Request, present
 from fspipe.io.numbers import common_mark, parse_number
 from fspipe.io.sampling import sample_rows
 from fspipe.io.settings import DataSettings
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.names import find_column, spellings
 
 _SUMMARY = re.compile(r"(grand |sub-?)?totals?( général)?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _EDGE_ROWS, _SUMMED_COLUMNS = 3, 50

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from fspipe.core.errors import UserError, listing, suggest
-from fspipe.core.names import spellings
 from fspipe.io.cells import UNSURE, label
 from fspipe.io.layout import HEAD_ROWS, Request, find_header, named, narrowed, present, require_size
+from fspipe.runtime.errors import UserError, listing, suggest
+from fspipe.runtime.names import spellings
 
 _UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _XML_BYTES_A_CELL = 32

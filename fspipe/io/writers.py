@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import feather, parquet
 
-from fspipe.core.errors import UserError, listing, printable
 from fspipe.io.cells import label
 from fspipe.io.layout import Request
 from fspipe.io.streams import extension, marked_encoding
+from fspipe.runtime.errors import UserError, listing, printable
 
 Writer = Callable[[Iterable[pd.DataFrame], Path, Request], int]  # returns the number of rows
 _PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -10,8 +10,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from fspipe.core.errors import counted, listing
-from fspipe.evaluation.comparison import Comparison, Group, named_runs
+from fspipe.evaluation.comparison.compare import Comparison, Group, named_runs
 from fspipe.report.comparison_figures import comparison_figures, setting_cells
 from fspipe.report.markup import Column, Grid, number_column, render, text_column
 from fspipe.report.wording import (
@@ -25,6 +24,7 @@ from fspipe.report.wording import (
     stability_number,
     verdict,
 )
+from fspipe.runtime.errors import counted, listing
 
 _MAX_SETTING_COLUMNS = 3  # on the page; more share one column, so that the table fits
 _DETAILS: dict[str, tuple[str, Callable[[Any], str]]] = {

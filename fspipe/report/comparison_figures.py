@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fspipe.evaluation.comparison import Comparison, Group
+from fspipe.evaluation.comparison.compare import Comparison, Group
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     BLUE,

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import counted, listing
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     BLUE,
@@ -27,6 +26,7 @@ from fspipe.report.chart import (
 from fspipe.report.prediction_figures import prediction_figures
 from fspipe.report.stage_figures import stage_figures, stage_name
 from fspipe.report.wording import BASELINES, aligned, capital, has_separate_holdout, metric_name, number
+from fspipe.runtime.errors import counted, listing
 
 _MAX_FOLDS = 50
 _SHORT_NAMES = {"": "The selection", "keep_only": "Keep only", "random_subset": "Random subset", "pca": "PCA"}

@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fspipe.core.errors import counted, listing
 from fspipe.report import chart, wording
+from fspipe.runtime.errors import counted, listing
 
 _THEMED = {
     getattr(chart, name): name.lower() for name in ("BLUE", "PALE_BLUE", "INK", "SOFT", "PALE", "FAINT")

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from fspipe.core.errors import counted, listing
 from fspipe.evaluation.result import LISTED, Result
 from fspipe.report import wording
+from fspipe.runtime.errors import counted, listing
 
 # A method that is not here, such as a plugin's, goes by its own name.
 _METHODS = {

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from fspipe.core.errors import UserError, suggest
 from fspipe.evaluation.result import Result
 from fspipe.report.figures import by_importance, figures
 from fspipe.report.markup import render
+from fspipe.runtime.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from fspipe.evaluation.coefficients import shareable_terms
 from fspipe.evaluation.curves import class_rates
+from fspipe.evaluation.nested.coefficients import shareable_terms
 from fspipe.evaluation.result import Result
 from fspipe.report.figures import by_importance, figures, measured_importance
 from fspipe.report.markup import Grid, number_column, render, text_column

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.errors import listing
 from fspipe.evaluation.result import Result
 from fspipe.report.chart import (
     INK,
@@ -24,6 +23,7 @@ from fspipe.report.chart import (
     bar,
 )
 from fspipe.report.wording import aligned, number
+from fspipe.runtime.errors import listing
 
 Stage = Mapping[str, Any]
 

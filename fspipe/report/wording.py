@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Literal
 
-from fspipe.core.errors import counted
 from fspipe.evaluation.result import LISTED, Result
+from fspipe.runtime.errors import counted
 
 Verdict = Literal["yes", "no", "unknown"]
 

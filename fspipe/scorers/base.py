@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
 
 Subset = tuple[int, ...]  # ascending numbers of ``table.units``; the features in ``keep`` are implied
 

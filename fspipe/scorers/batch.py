@@ -5,8 +5,8 @@ from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
-from fspipe.core.table import Table
-from fspipe.kernels.subset_fits import shared_prefixes
+from fspipe.data.table import Table
+from fspipe.kernels.linear.subset_fits import shared_prefixes
 from fspipe.scorers.base import Subset
 
 

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
-from fspipe.core.schema import Kind
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
 from fspipe.scorers.base import Scorer
-from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fast import FastScorer
-from fspipe.scorers.fitted import model_width
 from fspipe.scorers.piecewise import PiecewiseScorer
 from fspipe.scorers.refit import RefitScorer
 
@@ -47,14 +45,3 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
     ):
         return "with preprocess: none, the model is given gaps, dates or categories as they are"
     return ""
-
-
-def subset_effort(model: Model, table: Table, size: int, engine: str = "auto") -> float:
-    """Rough seconds to score one subset of ``size`` features, and those in ``keep``, in one fold."""
-    fast = find_engine(model, engine)[0]
-    width = model_width(model, table, size + int(table.schema.keep.sum()))
-    refit = estimator_effort(model, table.n_rows, width)
-    if fast is None:
-        return refit
-    outputs = 1 if fast.name in ("knn", "logistic") else max(1, table.task.n_classes - 1)
-    return min(outputs * fast.effort(table.n_rows, width), refit)

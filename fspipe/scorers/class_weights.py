@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.models import Model
-from fspipe.core.names import spellings
-from fspipe.core.target import Task
+from fspipe.data.target import Target
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.names import spellings
 
 
-def coded_class_weights(model: Model, task: Task, present: np.ndarray) -> dict[str, Any]:
+def coded_class_weights(model: Model, task: Target, present: np.ndarray) -> dict[str, Any]:
     """Parameters that restate the class weights for the ``present`` classes, numbered from 0."""
     return {
         name: dict(enumerate(_by_code(value, task)[present].tolist()))
@@ -20,7 +20,7 @@ def coded_class_weights(model: Model, task: Task, present: np.ndarray) -> dict[s
     }
 
 
-def class_factors(model: Model, task: Task, sizes: np.ndarray) -> np.ndarray:
+def class_factors(model: Model, task: Target, sizes: np.ndarray) -> np.ndarray:
     """What each class's row weights are multiplied by. ``sizes``, like the result, is folds x classes."""
     setting = model.params.get("class_weight")
     if setting != "balanced":
@@ -33,7 +33,7 @@ def positive_class_weights(setting: Any) -> bool:
     return not isinstance(setting, Mapping) or all(factor > 0 for factor in setting.values())
 
 
-def _by_code(setting: Mapping[Any, float], task: Task) -> np.ndarray:
+def _by_code(setting: Mapping[Any, float], task: Target) -> np.ndarray:
     factors = np.ones(task.n_classes)
     for key, factor in setting.items():
         codes = [code for code, label in enumerate(task.classes) if label == key]

@@ -3,8 +3,8 @@
 from functools import cache, lru_cache
 from typing import Any
 
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.models import Model
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError, suggest
 from fspipe.scorers.fast import FastScorer
 from fspipe.scorers.gaussian import DiscriminantScorer, NaiveBayesScorer
 from fspipe.scorers.knn import NeighbourScorer

@@ -8,15 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
-from fspipe.core.target import Task
+from fspipe.data.predictions import Predictions
+from fspipe.data.table import Table
+from fspipe.data.target import Target
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.batch import Batch, Layout
-from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.predictor import Predictor, fit_estimator
 from fspipe.scorers.unpenalised import penalty_shares
 
@@ -34,7 +33,7 @@ def anything(value: Any) -> bool:
 class FastScorer(Scorer):
     """An engine: it reproduces some estimator classes without calling them.
 
-    A subclass provides ``predict`` and ``effort``, and may provide ``fit``.
+    A subclass provides ``predict`` and ``subset_seconds``, and may provide ``fit``.
     """
 
     estimators: ClassVar[tuple[type, ...]]
@@ -53,8 +52,8 @@ class FastScorer(Scorer):
         self.train, self.train_edges = _end_to_end([train for train, _ in splits], table.n_rows)
         test, self.edges = _end_to_end([test for _, test in splits], table.n_rows)
         self.tests = self.X.take(test, axis=1)
-        weights = None if table.weights is None else table.weights[test]
-        self._measure = metric.on_folds(table.y[test], weights, self.edges)
+        tested = table.take_rows(test)
+        self._measure = metric.on_folds(tested.y, tested.weights, self.edges, tested.extra)
         self.prepare()
 
     # What an engine provides
@@ -70,7 +69,7 @@ class FastScorer(Scorer):
         raise NotImplementedError
 
     @staticmethod
-    def effort(n_rows: int, width: int) -> float:
+    def subset_seconds(n_rows: int, width: int) -> float:
         """Rough seconds for one subset of ``width`` columns in one fold."""
         raise NotImplementedError
 
@@ -80,16 +79,11 @@ class FastScorer(Scorer):
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
-        task: Task,
+        task: Target,
         shares: np.ndarray | None = None,
     ) -> Predictor:
         """One model on all of a dense matrix, by the engine where that is the faster way."""
         return fit_estimator(model, X, y, weights, task, shares=shares)
-
-    @staticmethod
-    def fit_effort(model: Model, n_rows: int, width: int) -> float:
-        """Rough seconds for ``fit`` and its predictions."""
-        return estimator_effort(model, n_rows, width)
 
     @staticmethod
     def fewest_rows(model: Model) -> int:
@@ -145,7 +139,7 @@ class FastScorer(Scorer):
             return self._score_dummy().repeat(len(subsets), axis=0)
         if width <= self.widest():
             self.prepare_batch(subsets, base)
-        seconds = self.effort(self.table.n_rows, width) * len(self.splits)
+        seconds = self.subset_seconds(self.table.n_rows, width) * len(self.splits)
         cells = self.tests.shape[1] * max(1, self.table.task.n_classes - 1) + width * len(self.splits)
         # Chunks never depend on n_jobs, so neither does the rounding.
         fewest = min(_FEWEST, 1 + _LONGEST_SECONDS // seconds, 1 + 64 * _CHUNK_CELLS // cells)
@@ -176,7 +170,7 @@ class FastScorer(Scorer):
         fitted = self.fit(
             self.model, train, y[split[0]], None if w is None else w[split[0]], self.table.task, shares
         )
-        return self.metric(y[split[1]], fitted.predict(test), None if w is None else w[split[1]])[0]
+        return self.metric.score(self.table.take_rows(split[1]), fitted.predict(test))[0]
 
     def _score_dummy(self) -> np.ndarray:
         counts = self.edges[1:] - self.edges[:-1]

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fspipe.core.models import Model
-from fspipe.core.table import Table
-from fspipe.core.target import Task
-from fspipe.scorers.effort import estimator_effort
+from fspipe.data.table import Table
+from fspipe.data.target import Target
+from fspipe.models.model import Model
 from fspipe.scorers.engines import find_engine
 from fspipe.scorers.fitter import Fitter
 from fspipe.scorers.linear import LinearFitter, LinearScorer
@@ -17,11 +16,9 @@ from fspipe.scorers.unpenalised import penalty_shares
 
 __all__ = [
     "Predictor",
-    "fit_effort",
     "fit_estimator",
     "fit_model",
     "linear_fitter",
-    "model_width",
     "penalty_shares",
 ]
 
@@ -45,7 +42,7 @@ def linear_fitter(
     X: Any,
     y: np.ndarray,
     weights: np.ndarray | None,
-    task: Task,
+    task: Target,
     shares: np.ndarray | None = None,
 ) -> Fitter | None:
     """A warm-starting fitter for columns of ``X``, with their ``penalty_shares``; see ``Fitter.fit``.
@@ -54,19 +51,3 @@ def linear_fitter(
     """
     fitter = _FITTERS.get(find_engine(model)[0])
     return fitter(model, X, y, weights, task, shares) if fitter and isinstance(X, np.ndarray) else None
-
-
-def model_width(model: Model, table: Table, size: int | None = None) -> int:
-    """About how many coefficients ``size`` features, by default all, bring into one of the model's equations."""
-    # Sparse indicators cost by their rows, not by their number.
-    sparsely = table.has_many_levels and (model.takes_frame(table) or model.takes_sparse_levels(table))
-    whole = _SPARSE_COST * table.n_features if sparsely else table.width
-    width = whole if size is None else size * whole // max(table.n_features, 1)
-    joint = table.task.n_classes > 2 and find_engine(model)[0] is LogisticScorer
-    return width * (table.task.n_classes - 1 if joint else 1)
-
-
-def fit_effort(model: Model, n_rows: int, n_columns: int, engine: str = "auto") -> float:
-    """Rough seconds for one ``fit_model`` and its predictions. ``model_width`` gives the columns."""
-    fast = find_engine(model, engine)[0]
-    return (fast.fit_effort if fast else estimator_effort)(model, n_rows, n_columns)

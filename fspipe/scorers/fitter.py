@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fspipe.core.models import Model
-from fspipe.core.target import Task
+from fspipe.data.target import Target
+from fspipe.models.model import Model
 from fspipe.scorers.predictor import Predictor, fit_dummy, fit_estimator, linear_predictor
 
 Equation = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
@@ -21,7 +21,7 @@ class Fitter:
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
-        task: Task,
+        task: Target,
         shares: np.ndarray | None = None,
     ) -> None:
         self.model, self.y, self.weights, self.task, self._shares = model, y, weights, task, shares

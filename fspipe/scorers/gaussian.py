@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
-from fspipe.core.predictions import Predictions
-from fspipe.kernels.subset_fits import fold_moments
-from fspipe.kernels.subset_outputs import gaussian_logits
+from fspipe.data.predictions import Predictions
+from fspipe.kernels.linear.subset_fits import fold_moments
+from fspipe.kernels.linear.subset_outputs import gaussian_logits
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.linear import GramScorer
@@ -41,7 +41,7 @@ class NaiveBayesScorer(FastScorer):
         return Predictions(proba=proba.transpose(0, 2, 1)), constant.T
 
     @staticmethod
-    def effort(n_rows: int, width: int) -> float:
+    def subset_seconds(n_rows: int, width: int) -> float:
         return 6e-7 + n_rows * (4e-9 + 1e-10 * width)
 
 

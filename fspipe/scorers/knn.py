@@ -4,12 +4,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
-from fspipe.core.target import Task
-from fspipe.kernels.neighbours import nearest, vote
+from fspipe.data.predictions import Predictions
+from fspipe.data.target import Target
+from fspipe.kernels.neighbours.nearest import nearest, vote
+from fspipe.models.model import Model
 from fspipe.scorers.batch import Batch
-from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.predictor import Predictor, fit_estimator
 
@@ -46,7 +45,7 @@ class NeighbourScorer(FastScorer):
         return model.params["n_neighbors"]
 
     @staticmethod
-    def effort(n_rows: int, width: int) -> float:
+    def subset_seconds(n_rows: int, width: int) -> float:
         return 1e-6 + n_rows / 5 * min(_scan_seconds(n_rows), _tree_seconds(width))
 
     @staticmethod
@@ -55,7 +54,7 @@ class NeighbourScorer(FastScorer):
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
-        task: Task,
+        task: Target,
         shares: np.ndarray | None = None,
     ) -> Predictor:
         n, width = X.shape
@@ -71,18 +70,12 @@ class NeighbourScorer(FastScorer):
 
         return Predictor(predict)
 
-    @staticmethod
-    def fit_effort(model: Model, n_rows: int, width: int) -> float:
-        if not _fits_one(n_rows, width):
-            return estimator_effort(model, n_rows, width)
-        return 3e-5 + n_rows / 4 * min(_scan_seconds(n_rows) * (1 + width / 3), _tree_seconds(width))
-
 
 class Neighbours:
     """The training rows of one or more folds, with what they vote for. ``X`` has a line a column."""
 
     def __init__(
-        self, model: Model, X: np.ndarray, y: np.ndarray, task: Task, train: np.ndarray, edges: np.ndarray
+        self, model: Model, X: np.ndarray, y: np.ndarray, task: Target, train: np.ndarray, edges: np.ndarray
     ) -> None:
         self.X, self.train, self.edges, self.n_classes = X, train, edges, task.n_classes
         self.k, self.weigh = int(model.params["n_neighbors"]), model.params["weights"] == "distance"

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import lapack
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
 
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
-from fspipe.core.target import Task
-from fspipe.kernels.subset_fits import DEPENDENT, fold_moments, solve_subsets
-from fspipe.kernels.subset_outputs import linear_outputs
+from fspipe.data.predictions import Predictions
+from fspipe.data.target import Target
+from fspipe.kernels.linear.subset_fits import DEPENDENT, fold_moments, solve_subsets
+from fspipe.kernels.linear.subset_outputs import linear_outputs
+from fspipe.models.model import Model
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
@@ -76,7 +76,7 @@ class GramScorer(FastScorer):
         return min(1000, max(64, self.table.n_rows))
 
     @staticmethod
-    def effort(n_rows: int, width: int) -> float:
+    def subset_seconds(n_rows: int, width: int) -> float:
         return 6e-7 + 1e-10 * n_rows * (4 + 1.5 * width) + 2e-9 * width**2
 
 
@@ -111,14 +111,10 @@ class LinearScorer(GramScorer):
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
-        task: Task,
+        task: Target,
         shares: np.ndarray | None = None,
     ) -> Predictor:
         return LinearFitter(model, X, y, weights, task, shares).fit()
-
-    @staticmethod
-    def fit_effort(model: Model, n_rows: int, width: int) -> float:
-        return 4e-5 + n_rows * width * (2e-9 + 2e-11 * min(n_rows, width))
 
 
 class LinearFitter(Fitter):
@@ -163,7 +159,7 @@ class LinearFitter(Fitter):
 
 
 def _regression(
-    model: Model, y: np.ndarray, members: np.ndarray, W: np.ndarray, task: Task
+    model: Model, y: np.ndarray, members: np.ndarray, W: np.ndarray, task: Target
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row weights for each fold, the outputs x rows to regress, and their means, folds x outputs.
 

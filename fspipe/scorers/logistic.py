@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
-from fspipe.core.target import Task
+from fspipe.data.predictions import Predictions
+from fspipe.data.target import Target
 from fspipe.kernels.alignment import aligned
-from fspipe.kernels.logistic_fits import fit_subsets
-from fspipe.kernels.subset_outputs import linear_outputs
+from fspipe.kernels.linear.logistic_fits import fit_subsets
+from fspipe.kernels.linear.subset_outputs import linear_outputs
+from fspipe.models.model import Model
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import Batch
 from fspipe.scorers.class_weights import class_factors, positive_class_weights
-from fspipe.scorers.effort import estimator_effort
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.fitter import Equation, Fitter
 from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
@@ -45,7 +44,7 @@ _NOTHING = Solution(np.zeros(0, dtype=np.intp), np.zeros(0), np.zeros((0, 0)))
 class Likelihood:
     """One set of weighted training rows, to be fitted on subsets of a design whose last line is ones."""
 
-    def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Task) -> None:
+    def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Target) -> None:
         sizes = np.bincount(y, w, task.n_classes)
         self.present = sizes.nonzero()[0]
         if model.params["class_weight"]:
@@ -163,7 +162,7 @@ class LogisticScorer(FastScorer):
         return min(_MOST_PARAMETERS // (self.table.task.n_classes - 1), max(64, self.table.n_rows))
 
     @staticmethod
-    def effort(n_rows: int, width: int) -> float:
+    def subset_seconds(n_rows: int, width: int) -> float:
         return 4e-6 + n_rows * (8e-9 + 4e-10 * width + 7e-12 * width**2) + 1e-10 * width**3
 
     @staticmethod
@@ -172,18 +171,12 @@ class LogisticScorer(FastScorer):
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
-        task: Task,
+        task: Target,
         shares: np.ndarray | None = None,
     ) -> Predictor:
         if not _fits_one(model, len(X), X.shape[1], task.n_classes - 1):
             return fit_estimator(model, X, y, weights, task, shares=shares)
         return LogisticFitter(model, X, y, weights, task, shares).fit()
-
-    @staticmethod
-    def fit_effort(model: Model, n_rows: int, width: int) -> float:
-        if not _fits_one(model, n_rows, width, 1):
-            return estimator_effort(model, n_rows, width)
-        return 1e-4 + n_rows * width * (3e-9 + 4e-11 * min(n_rows, width))
 
 
 class LogisticFitter(Fitter):

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
-from fspipe.core.errors import UserError
-from fspipe.core.models import Model
 from fspipe.core.splits import subsample
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.fitted import Predictor, fit_estimator
 
 _TRIAL_ROWS = 100

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fspipe.core.memory import require_memory
-from fspipe.kernels.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
-from fspipe.kernels.penalty_path import ROOM, descend, new_state, with_room
-from fspipe.kernels.standard_columns import Columns, dense_columns
-from fspipe.scorers.condensing import Condenser, worth_condensing
+from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
+from fspipe.kernels.linear.penalty_path import ROOM, descend, new_state, with_room
+from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+from fspipe.runtime.memory import require_memory
+from fspipe.scorers.gram_compression import Condenser, worth_condensing
 
 # How far an optimality condition may be off, as a share of the penalty.
 ROUGH, EXACT = 0.04, 1e-7

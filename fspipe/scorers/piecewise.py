@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
 from fspipe.core.splits import Split
-from fspipe.core.table import DENSE_CELLS, Table
+from fspipe.data.table import DENSE_CELLS, Table
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.fast import FastScorer
 from fspipe.scorers.refit import RefitScorer

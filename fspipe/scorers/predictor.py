@@ -12,11 +12,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import GaussianNB
 
-from fspipe.core.errors import UserError
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
-from fspipe.core.target import Task
+from fspipe.data.predictions import Predictions
+from fspipe.data.target import Target
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.class_weights import coded_class_weights
 from fspipe.scorers.target_encoding import with_target_encoding
 from fspipe.scorers.unpenalised import fit_with_shares
@@ -36,18 +36,18 @@ class Predictor:
     has_probabilities: bool = False
 
 
-def as_predictions(outputs: np.ndarray, task: Task) -> Predictions:
+def as_predictions(outputs: np.ndarray, task: Target) -> Predictions:
     """Linear outputs, models x (1 or classes) x rows, as values, margins or logits."""
     if outputs.shape[1] > 1:
         return Predictions(logits=outputs.transpose(0, 2, 1))
     return Predictions(margin=outputs[:, 0]) if task.n_classes else Predictions(values=outputs[:, 0])
 
 
-def linear_predictor(coef: np.ndarray, intercept: np.ndarray, task: Task) -> Predictor:
+def linear_predictor(coef: np.ndarray, intercept: np.ndarray, task: Target) -> Predictor:
     return Predictor(lambda X: as_predictions((X @ coef.T + intercept).T[None], task), None, coef, intercept)
 
 
-def fit_dummy(y: np.ndarray, weights: np.ndarray | None, task: Task) -> Predictor:
+def fit_dummy(y: np.ndarray, weights: np.ndarray | None, task: Target) -> Predictor:
     """The model of no features: the mean, or the class shares."""
     if not task.n_classes:
         mean = np.average(y, weights=weights)
@@ -62,7 +62,7 @@ def fit_estimator(
     X: Any,
     y: np.ndarray,
     weights: np.ndarray | None,
-    task: Task,
+    task: Target,
     only: Metric | None = None,
     shares: np.ndarray | None = None,
 ) -> Predictor:
@@ -152,7 +152,7 @@ def _classify(
     return Predictions(**given)
 
 
-def _add_equation(fitted: Predictor, X: Any, present: np.ndarray, task: Task) -> None:
+def _add_equation(fitted: Predictor, X: Any, present: np.ndarray, task: Target) -> None:
     """Record the estimator's coefficients if they reproduce its predictions, which a link function would not."""
     coef = fitted.estimator.coef_
     coef = np.atleast_2d(np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, dtype=float))

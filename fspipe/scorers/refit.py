@@ -2,6 +2,7 @@
 
 import pickle
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
@@ -10,10 +11,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn import config_context
 
-from fspipe.core.executor import processes
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
 from fspipe.core.splits import Split
+from fspipe.metrics.metric import Extra, Metric
+from fspipe.models.model import Model
+from fspipe.runtime.executor import processes
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.predictor import fit_estimator
 from fspipe.scorers.unpenalised import penalty_shares
@@ -57,13 +58,23 @@ class RefitScorer(Scorer):
             view = table.select(table.units.mask(subset))
             X = model.inputs(view, view) if view.n_features else np.empty((table.n_rows, 0))
             for split in self.splits[fold:]:
-                yield model, self.metric, X, table.y, table.weights, split, penalty_shares(model, view)
+                yield (
+                    model,
+                    self.metric,
+                    X,
+                    table.y,
+                    table.weights,
+                    table.extra,
+                    split,
+                    penalty_shares(model, view),
+                )
             fold = 0
 
     def _in_parallel(self, subsets: Sequence[Subset], first: int) -> list[float]:
         jobs = (delayed(_score_fold)(*job) for job in self._jobs(subsets, first))
         if not self._portable:
-            return Parallel(self.run.n_jobs, backend="threading")(jobs)
+            with warnings.catch_warnings():  # threads that change the filters would leave them changed
+                return Parallel(self.run.n_jobs, backend="threading")(jobs)
         try:
             return processes(self.run.n_jobs, max_nbytes=None)(jobs)
         except (pickle.PicklingError, BrokenExecutor):
@@ -77,6 +88,7 @@ def _score_fold(
     X: Any,
     y: np.ndarray,
     w: np.ndarray | None,
+    extra: Extra,
     split: Split,
     shares: np.ndarray | None,
 ) -> float:
@@ -86,4 +98,5 @@ def _score_fold(
         fitted = fit_estimator(
             model, rows[train], y[train], None if w is None else w[train], metric.task, metric, shares
         )
-        return metric(y[test], fitted.predict(rows[test]), None if w is None else w[test])[0]
+        columns = {name: values[test] for name, values in extra.items()}
+        return metric(y[test], fitted.predict(rows[test]), None if w is None else w[test], columns)[0]

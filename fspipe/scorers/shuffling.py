@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fspipe.core.models import Model
-from fspipe.core.predictions import Predictions
-from fspipe.core.table import Table
-from fspipe.kernels.rewalking import Paths, exact_step
+from fspipe.data.predictions import Predictions
+from fspipe.data.table import Table
+from fspipe.kernels.trees.tree_permutation import Paths, exact_step
+from fspipe.models.model import Model
 from fspipe.scorers.fitted import Predictor
 
 # (columns of the model's input, orders) -> one model for each order

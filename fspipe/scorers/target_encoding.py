@@ -16,13 +16,13 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 
-from fspipe.core.models import Model
-from fspipe.core.target import Task
+from fspipe.data.target import Target
+from fspipe.models.model import Model
 
 _FEW_LEVELS, _FEWEST_ROWS, _MOST_IGNORED = 20, 10, 0.1
 
 
-def with_target_encoding(model: Model, X: Any, task: Task) -> Model:
+def with_target_encoding(model: Model, X: Any, task: Target) -> Model:
     """The model to fit on its input ``X``: itself, or a Pipeline that encodes some columns for it."""
     booster = model.params.get("categorical_features") == "from_dtype" or "num_leaves" in model.params
     if not (booster and model.preprocess == "minimal" and isinstance(X, pd.DataFrame)):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model
 from fspipe.core.splits import make_splits
-from fspipe.core.table import Table
-from fspipe.core.ties import best_first
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
+from fspipe.runtime.ties import best_first
 from fspipe.scorers.choose import make_scorer
 
 FOLDS = 5

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn import linear_model as lm
 
-from fspipe.core.models import Model
-from fspipe.core.table import Table
-from fspipe.core.target import Task
-from fspipe.kernels.standard_columns import sparse_columns
+from fspipe.data.table import Table
+from fspipe.data.target import Target
+from fspipe.kernels.linear.standard_columns import sparse_columns
+from fspipe.models.model import Model
 from fspipe.scorers.class_weights import class_factors
 from fspipe.scorers.path import TRACE, Path, Problem
 
@@ -91,7 +91,7 @@ def fit_with_shares(
     X: Any,
     y: np.ndarray,
     weights: np.ndarray | None,
-    task: Task,
+    task: Target,
     shares: np.ndarray,
 ) -> None:
     """Leave ``estimator`` fitted under these shares of its penalty. Its classes are numbered from 0."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.core.ties import TIE, beats
+from fspipe.runtime.ties import TIE, beats
 from fspipe.search.space import Space, Subset
 
 

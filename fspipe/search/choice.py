@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fspipe.core.ties import beats
+from fspipe.runtime.ties import beats
 from fspipe.search.archive import Entry
 
 

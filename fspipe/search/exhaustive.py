@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import combinations, islice
 
-from fspipe.core.ties import TIE
+from fspipe.runtime.ties import TIE
 from fspipe.search.protocol import Batch, Search
 from fspipe.search.space import Space, Subset, toggled
 

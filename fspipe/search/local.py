@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from fspipe.core.ties import beats
+from fspipe.runtime.ties import beats
 from fspipe.search.protocol import Batch, Patience, Search, winner
 from fspipe.search.sequential import LEAST_GAIN
 from fspipe.search.space import Space, Subset, outsider, toggled

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from fspipe.core.ties import best_first
+from fspipe.runtime.ties import best_first
 from fspipe.search.protocol import Batch, Patience, Search, ranked
 from fspipe.search.space import Space, Subset, outsider
 

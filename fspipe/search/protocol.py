@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.core.ties import TIE, beats, best_first
+from fspipe.runtime.ties import TIE, beats, best_first
 from fspipe.search.space import Subset
 
 

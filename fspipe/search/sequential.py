@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Generator
 
 import numpy as np
 
-from fspipe.core.ties import beats, best_first
+from fspipe.runtime.ties import beats, best_first
 from fspipe.search.protocol import Batch, Patience, Search, winner
 from fspipe.search.space import Space, Subset, difference, toggled
 

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from fspipe.core.ties import TIE
+from fspipe.runtime.ties import TIE
 
 Subset = tuple[int, ...]  # ascending numbers below ``Space.n``
 _LARGEST_START = 64  # on wide tables, larger random subsets are slow to score and mostly noise

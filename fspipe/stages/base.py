@@ -14,12 +14,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.ingest import make_table
-from fspipe.core.models import task_of
-from fspipe.core.params import Columns, Count, Seed, parameters, validate
-from fspipe.core.splits import check_folds, check_given_splits, subsample
-from fspipe.core.table import Table
+from fspipe.core.folds import Folds
+from fspipe.core.splits import check_given_splits, subsample
+from fspipe.data.ingest import make_table
+from fspipe.data.table import Table
+from fspipe.metrics.resolve import metric_columns
+from fspipe.models.model import task_of
+from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.names import find_column
+from fspipe.runtime.params import Columns, Count, Seed, parameters, validate
+from fspipe.stages.effort import pass_seconds
 from fspipe.stages.selection import Reasons, Selection
 
 
@@ -71,6 +75,7 @@ class Stage(SelectorMixin, BaseEstimator):
     tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
     suits: ClassVar[str] = ""  # when to choose it, in one sentence
     complexity: ClassVar[str] = ""  # how its time grows
+    passes: ClassVar[float] = 2  # over the table, to an order of magnitude; ``effort`` follows from it
 
     max_rows: Count | None = None
     seed: Seed | None = None
@@ -99,7 +104,7 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def effort(self, table: Table, run: Context) -> float:
         """Rough seconds for one fit on one core, from the table's shape and the settings alone."""
-        return 2e-4 + 2e-8 * table.n_rows * table.n_features
+        return self.passes * pass_seconds(table)
 
     def most_kept(self, n_features: int) -> int:
         """At most, or typically, how many features pass. Later stages' effort is estimated from it."""
@@ -125,7 +130,7 @@ class Stage(SelectorMixin, BaseEstimator):
         params = {name: getattr(self, name) for name in parameters(self.__class__)}  # type: ignore[arg-type]
         validate(type(self), params, where or self.title)
         if "folds" in params:
-            check_folds(params["folds"], f"{where or self.title}.folds")
+            Folds.of(params["folds"], f"{where or self.title}.folds")
 
     def verify(self, table: Table, run: Context) -> None:
         """Refuse what this stage cannot do with this table."""
@@ -146,6 +151,15 @@ class Stage(SelectorMixin, BaseEstimator):
             ("constrained", self), lambda: table.constrained(self.keep, self.feature_groups, self.costs)
         )
         return constrained.changed(y=table.y, family=table.family, merit=table.merit)
+
+    def with_metric_columns(self, table: Table, run_metric: Any = None) -> Table:
+        """The table with the columns at hand that the run's metric reads, or that of this stage or one inside it."""
+        own = [spec for key, spec in self.get_params().items() if key.rpartition("__")[2] == "metric"]
+        extra = {}
+        for name in {name for spec in (run_metric, *own) for name in metric_columns(spec).values()}:
+            found = find_column(name, table.names.tolist(), "metric.columns")
+            extra[name] = table.select(table.names == found).frame()[found].to_numpy()
+        return table.changed(extra=extra) if extra else table
 
     def sample(self, table: Table, run: Context) -> Table:
         """The rows that ``max_rows`` leaves to select on."""
@@ -192,6 +206,7 @@ class Stage(SelectorMixin, BaseEstimator):
         target = {"y": y, "positive": self.implied_positive()} if self.uses_target else {}
         table = make_table(X, task=self.implied_task(), **target, **design)
         validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
+        table = self.with_metric_columns(table)
         run = Context(n_jobs=joblib.effective_n_jobs(self.n_jobs))
         self.verify(table, run)
         self._record(self.apply(table, run), table)

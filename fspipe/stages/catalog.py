@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from fspipe.core.errors import UserError
-from fspipe.core.estimators import is_unnamed
-from fspipe.core.params import parameters, validate
-from fspipe.core.registry import Registry
+from fspipe.models.estimators import is_unnamed
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.params import parameters, validate
+from fspipe.runtime.registry import Registry
 from fspipe.stages.base import Stage
 
 S = TypeVar("S", bound=type[Stage])

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
 from fspipe.stages.selection import Selection, Step
 
@@ -167,9 +167,8 @@ def _merit(selection: Selection, earlier: np.ndarray | None) -> np.ndarray | Non
 
 
 def _pass(label: str, stage: Stage, table: Table, run: Context) -> Selection:
-    apply, effort = partial(stage.apply, table), partial(stage.effort, table, run)
     try:
-        return run.cache.reuse(stage, (table,), run, apply, effort)
+        return run.cache.reuse(stage, (table,), run, partial(stage.apply, table))
     except Exception as error:
         # Unlike a traceback, a note outlives a worker.
         error.add_note(f"Raised by stages.{label} ({stage.title}).")

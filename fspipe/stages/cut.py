@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from fspipe.core.schema import Units
-from fspipe.core.ties import at_least, best_first
+from fspipe.data.schema import Units
+from fspipe.runtime.ties import at_least, best_first
 
 Correction = Literal["fdr_bh", "holm", "none"]
 

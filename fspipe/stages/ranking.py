@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count, Fraction
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count, Fraction
 from fspipe.stages.base import Stage
 from fspipe.stages.cut import Correction, Cut, adjust
 from fspipe.stages.selection import Selection

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from fspipe.core.params import parameters
+from fspipe.runtime.params import parameters
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import STAGES
 
@@ -21,7 +21,11 @@ Row = tuple[str, str, str]  # name, default, meaning
 
 def by_kind() -> dict[str, list[str]]:
     """Method names under a heading for each kind."""
-    kinds = {name: cls.kind if cls.uses_target else "target-free" for name, cls in STAGES.items()}
+    # Where it is a property, a filter uses the target only if asked to.
+    kinds = {
+        name: cls.kind if cls.uses_target is True or cls.kind != "filter" else "target-free"
+        for name, cls in STAGES.items()
+    }
     return {title: [name for name in kinds if kinds[name] == kind] for kind, title in _KINDS.items()}
 
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, listing
-from fspipe.core.params import Count, Fraction
-from fspipe.core.table import Table
-from fspipe.core.ties import at_least
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.params import Count, Fraction
+from fspipe.runtime.ties import at_least
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import build_stage, register
 from fspipe.stages.chain import Chain, uses_merit

@@ -2,9 +2,9 @@
 
 import re
 
-from fspipe.core.errors import listing
 from fspipe.evaluation.result import Result
 from fspipe.report import wording
+from fspipe.runtime.errors import listing
 
 _VERDICTS = {"yes": "passed", "no": "failed", "unknown": "untested"}
 # Markdown's and HTML's own characters, and what the UI would turn into a link or an emoji.

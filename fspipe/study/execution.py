@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fspipe.config.settings import Settings
-from fspipe.core.errors import UserError
-from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.executor import Executor
 from fspipe.study.cache.disk import DiskCache
 from fspipe.study.cache.entries import Entries
 from fspipe.study.cache.resume import Resuming

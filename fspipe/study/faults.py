@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from fspipe.core.errors import RunError
+from fspipe.runtime.errors import RunError
 
 _FULL = "Free some space, and give the same command again."
 _READ_ONLY = "Work in a folder that you can write to, since results go to ./runs."

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.core.named_models import MODELS
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.models.catalog import MODELS
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import STAGES
 from fspipe.study.cache.sources import Sources

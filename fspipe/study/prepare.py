@@ -12,17 +12,19 @@ import pandas as pd
 from fspipe.config.settings import RUN_LEVEL, Settings
 from fspipe.config.source import Job
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.estimators import OWN_KEYS
-from fspipe.core.ingest import make_table
-from fspipe.core.models import Model
-from fspipe.core.progress import Progress
-from fspipe.core.table import Table
+from fspipe.core.folds import Folds
+from fspipe.data.ingest import make_table
+from fspipe.data.table import Table
 from fspipe.evaluation.grouping.find import Clues
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.result import Result
 from fspipe.io.dataset import Dataset, load_dataset
+from fspipe.metrics.resolve import metric_columns
+from fspipe.models.estimators import OWN_KEYS
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.progress import Progress
 from fspipe.tracking.model import check_exportable
 
 _LIBRARIES = ("fspipe", "numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow-skinny")
@@ -89,7 +91,12 @@ class Reader:
 def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Reader | None = None) -> Study:
     """Read the data and check the settings against it. Nothing is fitted."""
     settings, evaluation = job.settings, job.settings.evaluation
-    data, table = (reader or Reader()).read(settings)
+    side = {Folds.of(evaluation.folds).column, *metric_columns(settings.metric).values()}
+    needed = [name for name in settings.data.drop if name in side]
+    about = settings.data.model_copy(
+        update={"drop": [name for name in settings.data.drop if name not in side]}
+    )
+    data, table = (reader or Reader()).read(settings.model_copy(update={"data": about}))
     roles = {data.target: "is the target"} | dict.fromkeys(data.dropped, "is in data.drop")
     for name in roles.keys() & set(settings.keep):
         raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")
@@ -98,17 +105,18 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     protocol = Protocol(
         evaluation.folds, evaluation.repeats, evaluation.holdout if data.is_test is None else data.is_test,
         settings.seed if evaluation.seed is None else evaluation.seed, evaluation.baselines,
-        settings.significance.test, settings.significance.permutations, data.independent,
+        settings.significance.test, settings.significance.permutations, data.independent, evaluation.horizon,
+        evaluation.window,
     )  # fmt: skip
     threads = cores if cores and settings.n_jobs < 0 else joblib.effective_n_jobs(settings.n_jobs)
     run = Context(settings.model, settings.metric, settings.seed, threads, progress)
-    plan = make_plan(settings.chain(), table, protocol, run, Clues(data.ids, data.dropped_codes))
+    plan = make_plan(settings.chain(), table, protocol, run, Clues(data.ids, data.dropped_codes, needed))
     if settings.tracking.model:
         check_exportable(plan.model, plan.development)
     labels = {
         name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
     }
-    excluded = data.dropped | (plan.found.columns if plan.found else {})
+    excluded = data.dropped | plan.excluded
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
         excluded, data.digest, job.command, job.overrides, data.source_rows, labels, data.booleans,
@@ -118,8 +126,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
 def _resolved(settings: Settings, plan: Plan) -> dict[str, Any]:
     config, task = settings.model_dump(), plan.table.task
     config["data"]["task"] = task.name
-    if task.n_classes == 2:
-        config["data"]["positive"] = task.classes[task.positive]
+    config["data"]["positive"] = task.positive_label
     config["evaluation"]["seed"] = plan.protocol.seed
     config["stages"] = {
         label: {"method": stage.method}
@@ -127,7 +134,8 @@ def _resolved(settings: Settings, plan: Plan) -> dict[str, Any]:
         | (settings.stages[label] or {})
         for label, stage in plan.chain.stages
     }
-    return config | {"model": _model(settings.model, plan.model), "metric": plan.metric.name, "order": None}
+    metric = settings.metric if isinstance(settings.metric, dict) else plan.metric.name
+    return config | {"model": _model(settings.model, plan.model), "metric": metric, "order": None}
 
 
 def _model(given: dict[str, Any], model: Model) -> dict[str, Any]:

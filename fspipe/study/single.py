@@ -9,12 +9,12 @@ from tempfile import TemporaryFile
 from fspipe.config.documents import to_yaml
 from fspipe.config.reach import reach
 from fspipe.config.source import Job
-from fspipe.core.errors import UserError
-from fspipe.evaluation.fold import Fit
-from fspipe.evaluation.nested import run_plan
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.evaluation.nested.study import run_plan
 from fspipe.evaluation.result import Result
 from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
+from fspipe.runtime.errors import UserError
 from fspipe.study.description import describe
 from fspipe.study.execution import executor_for
 from fspipe.study.faults import interruptible, writing_to

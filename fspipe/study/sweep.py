@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from fspipe.config.app import Application, Slot
 from fspipe.config.source import Job, Source
-from fspipe.core.errors import RunError, UserError, listing
-from fspipe.core.names import natural_key
-from fspipe.evaluation.comparison import Comparison, compare
+from fspipe.evaluation.comparison.compare import Comparison, compare
 from fspipe.evaluation.result import Result
 from fspipe.report.comparison import render_comparison
 from fspipe.report.page import render_report
+from fspipe.runtime.errors import RunError, UserError, listing
+from fspipe.runtime.names import natural_key
 from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import Reader, prepare
 from fspipe.study.single import not_started, not_uploaded, run_job

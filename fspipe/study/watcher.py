@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fspipe.core.progress import Progress
-from fspipe.evaluation.comparison import Comparison
+from fspipe.evaluation.comparison.compare import Comparison
 from fspipe.evaluation.result import Result
+from fspipe.runtime.progress import Progress
 from fspipe.study.prepare import Study
 
 

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
+from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import make_stage
 from fspipe.stages.ranking import RankingStage

@@ -9,7 +9,7 @@ import os
 import re
 from urllib.parse import unquote
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 VARIABLE = "FSPIPE_TRACKING_PASSWORD"  # where a user gives the password of a URI that was stored masked
 _MASK = "***"

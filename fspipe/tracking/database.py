@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 _LOCATIONS = {
     "runs": "artifact_uri",

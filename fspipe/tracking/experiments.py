@@ -5,7 +5,7 @@ import os
 from itertools import count
 from typing import Any
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.environment import EXPERIMENT_ID, active_run_id
 from fspipe.tracking.store import Store, TrackingError, find_run
 

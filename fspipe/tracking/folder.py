@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from fspipe.core.errors import UserError
 from fspipe.evaluation.result import FORMAT, SUMMARY_FIELDS, Result
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.sheets import read_sheet, write_sheet
 
 SUMMARY = "summary.json"  # written last: it marks a finished run

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 from fspipe.tracking import locks
 from fspipe.tracking.environment import active_run_id
 from fspipe.tracking.experiments import experiment_id

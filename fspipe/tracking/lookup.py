@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fspipe.core.errors import UserError, listing
-from fspipe.core.names import natural_key
 from fspipe.evaluation.result import Result
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.names import natural_key
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json, read_run, runs_folder
 from fspipe.tracking.log import PARENT_TAG
 from fspipe.tracking.store import Store, find_run, search_runs

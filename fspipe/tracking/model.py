@@ -15,12 +15,12 @@ import cloudpickle
 import numpy as np
 from sklearn.base import clone
 
-from fspipe.core.errors import UserError, listing
-from fspipe.core.models import Model
-from fspipe.core.registry import loaded_plugins
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
-from fspipe.evaluation.fold import Fit
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.registry import loaded_plugins
 from fspipe.tracking.folder import MODEL
 from fspipe.tracking.log import TrackedRun
 from fspipe.tracking.pipeline import labels, stock_pipeline

@@ -21,10 +21,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from fspipe.core.encoding import GAP_LEVEL, NO_LEVEL
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
-from fspipe.evaluation.fold import Fit
+from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.fold import Fit
 from fspipe.scorers.fitted import fit_estimator, penalty_shares
 from fspipe.scorers.predictor import fewer_warnings
 from fspipe.scorers.target_encoding import with_target_encoding

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from fspipe.core.quoting import without_stored_quotes
-from fspipe.evaluation.coefficients import shareable_terms
-from fspipe.evaluation.result import Result
+from fspipe.data.quoting import without_stored_quotes
+from fspipe.evaluation.nested.coefficients import shareable_terms
+from fspipe.evaluation.result import HELD_OUT, Result
 from fspipe.tracking.folder import SHAREABLE, SUMMARY, read_json, write_json
 from fspipe.tracking.sheets import write_sheet
 
@@ -17,6 +17,8 @@ def write_shareable(result: Result, folder: Path, scratch: Path, render: Rendere
     """Write to ``scratch`` the files that are uploaded in place of those in the run's ``folder``."""
     if result.coefficients is not None:
         write_sheet(shareable_terms(result.coefficients), scratch / "coefficients.csv")
+    if result.folds is not None and HELD_OUT in result.folds:
+        write_sheet(result.folds.drop(columns=HELD_OUT), scratch / "folds.csv")
     summary = read_json(folder / SUMMARY)
     if summary.get(SHAREABLE):
         return

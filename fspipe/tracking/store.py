@@ -11,7 +11,7 @@ from threading import Thread
 from typing import Any
 from urllib.parse import unquote
 
-from fspipe.core.errors import RunError, UserError
+from fspipe.runtime.errors import RunError, UserError
 from fspipe.tracking import database
 from fspipe.tracking.credentials import hide_password, reveal_password, scrub
 from fspipe.tracking.database import sqlite_uri

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fspipe.core.errors import UserError
 from fspipe.evaluation.result import Result
+from fspipe.runtime.errors import UserError
 from fspipe.tracking import records
 from fspipe.tracking.folder import (
     MODEL,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 ROWS = 40
 

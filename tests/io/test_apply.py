@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-from fspipe.core.errors import UserError
 from fspipe.io.apply import write_columns
 from fspipe.io.settings import DataSettings
+from fspipe.runtime.errors import UserError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

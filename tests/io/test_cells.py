@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fspipe.core.ingest import make_table
-from fspipe.core.schema import Kind
+from fspipe.data.ingest import make_table
+from fspipe.data.schema import Kind
 from tests.io.samples import csv, refused
 
 pytestmark = pytest.mark.filterwarnings("error")

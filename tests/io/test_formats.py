@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from tests.io.samples import CLEAN, ROWS, assert_clean, csv, refused
 
 pytestmark = pytest.mark.filterwarnings("error")

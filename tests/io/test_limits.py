@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from pyarrow import parquet
 
-from fspipe.core import memory
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 from fspipe.io import columnar, layout, records, streams
 from fspipe.io.apply import write_columns
 from fspipe.io.settings import DataSettings
+from fspipe.runtime import memory
 from tests.io.samples import CLEAN, csv, refused
 
 pytestmark = pytest.mark.filterwarnings("error")

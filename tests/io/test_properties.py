@@ -11,10 +11,10 @@ import pytest
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
-from fspipe.core.errors import UserError
 from fspipe.io import streams
 from fspipe.io.apply import write_columns
 from fspipe.io.settings import DataSettings
+from fspipe.runtime.errors import UserError
 from tests.io.samples import CLEAN, csv
 from tests.io.test_join import SERIES
 

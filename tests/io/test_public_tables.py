@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from fspipe.core.ingest import make_table
+from fspipe.data.ingest import make_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

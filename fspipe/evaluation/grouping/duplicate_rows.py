@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 
 _OVER_CHANCE = 3  # copies must be this many times as common as in a table of independent columns
 _FEW_COINCIDENCES = 5  # and this many more, where coincidences are possible at all

@@ -1,6 +1,6 @@
 """From the signs that rows belong together to one group for each row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fspipe.core.errors import counted
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
 from fspipe.evaluation.grouping import subjects
 from fspipe.evaluation.grouping.duplicate_rows import copies, row_patterns
 from fspipe.evaluation.grouping.near_copies import near_copies
 from fspipe.evaluation.grouping.neighbours import Points
+from fspipe.runtime.errors import counted
 
 _FEWEST_GROUPS = 5
 _LARGEST_GROUP = 0.5  # as a share of the rows
@@ -28,6 +28,7 @@ class Clues:
 
     ids: pd.Series | None = None
     dropped: Mapping[str, np.ndarray] = field(default_factory=dict)  # integer codes; -1 for a missing value
+    read_though_dropped: Sequence[str] = ()  # in the table only for the sake of the folds or a metric
 
 
 @dataclass
@@ -120,7 +121,7 @@ def _matters(table: Table, joined: np.ndarray, grouped: bool) -> bool:
     """Once rows are grouped anyway, every further link counts."""
     if grouped or joined.sum() >= max(2, _OF_THE_TABLE * table.n_rows):
         return bool(joined.any())
-    strata = table.y if table.task.n_classes else np.zeros(table.n_rows, dtype=np.intp)
+    strata = table.task.strata(table.y)
     return bool((np.bincount(strata, joined) >= np.maximum(3, _OF_A_CLASS * np.bincount(strata))).any())
 
 
@@ -129,7 +130,5 @@ def _leaves_a_study(table: Table, codes: np.ndarray) -> bool:
     sizes = np.bincount(codes)
     if len(sizes) < _FEWEST_GROUPS or sizes.max() > _LARGEST_GROUP * len(codes):
         return False
-    if not table.task.n_classes:
-        return True
-    groups_of_class = pd.Series(codes).groupby(table.y).nunique()
+    groups_of_class = pd.Series(codes).groupby(table.task.strata(table.y)).nunique()
     return bool((groups_of_class > 1).mean() > 0.5)

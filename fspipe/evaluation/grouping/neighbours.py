@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 
 _CELLS, _FEWEST_COLUMNS, _MOST_COLUMNS = 2**22, 24, 1000
 _SAMPLE_ROWS, _DISTANCES_AT_ONCE = 500, 2**24

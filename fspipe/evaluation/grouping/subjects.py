@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
 from fspipe.evaluation.grouping.neighbours import Points, nearest
 
 _NUMBER = r"[\W_]*(id|no|nr|nbr|num|number|code|key|name)"

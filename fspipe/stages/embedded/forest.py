@@ -9,21 +9,21 @@ import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.memory import require_memory
-from fspipe.core.params import Count, Fraction
-from fspipe.core.schema import Kind
 from fspipe.core.splits import clusters
-from fspipe.core.table import Table
-from fspipe.kernels.forest import FEW_LEVELS, Columns, Growth, Rows, Totals, grow
-from fspipe.kernels.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
-from fspipe.kernels.forest_levels import TOP
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.kernels.trees.forest import FEW_LEVELS, Columns, Growth, Rows, Totals, grow
+from fspipe.kernels.trees.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
+from fspipe.kernels.trees.forest_levels import TOP
+from fspipe.runtime.memory import require_memory
+from fspipe.runtime.params import Count, Fraction
 from fspipe.stages.base import Stage
-from fspipe.stages.embedded.mostly_zeros import non_zeros
+from fspipe.stages.embedded.sparse import non_zeros
 
 Bins = Annotated[int, Field(ge=2, le=MOST_BINS)]
 Importance = Literal["oob_impurity", "impurity", "oob_permutation"]
 
-_BATCH_SECONDS = 0.02  # trees are grown in batches of about this long; a shorter job uses one thread
+_BATCH_CELLS = 2**21  # rows x columns tried x trees in one batch; a smaller job uses one thread
 # A categorical is split into two sets of levels if it has few, or this many independent rows for each.
 _ROWS_A_LEVEL, _MOST_LEVELS = 10, 128
 
@@ -128,12 +128,6 @@ def shares(importances: np.ndarray) -> np.ndarray:
     return importances / (importances[importances > 0].sum() or 1.0)
 
 
-def tree_seconds(n_rows: int, tried: int, depth: int | None) -> float:
-    """Rough time to grow one tree."""
-    levels = min(depth or math.inf, 1.5 * math.log2(n_rows + 1))
-    return 2e-6 + 1.5e-9 * n_rows * levels * (tried + 3)
-
-
 class TreeStage(Stage):
     """A stage that grows trees.
 
@@ -147,6 +141,8 @@ class TreeStage(Stage):
     max_bins
         Numbers are cut into at most this many bins of about equal weight, up to 255.
     """
+
+    passes = 10
 
     max_depth: Count | None = None
     min_samples_leaf: Count = 1
@@ -191,6 +187,8 @@ class ForestStage(TreeStage):
         among them.
     """
 
+    passes = 100
+
     n_estimators: Count = 100
     max_features: Literal["sqrt", "log2"] | Count | Fraction = "sqrt"
     max_bins: Bins = 63
@@ -202,10 +200,6 @@ class ForestStage(TreeStage):
         else:
             wanted = self.max_features * (n_columns if isinstance(self.max_features, float) else 1)
         return max(1, min(int(wanted), n_columns))
-
-    def forest_effort(self, n_rows: int, n_columns: int) -> float:
-        """Rough seconds for one forest."""
-        return 5e-5 + self.n_estimators * tree_seconds(n_rows, self.tried(n_columns), self.max_depth)
 
     def grow(
         self,
@@ -219,7 +213,7 @@ class ForestStage(TreeStage):
         """Grow one forest, and total what its trees show. Batches depend on the shape alone, not on threads."""
         growth = self.growth(self.tried(len(columns.unit)), bagged=True, random_columns=True, predict=predict)
         seeds = rng.integers(2**64, size=self.n_estimators, dtype=np.uint64)
-        size = math.ceil(_BATCH_SECONDS / tree_seconds(len(rows.value), growth.tried, self.max_depth))
+        size = math.ceil(_BATCH_CELLS / (len(rows.value) * (growth.tried + 5)))
         batch = partial(grow, columns, n_units, rows, growth)
         if size >= len(seeds):
             return batch(seeds)

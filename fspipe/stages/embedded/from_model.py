@@ -1,6 +1,5 @@
 """Selection by any fitted model's own coefficients or importances."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,10 @@ from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
 from sklearn.svm import LinearSVC, LinearSVR
 
 from fspipe.core.context import Context
-from fspipe.core.models import Model, ModelSpec
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.models.model import Model, ModelSpec
 from fspipe.scorers.engines import find_engine
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_estimator, fit_model, model_width
+from fspipe.scorers.fitted import Predictor, fit_estimator, fit_model
 from fspipe.scorers.model_importance import (
     check_importance,
     coefficients,
@@ -21,12 +20,11 @@ from fspipe.scorers.model_importance import (
 from fspipe.scorers.path import Path, Problem
 from fspipe.scorers.predictor import linear_predictor
 from fspipe.scorers.shuffling import is_averaged_trees
-from fspipe.scorers.tuning import FOLDS, tuned
+from fspipe.scorers.tuning import tuned
 from fspipe.scorers.unpenalised import keep_notes, l2_strength, penalty_shares
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
-from fspipe.stages.embedded.path_effort import path_effort
+from fspipe.stages.embedded.sparse import non_zeros, standardised
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME_IF_SPARSE = (ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression)
@@ -60,6 +58,7 @@ class FromModel(RankingStage):
     kind = "embedded"
     suits = "Letting a model of your choice, such as a booster, say what it used, at the cost of one fit."
     complexity = "one fit of the model"
+    passes = 100
 
     model: ModelSpec = None
 
@@ -67,13 +66,6 @@ class FromModel(RankingStage):
         model = run.model_for(self.model, table)
         model.check(table)
         check_importance(model, table)
-
-    def effort(self, table: Table, run: Context) -> float:
-        model = run.model_for(self.model, table)
-        fits = 1 + (FOLDS * prod(map(len, model.tune.values())) if model.tune else 0)
-        if _sparse_l2_setting(model, table):
-            return fits * path_effort(table, table.n_features, table.n_features)
-        return super().effort(table, run) + fits * fit_effort(model, table.n_rows, model_width(model, table))
 
     def rank(self, table: Table, run: Context) -> Ranking:
         model = run.model_for(self.model, table)

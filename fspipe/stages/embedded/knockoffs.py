@@ -6,15 +6,14 @@ from typing import Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.memory import require_memory
-from fspipe.core.params import Fraction
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.memory import require_memory
+from fspipe.runtime.params import Fraction
 from fspipe.scorers.path import EXACT, Path, Problem
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.knockoff_copies import Copies, fixed_copies, gaussian_copies
-from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import pass_count
 from fspipe.stages.selection import Selection
 
@@ -54,6 +53,7 @@ class Knockoffs(Stage):
     kind = "embedded"
     suits = "Finding ten or more real effects in independent rows, with a stated false discovery rate."
     complexity = "rows x features x min(rows, features)"
+    passes = 100
 
     fdr: Fraction = 0.1
     construction: Literal["fixed", "gaussian"] = "fixed"
@@ -66,10 +66,6 @@ class Knockoffs(Stage):
                 "Use stability_selection, which can."
             )
         self._construction(table, min(run.fewest_rows or table.n_rows, self.max_rows or table.n_rows))
-
-    def effort(self, table: Table, run: Context) -> float:
-        n, p = table.n_rows, table.width
-        return 1e-3 + 1e-9 * n * p * min(n, p) + path_effort(table, 2 * p, dense=True)
 
     def select(self, table: Table, run: Context) -> Selection:
         units, construction = table.units, self._construction(table, table.n_rows)

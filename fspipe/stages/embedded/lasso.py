@@ -3,14 +3,14 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import counted
-from fspipe.core.params import Fraction
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import counted
+from fspipe.runtime.params import Fraction
 from fspipe.scorers.path import Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import on_equal_terms, standardised
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are, penalty_name
+from fspipe.stages.embedded.sparse import on_equal_terms, standardised
 from fspipe.stages.selection import Selection
 
 

@@ -6,16 +6,16 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.params import Positive
-from fspipe.core.splits import Folds, Split, make_splits
-from fspipe.core.table import Table
-from fspipe.core.ties import best_first
-from fspipe.kernels.standard_columns import Columns
+from fspipe.core.folds import FoldsSpec
+from fspipe.core.splits import Split, make_splits
+from fspipe.data.table import Table
+from fspipe.kernels.linear.standard_columns import Columns
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.params import Positive
+from fspipe.runtime.ties import best_first
 from fspipe.scorers.path import ROUGH, Path, Problem
-from fspipe.stages.embedded.mostly_zeros import lateness
-from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
+from fspipe.stages.embedded.sparse import lateness
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _PATH_FEATURES = 50  # the recorded path follows this many features at most
@@ -48,13 +48,14 @@ class PenalisedStage(RankingStage):
     """
 
     kind = "embedded"
+    passes = 30
     norm: ClassVar[int] = 1  # combines a feature's coefficients over its columns and the classes
 
     alpha: Positive | None = None
     C: Positive | None = None
     multiclass: Literal["multinomial", "ovr"] = "multinomial"
     penalise_intercept: bool = False
-    folds: Folds = 5
+    folds: FoldsSpec = 5
     rule: Rule = "one_se"
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
@@ -78,10 +79,6 @@ class PenalisedStage(RankingStage):
             )
         if self.penalise_intercept and not table.task.n_classes:
             raise UserError(f"{self.title}: penalise_intercept is for classification. Remove it.")
-
-    def effort(self, table: Table, run: Context) -> float:
-        paths = 6 if self.searches_penalty(table) else 1
-        return 3e-4 + paths * path_effort(table, table.width)
 
     def rank(self, table: Table, run: Context) -> Ranking:
         problem, restore = self.pose(table)
@@ -123,6 +120,8 @@ class PenalisedStage(RankingStage):
         try:
             return make_splits(table, self.folds, run.seed)
         except UserError:  # an outer fold may leave one row of a class, which must not end the study
+            if isinstance(self.folds, list | tuple):
+                raise
             return []
 
     def problem(self, table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float) -> Problem:

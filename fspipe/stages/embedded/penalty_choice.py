@@ -9,8 +9,8 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
-from fspipe.core.ties import at_least
-from fspipe.kernels.path_losses import LINEAR
+from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.runtime.ties import at_least
 from fspipe.scorers.path import EXACT, ROUGH, Path, Problem
 
 Rule = Literal["best", "one_se"]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.predictions import Predictions
-from fspipe.core.table import Table
-from fspipe.kernels.forest import Rows
+from fspipe.data.predictions import Predictions
+from fspipe.data.table import Table
+from fspipe.kernels.trees.forest import Rows
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.forest import ForestStage, beyond_kept, shares, target_rows
@@ -55,9 +55,6 @@ class RandomForest(ForestStage, RankingStage):
             cut=Cut(threshold=self.default_threshold(scores[: table.units.count])),
             facts=_out_of_bag(totals.votes, rows.value - rest.value, rows, table, run) if run.final else {},
         )
-
-    def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + self.forest_effort(table.n_rows, table.n_features)
 
 
 def _out_of_bag(

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fspipe.core.context import Context
-from fspipe.core.table import Table
-from fspipe.scorers.condensing import worth_condensing
+from fspipe.data.table import Table
+from fspipe.scorers.gram_compression import worth_condensing
 from fspipe.scorers.path import Problem
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.mostly_zeros import non_zeros, standardised
-from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are
 from fspipe.stages.embedded.penalty_choice import Rule
+from fspipe.stages.embedded.sparse import non_zeros, standardised
 
 
 @register("ridge")
@@ -35,12 +33,6 @@ class Ridge(PenalisedStage):
     complexity = "rows x features x min(rows, features)"
 
     rule: Rule = "best"  # a stronger penalty would buy no sparsity here
-
-    def effort(self, table: Table, run: Context) -> float:
-        n, p = table.n_rows, table.width
-        rotation = 1e-10 * n * p * min(n, p) if _rotates(table, p) else 0.0
-        columns = min(n, p) if rotation else p
-        return 3e-4 + rotation + path_effort(table, columns, columns) * (1 if self.alpha or self.C else 6)
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
         X, encoding = standardised(table), table.encoding

@@ -7,17 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.params import Count, Positive
 from fspipe.core.splits import clusters, subsample
-from fspipe.core.table import Table
-from fspipe.core.ties import best_first
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.params import Count, Positive
+from fspipe.runtime.ties import best_first
 from fspipe.scorers.path import Path, Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.mostly_zeros import on_equal_terms
-from fspipe.stages.embedded.path_effort import path_effort
 from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
+from fspipe.stages.embedded.sparse import on_equal_terms
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _THRESHOLD = 0.75
@@ -61,6 +60,7 @@ class StabilitySelection(RankingStage):
     default_cut = Cut(threshold=_THRESHOLD)
     suits = "A short, reproducible list from wide data, with a bound on the number of false selections."
     complexity = "pairs x rows x (features + q^2)"
+    passes = 300
 
     max_false: Positive = 1.0
     q: Count | None = None
@@ -79,10 +79,6 @@ class StabilitySelection(RankingStage):
                 f"{self.title} splits whole {what} into halves and needs {_FEWEST_CLUSTERS}, but there are "
                 f"{cluster.max() + 1}. Use lasso."
             )
-
-    def effort(self, table: Table, run: Context) -> float:
-        path = path_effort(table, table.width, self._picks(table.units.count, table.n_rows))
-        return 2 * self.pairs * (path / 3 + 4e-8 * table.n_rows)  # each stops early
 
     def most_kept(self, n_features: int) -> int:
         return min(super().most_kept(n_features), self._picks(n_features))

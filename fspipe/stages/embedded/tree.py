@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
-from fspipe.kernels.forest import grow
+from fspipe.data.table import Table
+from fspipe.kernels.trees.forest import grow
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.forest import TreeStage, beyond_kept, shares, target_rows, tree_seconds
+from fspipe.stages.embedded.forest import TreeStage, beyond_kept, shares, target_rows
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAMPLES = 5  # between them they leave out nine rows in ten
@@ -51,10 +51,6 @@ class Tree(TreeStage, RankingStage):
         scores = shares(totals.oob_impurity if bagged else totals.impurity)
         cut = Cut(threshold=self.default_threshold(scores[: table.units.count]))
         return Ranking(scores[binned.unit], priority=binned.last_if_constant(scores), cut=cut)
-
-    def effort(self, table: Table, run: Context) -> float:
-        one = tree_seconds(table.n_rows, table.n_features, self.max_depth)
-        return super().effort(table, run) + (1 + self._n_trees) * one
 
     @property
     def _n_trees(self) -> int:

@@ -6,7 +6,7 @@ other filters run unchanged on the table that ``given_keep`` returns.
 
 import numpy as np
 
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.filters.regression import Regression
 from fspipe.stages.filters.summaries import empty_like, varies_encoded, with_values
 

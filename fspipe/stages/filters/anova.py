@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage, counted_rows
 from fspipe.stages.filters.strength import PERFECT, Association

@@ -3,13 +3,12 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
 from fspipe.stages.filters.adjustment import adjusts, on_keep
 from fspipe.stages.filters.partial import Partial, measure_partial
 from fspipe.stages.filters.strength import Association, chi2_tail, evidence, f_tail, measure
-from fspipe.stages.filters.summaries import stored_cells
 from fspipe.stages.ranking import PValueStage, Ranking
 
 
@@ -98,14 +97,6 @@ class AssociationStage(PValueStage):
                 "As many of the best stay as would pass it if rows were independent, which proves nothing."
             )
         ranking.notes = [*ranking.notes, f"max_p cannot be applied. {instead}"]
-
-    def effort(self, table: Table, run: Context) -> float:
-        cells = table.n_rows * table.n_features
-        textbook = dependence.is_plain(dependence.rows_to_test(table, run))
-        if textbook or (self.given_cut() or self.default_cut).max_p is None:
-            adjusting = 2e-3 + 2e-8 * stored_cells(table) if table.schema.keep.any() else 0.0
-            return 1e-4 + 2e-7 * table.n_features + 2e-9 * stored_cells(table) + adjusting
-        return 1e-3 + 3e-8 * cells * max(table.task.n_classes - 1, 1) + 3e-4 * table.schema.categorical.sum()
 
 
 def _priority(scores: np.ndarray, found: Association, table: Table) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.selection import Selection

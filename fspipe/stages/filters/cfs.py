@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
-from fspipe.core.table import Table
-from fspipe.core.ties import beats, best_first
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count
+from fspipe.runtime.ties import beats, best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import Binned, BinningStage
 from fspipe.stages.selection import Selection
@@ -91,9 +91,6 @@ class CFS(BinningStage):
 
     def most_kept(self, n_features: int) -> int:
         return min(n_features, self.max_k or 50)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return self.counting_effort(table, self.most_kept(table.n_features) + self.patience)
 
 
 class _Merits:

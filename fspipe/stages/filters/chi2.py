@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fspipe.core.context import Context
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.adjustment import residual_features
 from fspipe.stages.filters.association import AssociationStage, counted_rows
@@ -51,6 +50,3 @@ class Chi2(BlindBinningStage, AssociationStage):
 
     def tail(self, found: Association, table: Table, n: np.ndarray) -> np.ndarray:
         return chi2_tail(found, n)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + self.counting_effort(table, 1)

@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Fraction
-from fspipe.core.table import Table
-from fspipe.core.target import MAX_CLASSES
-from fspipe.core.ties import TIE
+from fspipe.data.table import Table
+from fspipe.data.target_coding import MAX_CLASSES
+from fspipe.runtime.params import Fraction
+from fspipe.runtime.ties import TIE
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, without
-from fspipe.stages.filters.pairs import SHARED_ROWS, closest, comparable, correlations, pairs_effort, tiles
+from fspipe.stages.filters.pairs import SHARED_ROWS, closest, comparable, correlations, tiles
 from fspipe.stages.filters.partners import PartnerStage
 from fspipe.stages.filters.strength import measure
 from fspipe.stages.filters.summaries import ranked
@@ -87,10 +87,6 @@ class Correlation(PartnerStage):
                 )
                 waiting[others[i]] = False
         return faults
-
-    def effort(self, table: Table, run: Context) -> float:
-        coded = int(table.schema.categorical.sum())
-        return pairs_effort(table, table.n_features) + coded * (2e-4 + 2e-9 * table.n_rows * coded)
 
 
 def _cramers_v(table: Table, feature: int, others: np.ndarray) -> np.ndarray:

@@ -13,10 +13,10 @@ from scipy import fft
 from scipy.special import betainc, stdtr
 
 from fspipe.core.context import Context
-from fspipe.core.errors import listing
 from fspipe.core.permutations import permutation_scheme
-from fspipe.core.table import BLOCK_CELLS, Table
-from fspipe.kernels.association import temper_all
+from fspipe.data.table import BLOCK_CELLS, Table
+from fspipe.kernels.statistics.association import temper_all
+from fspipe.runtime.errors import listing
 from fspipe.stages.filters.adjustment import adjusts, on_keep
 from fspipe.stages.filters.regression import Regression
 from fspipe.stages.filters.summaries import varies

@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.errors import listing
-from fspipe.core.memory import require_memory
-from fspipe.core.schema import Kind
-from fspipe.core.table import BLOCK_CELLS, Table
-from fspipe.kernels.counting import bin_columns, cross_tables, joint_entropies
-from fspipe.kernels.mdl import merged_bins
+from fspipe.data.schema import Kind
+from fspipe.data.table import BLOCK_CELLS, Table
+from fspipe.kernels.statistics.counting import bin_columns, cross_tables, joint_entropies
+from fspipe.kernels.statistics.mdl import merged_bins
+from fspipe.runtime.errors import listing
+from fspipe.runtime.memory import require_memory
 from fspipe.stages.base import Stage
 from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.summaries import row_shares
@@ -73,6 +73,8 @@ class Binned:
 class CountingStage(Stage):
     """A stage that counts levels, and says so where a categorical has too many to tell apart."""
 
+    passes = 10
+
     pools_levels: ClassVar[bool] = True
 
     def apply(self, table: Table, run: Context) -> Selection:
@@ -115,12 +117,6 @@ class BinningStage(CountingStage):
             y = bin_columns(y[None], features.shares, np.array([target_bins or self.n_bins(table)]))[0][0]
         y = y.astype(np.intp, copy=False)
         return _merge(table, features, y) if self.bins == "mdl" else features, y
-
-    def counting_effort(self, table: Table, passes: float) -> float:
-        """Rough seconds to bin the table and count it this many times."""
-        cells = table.n_rows * table.n_features
-        merging = 1e-5 * table.n_features if self.bins == "mdl" else 0.0
-        return 1e-4 + 2e-8 * cells + merging + passes * (3e-5 + 1e-9 * cells + 5e-7 * table.n_features)
 
 
 class BlindBinningStage(BinningStage):

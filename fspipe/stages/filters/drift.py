@@ -7,9 +7,9 @@ from pydantic import Field
 from scipy.special import chdtri
 
 from fspipe.core.context import Context
-from fspipe.core.params import Fraction, NonNegative
-from fspipe.core.table import Table
-from fspipe.kernels.counting import cross_tables
+from fspipe.data.table import Table
+from fspipe.kernels.statistics.counting import cross_tables
+from fspipe.runtime.params import Fraction, NonNegative
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import BlindBinningStage
 from fspipe.stages.filters.faults import without
@@ -82,9 +82,6 @@ class Drift(BlindBinningStage):
         if len(reached) < 2:
             return moment
         return (moment > np.abs(reached[:-1] / reached[-1] - self.split).round(9).argmin()).astype(np.intp)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return self.counting_effort(table, 1)
 
 
 def _notes(table: Table, high: np.ndarray, by_chance: np.ndarray) -> list[str]:

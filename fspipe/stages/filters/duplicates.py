@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import sparse
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
-from fspipe.kernels.columns import Strip, fingerprints
+from fspipe.data.table import Table
+from fspipe.kernels.statistics.columns import Strip, fingerprints
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, precedence, without
 from fspipe.stages.selection import Selection

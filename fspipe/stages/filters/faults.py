@@ -4,10 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.summaries import stored_cells
 from fspipe.stages.selection import Selection
 
 Faults = dict[int, str]  # feature -> why it goes
@@ -17,9 +15,6 @@ class FaultStage(Stage):
     """A filter that finds its faults in a pass or two down each column."""
 
     uses_target = False
-
-    def effort(self, table: Table, run: Context) -> float:
-        return 1e-4 + 1.5e-9 * stored_cells(table) + 5e-5 * table.schema.categorical.sum()
 
 
 def without(faults: Mapping[int, str], table: Table) -> Selection:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count, Share
-from fspipe.core.table import Table
-from fspipe.core.ties import at_least, best_first
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count, Share
+from fspipe.runtime.ties import at_least, best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.filters.discrete import BinningStage
@@ -74,6 +74,3 @@ class FCBF(BinningStage):
 
     def most_kept(self, n_features: int) -> int:
         return min(n_features, self.max_k or 50)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return self.counting_effort(table, 5)

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
-from fspipe.core.ties import at_least, best_first
+from fspipe.data.table import Table
+from fspipe.runtime.ties import at_least, best_first
 from fspipe.stages.cut import Cut
 from fspipe.stages.filters.discrete import BinningStage
 from fspipe.stages.ranking import Ranking, RankingStage
@@ -62,9 +62,6 @@ class GreedyStage(BinningStage, RankingStage):
                 picked.append(unit)
                 advance(1)
         return Ranking(scores, priority=_priority(table, picked, np.where(useful, scores, np.nan)))
-
-    def effort(self, table: Table, run: Context) -> float:
-        return self.counting_effort(table, 2 * self.most_kept(table.n_features))
 
 
 def _priority(table: Table, picked: list[int], scores: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import BinningStage
 from fspipe.stages.ranking import RankingStage

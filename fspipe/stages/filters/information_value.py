@@ -3,7 +3,7 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.filters.discrete import BinningStage, rows_counted

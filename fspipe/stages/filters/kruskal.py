@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.adjustment import adjusts, balancing_weights
 from fspipe.stages.filters.association import AssociationStage, counted_rows
 from fspipe.stages.filters.strength import Association, chi2_tail
-from fspipe.stages.filters.summaries import ranked, ranking_effort
+from fspipe.stages.filters.summaries import ranked
 
 
 @register("kruskal")
@@ -37,9 +36,6 @@ class Kruskal(AssociationStage):
 
     def tail(self, found: Association, table: Table, n: np.ndarray) -> np.ndarray:
         return chi2_tail(found, n - ~table.schema.categorical)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + ranking_effort(table)
 
 
 @register("auc")

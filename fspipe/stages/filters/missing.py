@@ -3,9 +3,9 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Share
-from fspipe.core.table import Table
-from fspipe.core.ties import at_least
+from fspipe.data.table import Table
+from fspipe.runtime.params import Share
+from fspipe.runtime.ties import at_least
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, FaultStage, without
 from fspipe.stages.selection import Selection

@@ -7,15 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.table import Table
-from fspipe.core.ties import at_least
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.ties import at_least
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.adjustment import residual_features
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.filters.greedy import GreedyStage, Merits
 from fspipe.stages.filters.strength import measure
-from fspipe.stages.filters.summaries import stored_cells, varies
+from fspipe.stages.filters.summaries import varies
 
 _FLOOR = 1e-3
 _BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
@@ -89,13 +89,6 @@ class MRMR(GreedyStage):
             else:
                 total += redundancy
                 merit = relevance - total / size
-
-    def effort(self, table: Table, run: Context) -> float:
-        picks = self.most_kept(table.n_features)
-        if self._counts:
-            return self.counting_effort(table, picks)
-        singly = sparse.issparse(table.store) or table.schema.categorical.any()
-        return 2e-4 + 4e-5 * picks + stored_cells(table) * (4e-9 + (2e-9 if singly else 4e-10) * picks)
 
 
 class _Correlations:

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
-from fspipe.core.table import DENSE_CELLS, Table
-from fspipe.kernels import neighbour_information as neighbours
-from fspipe.kernels.neighbour_information import Sorted, sort_columns
+from fspipe.data.table import DENSE_CELLS, Table
+from fspipe.kernels.neighbours import mutual_information as neighbours
+from fspipe.kernels.neighbours.mutual_information import Sorted, sort_columns
+from fspipe.runtime.params import Count
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.discrete import MAX_BINS, Binned, CountingStage, countable
@@ -99,10 +99,6 @@ class MutualInfo(CountingStage, RankingStage):
         continuous[mixed] = (columns.strata[mixed] == 0) @ shares
         total = between + continuous * within / len(samples)
         return np.where(total > 1e-12, total, 0.0)
-
-    def effort(self, table: Table, run: Context) -> float:
-        per_value = (4e-8 if table.task.n_classes else 1.5e-7) * (1 if table.weights is None else 2)
-        return 1e-4 + per_value * table.n_rows * table.n_features
 
 
 def _sort(table: Table, part: slice, block: np.ndarray, noise: np.ndarray) -> Sorted:

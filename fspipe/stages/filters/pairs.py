@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.core.table import BLOCK_CELLS, DENSE_CELLS, Table
-from fspipe.core.ties import best_first
+from fspipe.data.table import BLOCK_CELLS, DENSE_CELLS, Table
+from fspipe.runtime.ties import best_first
 from fspipe.stages.filters.faults import precedence
 from fspipe.stages.filters.summaries import varies
 
@@ -60,11 +60,6 @@ def closest(
         better = (np.abs(found) > np.abs(best)) | (partner < 0)
         partner[better], best[better] = tile[at[better]], found[better]
     return partner, best
-
-
-def pairs_effort(table: Table, partners: int) -> float:
-    """Rough seconds to correlate every feature with this many others."""
-    return 1e-4 + table.n_features * (4e-9 * table.n_rows + partners * (1.5e-11 * table.n_rows + 2e-9))
 
 
 def _read(table: Table, features: np.ndarray, rows: slice = slice(None)) -> Any:

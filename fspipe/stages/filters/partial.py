@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fspipe.core.table import BLOCK_CELLS, Table
+from fspipe.data.table import BLOCK_CELLS, Table
 from fspipe.stages.filters.adjustment import on_keep, residual_features, target_variables
 from fspipe.stages.filters.regression import EXPLAINED, inverse_root
 from fspipe.stages.filters.strength import Association, measure

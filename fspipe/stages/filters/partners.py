@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.base import Stage
 from fspipe.stages.filters.anova import Anova
 
@@ -20,6 +20,8 @@ class PartnerStage(Stage):
         the target, or as blind if none has. target is the one that anova ranks higher; the stage then counts as
         using the target. blind ignores all scores, and settles ties by fewest missing values and then by name.
     """
+
+    passes = 10
 
     prefer: Literal["auto", "target", "blind"] = "auto"
 

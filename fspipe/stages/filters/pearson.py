@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from fspipe.core.context import Context
-from fspipe.core.table import Table
-from fspipe.kernels.columns import Strip, midranks
+from fspipe.data.table import Table
+from fspipe.kernels.statistics.columns import Strip, midranks
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage
 from fspipe.stages.filters.strength import Association, measure
-from fspipe.stages.filters.summaries import ranked, ranking_effort
+from fspipe.stages.filters.summaries import ranked
 
 
 @register("pearson")
@@ -64,9 +63,6 @@ class Spearman(Pearson):
                 alone = alone.take_rows(np.flatnonzero(~np.isnan(table.column(j))))
                 found[:, [j]] = measure(_rank_target(alone))
         return Association(*found)
-
-    def effort(self, table: Table, run: Context) -> float:
-        return super().effort(table, run) + ranking_effort(table)
 
 
 def _rank_target(table: Table) -> Table:

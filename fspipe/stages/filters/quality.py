@@ -3,8 +3,8 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count, Share
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count, Share
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.cardinality import identifiers
 from fspipe.stages.filters.duplicates import copies

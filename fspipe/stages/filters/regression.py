@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.core.errors import UserError
-from fspipe.core.table import BLOCK_CELLS
+from fspipe.data.table import BLOCK_CELLS
+from fspipe.runtime.errors import UserError
 
 EXPLAINED = 1e-10  # a smaller share of a variance than this is rounding
 MAX_COLUMNS = 3000

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.memory import require_memory
-from fspipe.core.params import Count
-from fspipe.core.table import BLOCK_CELLS, Table
-from fspipe.kernels import relief
+from fspipe.data.table import BLOCK_CELLS, Table
+from fspipe.kernels.neighbours import relief
+from fspipe.runtime.memory import require_memory
+from fspipe.runtime.params import Count
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.summaries import row_shares, varies
@@ -80,6 +80,7 @@ class ReliefStage(RankingStage):
     """A subclass says which rows are a row's hits and misses, in ``neighbours``."""
 
     complexity = "rows x rows x features"
+    passes = 300
 
     def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
         """Sets of neighbours for a block of rows. ``distances`` must not be written to."""
@@ -120,13 +121,6 @@ class ReliefStage(RankingStage):
             )
             sums[:, -1] += factors.sum(axis=1)
         return sums
-
-    def effort(self, table: Table, run: Context) -> float:
-        return (
-            4e-4
-            + table.n_rows**2 * (4e-9 + 3e-11 * table.n_features)
-            + 1e-8 * table.n_rows * table.n_features
-        )
 
 
 @register("relieff")

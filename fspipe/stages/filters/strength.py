@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, betaln, chdtrc
 
-from fspipe.core.table import Table
-from fspipe.kernels.association import Target, associate
+from fspipe.data.table import Table
+from fspipe.kernels.statistics.association import Target, associate
 from fspipe.stages.filters.summaries import varies
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.core.memory import require_memory
-from fspipe.core.schema import Kind
-from fspipe.core.table import Table
-from fspipe.kernels import columns
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.kernels.statistics import columns
+from fspipe.runtime.memory import require_memory
 
 
 def row_shares(table: Table) -> np.ndarray:
@@ -71,9 +71,3 @@ def _ranks(table: Table) -> Any:
 def stored_cells(table: Table) -> float:
     """About how many values a pass over ``strips`` reads."""
     return table.n_rows * table.n_features * table.store.size / math.prod(table.store.shape)
-
-
-def ranking_effort(table: Table) -> float:
-    """Rough seconds for ``ranked``."""
-    per_value = 1.5e-7 if sparse.issparse(table.store) else 3e-9 * np.log2(table.n_rows + 1)
-    return 1e-4 + per_value * stored_cells(table)

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Fraction
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.params import Fraction
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.filters.summaries import stored_cells
 from fspipe.stages.ranking import RankingStage
 from fspipe.stages.selection import Selection
 
@@ -62,10 +61,6 @@ class Variance(RankingStage):
             else by_cut(j)
         )
         return selection
-
-    def effort(self, table: Table, run: Context) -> float:
-        sorting = 0.0 if self.max_share is None else 5e-8 * table.n_rows * table.n_features
-        return 1e-4 + 1.5e-9 * stored_cells(table) + sorting
 
 
 def value_shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from pydantic import Field
 from scipy.linalg import blas, cho_solve, solve_triangular
 
 from fspipe.core.context import Context
-from fspipe.core.errors import listing
-from fspipe.core.memory import require_memory
-from fspipe.core.table import Table
-from fspipe.core.ties import TIE, at_least
+from fspipe.data.table import Table
+from fspipe.runtime.errors import listing
+from fspipe.runtime.memory import require_memory
+from fspipe.runtime.ties import TIE, at_least
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import without
-from fspipe.stages.filters.pairs import TILE, closest, comparable, correlations, pairs_effort, tiles
+from fspipe.stages.filters.pairs import closest, comparable, correlations, tiles
 from fspipe.stages.filters.partners import PartnerStage
 from fspipe.stages.selection import Selection
 
@@ -66,10 +66,6 @@ class Vif(PartnerStage):
             names = listing(table.names[categoricals])
             selection.notes = [f"Categoricals with over two levels have no such factor, and stay: {names}."]
         return selection
-
-    def effort(self, table: Table, run: Context) -> float:
-        most = min(table.n_rows, table.n_features)
-        return 2 * pairs_effort(table, max(most, min(table.n_features, TILE))) + 3e-10 * most**3
 
 
 def _admit(

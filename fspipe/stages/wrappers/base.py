@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.metrics import Metric
-from fspipe.core.models import Model, ModelSpec
-from fspipe.core.splits import Folds, Split, fold_count, make_splits
-from fspipe.core.table import Table
+from fspipe.core.folds import FoldsSpec
+from fspipe.core.splits import Split, fold_count, make_splits
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.metrics.resolve import MetricSpec
+from fspipe.models.model import Model, ModelSpec
+from fspipe.runtime.errors import UserError
 from fspipe.scorers.base import Scorer
-from fspipe.scorers.choose import make_scorer, subset_effort
+from fspipe.scorers.choose import make_scorer
 from fspipe.scorers.tuning import FOLDS, tuned
 from fspipe.stages.base import Stage
+from fspipe.stages.effort import subset_seconds
 
 _SECONDS_A_CHUNK = 1.0
-_NEED_SPREAD = ("r2", "explained_variance", "d2_absolute_error_score")
 
 
 @dataclass
@@ -38,7 +40,7 @@ class ModelStage(Stage):
         A model's name, its settings or an estimator. By default the run's, without its tune grid, which is
         searched after selection. A grid given here is searched once, on the features that reach the stage.
     metric
-        A scikit-learn scorer name, or neg_loss for log loss or squared error by task. By default the run's.
+        Any metric, or neg_loss for log loss or squared error by task. By default the run's.
     folds
         Inner folds: a count (seeded, shuffled, respecting groups and time); {n: 5, shuffle: false}; a
         splitter; a list of (train, test) row numbers in the whole table, of which each outer fold uses the
@@ -50,14 +52,14 @@ class ModelStage(Stage):
     kind = "wrapper"
 
     model: ModelSpec = None
-    metric: str | None = None
-    folds: Folds = 5
+    metric: MetricSpec | None = None
+    folds: FoldsSpec = 5
     engine: Literal["auto", "refit"] = "auto"
 
     def check(self, table: Table, run: Context) -> None:
         metric = run.metric_for(self.metric, table)
         run.model_for(self.model, table).check(table, metric)
-        at_risk = self._has_own_splits and metric.name in _NEED_SPREAD
+        at_risk = self._has_own_splits and metric.traits.needs_spread
         if at_risk and any(len(test) < 2 for _, test in make_splits(table, self.folds, run.seed)):
             raise UserError(
                 f"The metric '{metric.name}' is undefined for a fold of one row. "
@@ -100,22 +102,21 @@ class ModelStage(Stage):
     @property
     def n_folds(self) -> int:
         """How many inner fits one subset costs, roughly, for estimates of effort."""
-        if self._has_own_splits:
-            return (
-                len(self.folds)
-                if isinstance(self.folds, list | tuple)
-                else getattr(self.folds, "n_splits", 5)
-            )
-        return fold_count(self.folds) or 1
+        count = fold_count(self.folds)
+        return 5 if count is None else max(count, 1)
 
-    def scoring_effort(self, table: Table, run: Context, subsets: float, size: float) -> float:
+    def effort(self, table: Table, run: Context) -> float:
+        """By default, one subset for each feature."""
+        return self.scoring_seconds(table, run, table.units.count, table.units.count / 2)
+
+    def scoring_seconds(self, table: Table, run: Context, subsets: float, size: float) -> float:
         """Rough seconds to score this many subsets of about ``size`` features in every fold."""
-        one = subset_effort(run.model_for(self.model, table), table, max(1, round(size)), self.engine)
+        one = subset_seconds(run.model_for(self.model, table), table, max(1, size), self.engine)
         return subsets * self.n_folds * one
 
     def chunk(self, table: Table, run: Context, size: float) -> int:
         """How many subsets to score between reports of progress."""
-        return max(run.n_jobs, int(_SECONDS_A_CHUNK / self.scoring_effort(table, run, 1, size)))
+        return max(run.n_jobs, int(_SECONDS_A_CHUNK / self.scoring_seconds(table, run, 1, size)))
 
     @property
     def _has_own_splits(self) -> bool:

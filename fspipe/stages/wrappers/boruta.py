@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import bdtr
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count, Fraction
 from fspipe.core.permutations import permutation_scheme, shuffler
-from fspipe.core.progress import Progress
-from fspipe.core.table import Table
-from fspipe.core.target import Task
-from fspipe.kernels.forest import Columns
+from fspipe.data.table import Table
+from fspipe.data.target import Regression
+from fspipe.kernels.trees.forest import Columns
+from fspipe.runtime.params import Count, Fraction
+from fspipe.runtime.progress import Progress
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
 from fspipe.stages.selection import Selection
@@ -63,6 +63,7 @@ class Boruta(ForestStage):
     kind = "wrapper"
     suits = "Finding every feature that carries signal, redundant ones included, rather than a small subset."
     complexity = "rounds x trees x rows x depth x sqrt(features)"
+    passes = 3000
 
     rounds: Count = 50
     alpha: Fraction = 0.01
@@ -137,19 +138,13 @@ class Boruta(ForestStage):
             )
         return notes
 
-    def effort(self, table: Table, run: Context) -> float:
-        forest = self.forest_effort(table.n_rows, 2 * table.n_features)
-        return super().effort(table, run) + 0.5 * self.rounds * forest  # rejected features leave early
-
 
 def _shadow_rows(table: Table) -> Callable[[np.random.Generator], np.ndarray]:
     """Draws of the rows from which shadows take their values."""
     if table.groups is None:
         return permutation_scheme(table).draw
     # The design's rule for a target with one value a group exchanges whole groups.
-    exchange = permutation_scheme(
-        table.changed(y=table.groups.astype(float), task=Task("regression"), time=None)
-    )
+    exchange = permutation_scheme(table.changed(y=table.groups.astype(float), task=Regression(), time=None))
     within = shuffler(table.groups)
     return lambda rng: within(rng, 1)[0][exchange.draw(rng)]
 

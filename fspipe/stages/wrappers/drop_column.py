@@ -3,9 +3,9 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.table import Table
-from fspipe.core.ties import TIE
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.ties import TIE
 from fspipe.search.space import toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
@@ -60,6 +60,3 @@ class DropColumn(ModelStage, RankingStage):
             facts=engine_facts(scorer) | {"evaluations": units.count + 1, "inner_score": float(full.mean())},
             notes=notes,
         )
-
-    def effort(self, table: Table, run: Context) -> float:
-        return 5e-4 + self.scoring_effort(table, run, table.units.count + 1, table.units.count)

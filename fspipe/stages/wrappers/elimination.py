@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fspipe.core.models import Model
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
-from fspipe.core.ties import best_first
-from fspipe.scorers.fitted import Predictor, fit_estimator, linear_fitter
+from fspipe.data.table import Table
+from fspipe.models.model import Model
+from fspipe.runtime.ties import best_first
+from fspipe.scorers.fitted import Predictor, fit_estimator, linear_fitter, penalty_shares
 from fspipe.scorers.model_importance import model_importance
 from fspipe.search.space import Space
 
@@ -38,7 +38,9 @@ class Eliminator:
         self.fitter = None
         if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
             X = model.inputs(table, table)
-            self.fitter = linear_fitter(model, X[train], self.y, self.weights, table.task)
+            self.fitter = linear_fitter(
+                model, X[train], self.y, self.weights, table.task, penalty_shares(model, table)
+            )
             if self.fitter:
                 self.test_columns = np.ascontiguousarray(X.T[:, test])
 
@@ -87,7 +89,14 @@ class Eliminator:
         table, (train, test) = self.table.select(mask), self.split
         X = self.model.inputs(table, table)
         rows = getattr(X, "iloc", X)
-        fitted = fit_estimator(self.model, rows[train], self.y, self.weights, table.task)
+        fitted = fit_estimator(
+            self.model,
+            rows[train],
+            self.y,
+            self.weights,
+            table.task,
+            shares=penalty_shares(self.model, table),
+        )
         importance = np.zeros(len(mask))
         importance[mask] = model_importance(self.model, fitted, table)
         return importance, lambda: fitted.predict(rows[test])

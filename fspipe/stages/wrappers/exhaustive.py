@@ -6,9 +6,9 @@ from decimal import Decimal
 from sklearn.linear_model import LinearRegression
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
 from fspipe.core.splits import fold_count
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError
 from fspipe.search.exhaustive import branch_and_bound, every_subset
 from fspipe.search.protocol import Search
 from fspipe.search.space import Space

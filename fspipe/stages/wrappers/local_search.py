@@ -3,8 +3,8 @@
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count, Natural, Positive
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count, Natural, Positive
 from fspipe.search.local import annealing, best_first, hill_climbing
 from fspipe.search.protocol import Search
 from fspipe.search.space import Space

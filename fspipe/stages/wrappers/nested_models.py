@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from fspipe.core.permutations import target_columns
 from fspipe.core.splits import clusters
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.search.space import Subset
 from fspipe.stages.filters.summaries import varies_encoded
 
@@ -78,7 +77,7 @@ def _effective_rows(table: Table) -> float:
     n, cluster = w.sum() ** 2 / (w @ w), clusters(table)
     if cluster is None:
         return float(n)
-    y = target_columns(table)
+    y = table.task.columns(table.y)
     residuals = w[:, None] * (y - np.average(y, axis=0, weights=w))
     together = sum(np.square(np.bincount(cluster, column)).sum() for column in residuals.T)
     return float(n / max(1.0, together / np.square(residuals).sum()))

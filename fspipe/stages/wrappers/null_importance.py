@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
 from fspipe.core.permutations import Scheme, permutation_scheme
-from fspipe.core.progress import Progress
-from fspipe.core.table import Table
-from fspipe.core.ties import TIE
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count
+from fspipe.runtime.progress import Progress
+from fspipe.runtime.ties import TIE
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
 from fspipe.stages.ranking import PValueStage, Ranking
@@ -55,6 +55,7 @@ class NullImportance(ForestStage, PValueStage):
     kind = "wrapper"
     suits = "P-values for non-linear effects, and fairness between features with few and many values."
     complexity = "permutations x trees x rows x depth x sqrt(features)"
+    passes = 3000
 
     permutations: Annotated[int, Field(ge=3)] = 50
     max_depth: Count | None = 7
@@ -118,10 +119,6 @@ class NullImportance(ForestStage, PValueStage):
         return [
             f"A lone feature's adjusted p-value cannot fall below {least:.3g}, above max_p. Raise permutations."
         ]
-
-    def effort(self, table: Table, run: Context) -> float:
-        forests = (self.permutations + 1) * self.forest_effort(table.n_rows, table.n_features)
-        return super().effort(table, run) + forests
 
 
 def _doubt(table: Table) -> str | None:

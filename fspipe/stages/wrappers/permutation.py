@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.metrics import Metric
-from fspipe.core.params import Count
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
-from fspipe.core.ties import TIE
-from fspipe.scorers.engines import find_engine
-from fspipe.scorers.fitted import Predictor, fit_effort, fit_model, model_width
-from fspipe.scorers.linear import LinearScorer
+from fspipe.data.table import Table
+from fspipe.metrics.metric import Metric
+from fspipe.runtime.params import Count
+from fspipe.runtime.ties import TIE
+from fspipe.scorers.fitted import Predictor, fit_model
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
@@ -84,15 +82,6 @@ class Permutation(ModelStage, RankingStage):
             predictor = Predictor(predictor.predict)
         return Shuffler(trial.model, predictor, train, test), test
 
-    def effort(self, table: Table, run: Context) -> float:
-        model = run.model_for(self.model, table)
-        fit = fit_effort(model, table.n_rows, model_width(model, table), self.engine)
-        plain_sums = not table.task.n_classes and find_engine(model, self.engine)[0] is LinearScorer
-        shuffles = table.units.count * (
-            5e-5 + (2e-8 if plain_sums else 3e-7) * self.repeats * table.n_rows / self.n_folds
-        )
-        return self.n_folds * (super().effort(table, run) + fit + shuffles)
-
 
 def score_drops(
     shuffler: Shuffler, test: Table, metric: Metric, orders: np.ndarray, run: Context,
@@ -103,13 +92,11 @@ def score_drops(
     starts = np.searchsorted(test.units.of_feature[order], np.arange(test.units.count + 1))
 
     def shuffled(unit: int) -> np.ndarray:
-        scores = metric(
-            test.y, shuffler.predict(order[starts[unit] : starts[unit + 1]], orders), test.weights
-        )
+        scores = metric.score(test, shuffler.predict(order[starts[unit] : starts[unit + 1]], orders))
         advance(1)
         return scores
 
-    baseline = metric(test.y, shuffler.baseline, test.weights)
+    baseline = metric.score(test, shuffler.baseline)
     after = np.array(run.map(shuffled, range(test.units.count)))
     # A batch is summed in another order than one model is, and that rounding must not pass for a drop.
     return np.where(np.isclose(after, baseline, rtol=TIE, atol=0.0), 0.0, baseline - after)

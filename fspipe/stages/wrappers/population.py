@@ -1,14 +1,11 @@
 """Searches that improve a population of subsets."""
 
-import math
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from fspipe.core.context import Context
-from fspipe.core.params import Count, Fraction, NonNegative, Share
-from fspipe.core.table import Table
+from fspipe.runtime.params import Count, Fraction, NonNegative, Share
 from fspipe.search.population import ant_colony, genetic
 from fspipe.search.protocol import Search
 from fspipe.search.space import Space
@@ -92,8 +89,3 @@ class AntColony(SearchStage):
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         affordable = self.max_evaluations is None or self.max_evaluations >= 2 * space.n
         return ant_colony(space, rng, self.ants, self.evaporation, self.heuristic * affordable, self.patience)
-
-    def effort(self, table: Table, run: Context) -> float:
-        # Each ant draws a number for every feature, which on a wide table outweighs scoring its subset.
-        drawing = 2e-8 * self.planned(self.space(table), table, run)[0] * table.units.count
-        return super().effort(table, run) + min(drawing, self.max_seconds or math.inf)

@@ -1,11 +1,13 @@
 """Forward selection on the training fit, as the default pipeline ends."""
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError
-from fspipe.core.models import ModelSpec
-from fspipe.core.params import Fraction
-from fspipe.core.splits import Folds, fold_count
-from fspipe.core.table import Table
+from fspipe.core.folds import FoldsSpec
+from fspipe.core.splits import fold_count
+from fspipe.data.table import Table
+from fspipe.metrics.resolve import MetricSpec
+from fspipe.models.model import ModelSpec
+from fspipe.runtime.errors import UserError
+from fspipe.runtime.params import Fraction
 from fspipe.stages.catalog import register
 from fspipe.stages.wrappers.sequential import Forward
 
@@ -39,8 +41,8 @@ class Prune(Forward):
     complexity = "features x k subsets, each fitted once"
 
     model: ModelSpec = "penalised_linear"
-    metric: str | None = "neg_loss"
-    folds: Folds = 0
+    metric: MetricSpec | None = "neg_loss"
+    folds: FoldsSpec = 0
     min_gain: Fraction | None = 0.008
 
     def check(self, table: Table, run: Context) -> None:

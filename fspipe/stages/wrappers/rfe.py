@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
 from fspipe.core.splits import Split
-from fspipe.core.table import Table
-from fspipe.scorers.fitted import fit_effort, model_width
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count
 from fspipe.scorers.model_importance import check_importance
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset
@@ -54,13 +53,6 @@ class RFE(SubsetStage):
     def check(self, table: Table, run: Context) -> None:
         super().check(table, run)
         check_importance(run.model_for(self.model, table), table)
-
-    def effort(self, table: Table, run: Context) -> float:
-        sizes, model = self._schedule(self.space(table)), run.model_for(self.model, table)
-        one = fit_effort(
-            model, table.n_rows, model_width(model, table, sum(sizes) // len(sizes) + 1), self.engine
-        )
-        return len(sizes) * (one + 1e-4) * (1 + self.n_folds * self.chooses_size)
 
     def select(self, table: Table, run: Context) -> Selection:
         if nothing := constant_target(table):
@@ -135,11 +127,9 @@ class RFE(SubsetStage):
         split: Split,
     ) -> list[float]:
         """One fold's held-out score at each size."""
-        test, scores = split[1], []
-        weights = None if table.weights is None else table.weights[test]
-        metric = trial.metric.on_folds(table.y[test], weights, np.array([0, len(test)]))
+        test, scores = table.take_rows(split[1]), []
         for found in Eliminator(table, trial.model, split, self.engine).rounds(sizes, space):
-            scores.append(metric(found.predict_test())[0, 0])
+            scores.append(trial.metric.score(test, found.predict_test())[0])
             advance(1)
         return scores
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fspipe.core.errors import counted
-from fspipe.core.table import Table
-from fspipe.core.ties import beats
+from fspipe.data.table import Table
+from fspipe.runtime.errors import counted
+from fspipe.runtime.ties import beats
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.space import Subset, toggled
 from fspipe.stages.wrappers.subsets import too_dear, unit_name

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.params import Count
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.params import Count
 from fspipe.search.protocol import Search
 from fspipe.search.sequential import backward, forward
 from fspipe.search.space import Space

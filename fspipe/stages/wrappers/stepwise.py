@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted
-from fspipe.core.models import Model
-from fspipe.core.params import Fraction
 from fspipe.core.splits import make_splits
-from fspipe.core.table import Table
-from fspipe.core.ties import best_first
-from fspipe.scorers.choose import make_scorer, subset_effort
+from fspipe.data.table import Table
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError, counted
+from fspipe.runtime.params import Fraction
+from fspipe.runtime.ties import best_first
+from fspipe.scorers.choose import make_scorer
 from fspipe.search.archive import Archive
 from fspipe.search.driver import Driver
 from fspipe.search.protocol import Batch, Search
@@ -23,7 +23,6 @@ from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
 from fspipe.stages.wrappers.nested_models import Evidence
-from fspipe.stages.wrappers.subset_search import USUAL_SIZE
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
@@ -95,6 +94,7 @@ class Stepwise(LimitedStage):
 
     suits = "Reproducing a textbook or SAS, SPSS or R style regression analysis."
     complexity = "features x steps fits, with no folds"
+    passes = 100
 
     direction: Literal["both", "forward", "backward"] = "both"
     criterion: Literal["p_value", "aic", "bic"] = "p_value"
@@ -108,14 +108,6 @@ class Stepwise(LimitedStage):
                 f"p_enter, {self.p_enter:g}, is above p_remove, {self.p_remove:g}, so a feature could leave as soon "
                 "as it entered. Raise p_remove."
             )
-
-    def effort(self, table: Table, run: Context) -> float:
-        n = table.units.count
-        # Noise enters too, until the fit is perfect, which for classes comes sooner.
-        usual = min(USUAL_SIZE + int(self.p_enter * n), table.n_rows // (4 if table.task.n_classes else 1))
-        steps = n if self.direction == "backward" else min(self.most_kept(n), usual)
-        one = subset_effort(self._model(table, run), table, steps // 2 + 1)
-        return 1e-3 + steps * (3e-4 + n * one)
 
     def select(self, table: Table, run: Context) -> Selection:
         if nothing := constant_target(table):

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted
-from fspipe.core.params import Count, Positive
 from fspipe.core.splits import fold_count
-from fspipe.core.table import Table
+from fspipe.data.table import Table
+from fspipe.runtime.errors import UserError, counted
+from fspipe.runtime.params import Count, Positive
 from fspipe.scorers.base import Scorer
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.driver import Driver
@@ -88,9 +88,8 @@ class SearchStage(SubsetStage):
 
     def effort(self, table: Table, run: Context) -> float:
         count, size = self.planned(self.space(table), table, run)
-        count = min(count, self.max_evaluations or 10**30)
-        seconds = self.scoring_effort(table, run, count, size) + count * _DRIVER_SECONDS
-        return 5e-4 + min(seconds, self.max_seconds or math.inf)
+        seconds = self.scoring_seconds(table, run, min(count, self.max_evaluations or 10**30), size)
+        return min(seconds, self.max_seconds or math.inf)
 
     def select(self, table: Table, run: Context) -> Selection:
         if nothing := constant_target(table):

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 from fspipe.core.context import Context
-from fspipe.core.errors import UserError, counted, listing
-from fspipe.core.metrics import Metric
-from fspipe.core.params import Count, Fraction, Natural, NonNegative
-from fspipe.core.table import Table
-from fspipe.core.target import Task
-from fspipe.core.ties import TIE
+from fspipe.data.table import Table
+from fspipe.data.target import Target
+from fspipe.metrics.metric import Metric
+from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.params import Count, Fraction, Natural, NonNegative
+from fspipe.runtime.ties import TIE
 from fspipe.search.archive import Archive, Entry
 from fspipe.search.choice import choose, standard_error, worthwhile
 from fspipe.search.space import Space, Subset
@@ -125,7 +125,7 @@ class SubsetStage(LimitedStage, ModelStage):
             return "too little to earn a place"
         return "which is already within a standard error of the best found"
 
-    def least_gain(self, task: Task) -> float:
+    def least_gain(self, task: Target) -> float:
         """The share of the gain that each feature must add; 0 if ``k`` does not ask for one."""
         scale = 1 / math.log2(task.n_classes) if task.n_classes else 0.75
         return (self.min_gain or 0.0) * scale if self.k == "auto" else 0.0
@@ -152,7 +152,8 @@ class SubsetStage(LimitedStage, ModelStage):
             return fitting[-1]
         if share := self.least_gain(metric.task):
             return worthwhile(allowed, path[0].score, share)
-        span = abs((0.0 if metric.name.startswith("neg_") else 1.0) - path[0].score)
+        limit = metric.traits.bounds[1]
+        span = abs((limit if math.isfinite(limit) else max(entry.score for entry in path)) - path[0].score)
         tolerance = _TOLERATED * span if self.tolerance is None else self.tolerance
         return choose(allowed, tolerance if self.k == "auto" else 0.0, TIE * span)
 

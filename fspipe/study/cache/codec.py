@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fspipe.core.predictions import Predictions
-from fspipe.evaluation.fold import FoldResult
-from fspipe.evaluation.importance import Reliance
+from fspipe.data.predictions import Predictions
+from fspipe.evaluation.nested.fold import FoldResult
+from fspipe.evaluation.nested.importance import Reliance
 from fspipe.stages.selection import Selection, Step
 
 _RECORDS = {cls.__name__: cls for cls in (FoldResult, Reliance, Selection, Step, Predictions)}

@@ -12,7 +12,7 @@ from numba.core.event import install_timer
 
 from fspipe.core.cache import Cache
 from fspipe.core.context import METRIC, MODEL, UNREPEATABLE, Context
-from fspipe.core.table import Table
+from fspipe.data.table import Table
 from fspipe.stages.selection import Selection
 from fspipe.study.cache.entries import Entries
 from fspipe.study.cache.journal import Journal
@@ -44,7 +44,6 @@ class DiskCache(Cache):
         tables: tuple[Table, ...],
         run: Context,
         compute: Callable[[Context], T],
-        effort: object = None,
     ) -> T:
         table, inputs = tables[0], cache(partial(self.keys.of, subject, tables, run.seed, run.final))
         if self._was_slow.get(subject, True) and self.entries.exist():

@@ -9,8 +9,8 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from fspipe.core.context import UNREPEATABLE
-from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
+from fspipe.runtime.executor import Executor
 from fspipe.study.cache.disk import DiskCache
 from fspipe.study.cache.entries import subkey
 

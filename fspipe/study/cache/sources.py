@@ -17,7 +17,7 @@ from uuid import uuid4
 
 import psutil
 
-from fspipe.core.registry import loaded_plugins
+from fspipe.runtime.registry import loaded_plugins
 
 _CODE = tuple(suffix for suffix in all_suffixes() if suffix != ".pyc")
 

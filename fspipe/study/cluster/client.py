@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fspipe.core.errors import RunError, UserError
-from fspipe.core.executor import Executor
 from fspipe.evaluation.plan import Plan
+from fspipe.runtime.errors import RunError, UserError
+from fspipe.runtime.executor import Executor
 from fspipe.study.cluster.worker import Payload, software
 
 S = TypeVar("S")

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fspipe.core.errors import RunError
-from fspipe.core.registry import LoadedPlugins
+from fspipe.runtime.errors import RunError
+from fspipe.runtime.registry import LoadedPlugins
 from fspipe.study.cache.sources import Sources
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")

@@ -1,0 +1,1 @@
+"""The validated table, its target, and its encoding."""

@@ -1,0 +1,209 @@
+"""What is predicted. Code that would otherwise ask which task it is asks the Target instead."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from fspipe.data.predictions import Predictions
+from fspipe.runtime.errors import listing
+
+
+@dataclass(frozen=True)
+class Target:
+    """A kind of target. It holds no rows: its methods take ``y`` as a Table holds it."""
+
+    name: ClassVar[str]  # the value of data.task, by which stages, models and metrics say what they serve
+    estimator_type: ClassVar[str]  # scikit-learn's tag
+    default_model: ClassVar[str]
+    loss_metric: ClassVar[str]  # the negated loss that its linear model minimises
+
+    classes: tuple[Any, ...] = ()
+    positive: int = 1  # of two classes, the code of the one that f1, precision and recall refer to
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many free coefficients a linear model has for each column."""
+        return max(1, self.n_classes - 1)
+
+    @property
+    def positive_label(self) -> Any:
+        return self.classes[self.positive] if self.n_classes == 2 else None
+
+    @property
+    def usual_metrics(self) -> list[str]:
+        """The metrics that every run logs. The first is the default."""
+        raise NotImplementedError
+
+    @property
+    def responses(self) -> tuple[Any, ...]:
+        """The forms that its predictions can take, the least demanding first."""
+        return ("values",)
+
+    def describe(self) -> str:
+        return self.name
+
+    def trained_on(self, y: np.ndarray) -> Self:
+        """This target with whatever only the rows outside the holdout may decide."""
+        return self
+
+    # Rows
+
+    def labels(self, y: np.ndarray) -> np.ndarray:
+        """The values as the user wrote them."""
+        return y
+
+    def encode(self, labels: pd.Series) -> np.ndarray:
+        """The inverse of ``labels``."""
+        return labels.to_numpy(float)
+
+    def columns(self, y: np.ndarray) -> np.ndarray:
+        """The target as a matrix (n_rows, n_columns) on which squared errors make sense."""
+        return y[:, None]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """Codes from 0 for the kinds of row that every fold and subsample should hold in proportion."""
+        return np.zeros(len(y), dtype=np.intp)
+
+    def most_folds(self, y: np.ndarray) -> int:
+        return len(y) // 2
+
+    def can_score(self, y: np.ndarray) -> bool:
+        """Whether every usual metric is defined on these rows."""
+        return len(y) > 1 and y.min() < y.max()
+
+    def scarcity(self, y: np.ndarray) -> str | None:
+        """A clause on what these rows have few of, if anything."""
+        others = len(y) - np.unique(y, return_counts=True)[1].max()
+        return f"the target has one value in all but {others:,}" if others < len(y) / 2 else None
+
+    # Predictions
+
+    def dummy(self, y: np.ndarray, weights: np.ndarray | None, n_rows: int) -> Predictions:
+        """What a model of no features, fitted on ``y``, predicts for ``n_rows`` other rows."""
+        return self.from_expected(
+            np.average(self.columns(y), axis=0, weights=weights)[None, None].repeat(n_rows, 1)
+        )
+
+    def expected(self, predicted: Predictions) -> np.ndarray:
+        """Predictions of ``columns``, with shape (n_models, n_rows, n_columns)."""
+        return predicted.values[..., None]
+
+    def from_expected(self, expected: np.ndarray) -> Predictions:
+        """The inverse of ``expected``."""
+        return Predictions(values=expected[..., 0])
+
+    def from_linear(self, outputs: np.ndarray) -> Predictions:
+        """The predictions of linear models, from their outputs (n_models, n_equations, n_rows)."""
+        return Predictions(values=outputs[:, 0])
+
+    def index(self, predicted: Predictions) -> np.ndarray:
+        """One number for each row of the first model, close for rows that it predicts alike."""
+        return predicted.values[0]
+
+    def prediction_columns(self, predicted: Predictions, probabilities: bool) -> dict[str, np.ndarray]:
+        """The first model's predictions as they are stored and shown."""
+        return {"prediction": self.labels(predicted.values[0])}
+
+
+@dataclass(frozen=True)
+class Regression(Target):
+    """A number for each row."""
+
+    name = "regression"
+    estimator_type = "regressor"
+    default_model = "ridge"
+    loss_metric = "neg_mean_squared_error"
+
+    @property
+    def usual_metrics(self) -> list[str]:
+        return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+
+
+@dataclass(frozen=True)
+class Classification(Target):
+    """A class for each row. Classes are coded 0, 1, ... in sorted order of their labels."""
+
+    name = "classification"
+    estimator_type = "classifier"
+    default_model = "logistic"
+    loss_metric = "neg_log_loss"
+
+    by_rarity: bool = field(
+        default=False, compare=False
+    )  # neither the user nor a label chose the positive class
+
+    @property
+    def usual_metrics(self) -> list[str]:
+        if self.n_classes == 2:
+            return ["roc_auc", "average_precision", "accuracy", "balanced_accuracy", "f1", "neg_log_loss"]
+        return ["balanced_accuracy", "accuracy", "f1_macro", "roc_auc_ovr", "neg_log_loss"]
+
+    @property
+    def responses(self) -> tuple[Any, ...]:
+        return ("values", "margin", "proba") if self.n_classes == 2 else ("values", "proba")
+
+    def describe(self) -> str:
+        text = f"classification of {listing(self.classes, 6)}"
+        return f"{text}; the positive class is {self.positive_label}" if self.n_classes == 2 else text
+
+    def trained_on(self, y: np.ndarray) -> Self:
+        counts = np.bincount(y, minlength=2)
+        return replace(self, positive=int(counts[1] <= counts[0])) if self.by_rarity else self
+
+    def labels(self, y: np.ndarray) -> np.ndarray:
+        return np.array(self.classes)[y]
+
+    def encode(self, labels: pd.Series) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(labels)
+
+    def columns(self, y: np.ndarray) -> np.ndarray:
+        return np.eye(self.n_classes)[y]
+
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def most_folds(self, y: np.ndarray) -> int:
+        counts = np.bincount(y, minlength=2)
+        return int(min(len(y) // 2, counts.min() if len(counts) == 2 else counts.max()))
+
+    def can_score(self, y: np.ndarray) -> bool:
+        return len(y) > 1 and (self.n_classes > 2 or y.min() < y.max())
+
+    def scarcity(self, y: np.ndarray) -> str:
+        counts = np.bincount(y, minlength=self.n_classes)
+        return f"the class '{self.classes[counts.argmin()]}' has {counts.min():,}"
+
+    def dummy(self, y: np.ndarray, weights: np.ndarray | None, n_rows: int) -> Predictions:
+        counts = np.bincount(y, weights, self.n_classes)
+        return Predictions(proba=(counts / counts.sum())[None, None].repeat(n_rows, axis=1))
+
+    def expected(self, predicted: Predictions) -> np.ndarray:
+        return predicted.proba
+
+    def from_expected(self, expected: np.ndarray) -> Predictions:
+        return Predictions(proba=expected)
+
+    def from_linear(self, outputs: np.ndarray) -> Predictions:
+        if outputs.shape[1] > 1:
+            return Predictions(logits=outputs.transpose(0, 2, 1))
+        return Predictions(margin=outputs[:, 0])
+
+    def index(self, predicted: Predictions) -> np.ndarray:
+        if self.n_classes == 2:
+            return predicted.margin[0]
+        return predicted.values[0] + predicted.proba[0].max(axis=1) / 2
+
+    def prediction_columns(self, predicted: Predictions, probabilities: bool) -> dict[str, np.ndarray]:
+        columns = super().prediction_columns(predicted, probabilities)
+        if probabilities:
+            columns |= {f"proba_{label}": predicted.proba[0, :, c] for c, label in enumerate(self.classes)}
+        return columns | ({"margin": predicted.margin[0]} if self.n_classes == 2 else {})
+
+
+TARGETS: dict[str, type[Target]] = {target.name: target for target in (Classification, Regression)}

@@ -1,0 +1,1 @@
+"""Findings that a user should know before trusting a score."""

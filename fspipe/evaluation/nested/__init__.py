@@ -1,0 +1,1 @@
+"""The outer folds, and what their held-out rows tell."""

@@ -1,0 +1,81 @@
+"""A linear model's equation, as a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
+from fspipe.data.quoting import quotable_levels, quotable_means
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.runtime.errors import counted
+
+_MISSING = "(missing)"
+
+
+def coefficient_table(fit: Fit) -> pd.DataFrame | None:
+    """A linear model's equation in the original units: the target's, or the log-odds of each class.
+
+    It is whole. ``shareable`` says whether a term's level or value may be quoted beyond the run's folder.
+    """
+    train, coef, intercept = fit.train, fit.predictor.coef, fit.predictor.intercept
+    if coef is None or intercept is None or fit.model.takes_frame(train):
+        return None
+    encoding, task = train.encoding, train.task
+    if fit.model.form == "standard":
+        coef = coef / encoding.scale
+        intercept = intercept - (0.0 if fit.model.takes_sparse(train) else coef @ encoding.mean)
+    classes: Sequence[Any] = task.classes or [None]
+    if task.n_classes == 2:
+        sign, classes = (1 if task.positive else -1), [task.classes[task.positive]]
+        coef, intercept = sign * coef, sign * intercept
+    shareable = _shareable_columns(train)
+    terms = [
+        (train.names[j], _level_name(train, j, level), mean if np.isnan(level) else np.nan, column)
+        for column, (j, level, mean) in enumerate(
+            zip(encoding.feature, encoding.level, encoding.mean, strict=True)
+        )
+        if level != NO_LEVEL
+    ]
+    rows: list[tuple[Any, ...]] = []
+    for label, weights, constant in zip(classes, coef, intercept, strict=True):
+        rows.append((label, "(intercept)", None, constant, np.nan, True))
+        rows += [(label, name, level, weights[at], fill, shareable[at]) for name, level, fill, at in terms]
+    columns = ["class", "feature", "level", "coefficient", "value_if_missing", "shareable"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def shareable_terms(terms: pd.DataFrame) -> pd.DataFrame:
+    """The equation for MLflow and the report. The levels that cannot be named become one row that counts them.
+
+    Their coefficients go too, since that of a rare level tells the outcome of its few rows.
+    """
+    if "shareable" not in terms:  # stored without the counts that would tell
+        terms = terms.assign(shareable=terms["level"].eq(_MISSING))
+    terms = terms.assign(value_if_missing=terms["value_if_missing"].where(terms["shareable"]))
+    withheld = terms["level"].notna() & ~terms["shareable"]
+    sizes = withheld.groupby([terms["class"], terms["feature"]], dropna=False).transform("sum")
+    last = (sizes > 0) & ~terms.duplicated(["class", "feature"], keep="last")
+    counts = terms.loc[last, ["class", "feature"]]
+    counts["level"] = sizes[last].map(lambda size: f"({counted(size, 'level')} not shown)").astype("str")
+    shared = pd.concat([terms[~withheld], counts]).sort_index(kind="stable", ignore_index=True)
+    return shared.assign(shareable=True)
+
+
+def _shareable_columns(table: Table) -> np.ndarray:
+    """Per encoded column: whether its level, or the mean that fills its missing values, may be quoted."""
+    encoding = table.encoding
+    shareable = np.where(np.isnan(encoding.level), quotable_means(table)[encoding.feature], True)
+    for j in np.flatnonzero(table.schema.categorical).tolist():
+        columns = np.arange(encoding.starts[j], encoding.starts[j + 1])
+        named = columns[encoding.level[columns] >= 0]
+        shareable[named] = quotable_levels(table, j)[encoding.level[named].astype(np.intp)]
+    return shareable
+
+
+def _level_name(table: Table, feature: int, level: float) -> str | None:
+    if np.isnan(level) or level == NO_LEVEL:
+        return None
+    return _MISSING if level == GAP_LEVEL else str(table.schema.levels[feature][int(level)])

@@ -1,0 +1,93 @@
+"""One fit of the chain and the model, and everything that its held-out rows can tell."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.data.predictions import Predictions
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.baselines import baseline_predictions
+from fspipe.evaluation.nested.importance import Reliance, measure_reliance
+from fspipe.evaluation.plan import Plan
+from fspipe.metrics.metric import Metric
+from fspipe.models.model import Model
+from fspipe.runtime.errors import UserError
+from fspipe.scorers.fitted import Predictor, fit_model
+from fspipe.scorers.tuning import tuned
+from fspipe.stages.selection import Step
+
+_TRAIN_SCORE_ROWS = 200_000
+
+
+@dataclass
+class Fit:
+    """A chain and then a model, fitted on some rows."""
+
+    train: Table  # those rows, and the selected features
+    kept: np.ndarray
+    steps: list[Step]
+    model: Model
+    tuned: dict[str, Any]
+    predictor: Predictor
+
+    def predict(self, rows: Table) -> Predictions:
+        """Predictions for other rows of the table that the chain was given."""
+        return self.predictor.predict(self.model.inputs(rows.select(self.kept), self.train))
+
+    def train_score(self, table: Table, metric: Metric) -> float:
+        """The score on the rows of the table that the chain was given, or on an even sample of them."""
+        seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
+        return float(metric.score(seen, self.predict(seen))[0])
+
+
+@dataclass
+class FoldResult:
+    kept: np.ndarray
+    predictions: Predictions
+    metrics: dict[str, float]  # the run's metric first
+    baselines: dict[str, Predictions]
+    reliance: Reliance
+
+    def baseline_scores(self, metric: Metric, test: Table) -> dict[str, float]:
+        return {name: float(metric.score(test, p).mean()) for name, p in self.baselines.items()}
+
+
+def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
+    """Everything that learns from data happens here, on ``train`` alone."""
+    selected, steps = plan.chain.narrow(plan.chain.sample(train, run), run)
+    kept = np.zeros(train.n_features, dtype=bool)
+    kept[steps[-1].entered[steps[-1].selection.kept] if steps else slice(None)] = True
+    if selected.n_rows < train.n_rows:  # max_rows limits the selection, not the model
+        selected = train.select(kept)
+    model, chosen = tuned(plan.model, selected, plan.metric, run)
+    return Fit(selected, kept, steps, model, chosen, fit_model(model, selected))
+
+
+def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number: int) -> FoldResult:
+    """Score a fit, its baselines and its features on held-out rows."""
+    predicted = fit.predict(test)
+    metrics = {
+        metric.name: float(metric.score(test, predicted)[0])
+        for metric in plan.metrics
+        if metric is plan.metric or test.y.min() < test.y.max()
+    }
+    if not np.isfinite(metrics[plan.metric.name]):
+        raise UserError(
+            f"The metric '{plan.metric.name}' is undefined on the {test.n_rows:,} rows of fold {number + 1}. "
+            "Choose another metric, or fewer folds."
+        )
+    baselines = {
+        name: baseline_predictions(name, plan, train, test, fit.kept, run, number) for name in plan.baselines
+    }
+    reliance = measure_reliance(
+        fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)
+    )
+    return FoldResult(fit.kept, predicted, metrics, baselines, reliance)
+
+
+def run_fold(plan: Plan, number: int, threads: int) -> FoldResult:
+    train, test = (plan.table.take_rows(rows) for rows in plan.splits[number][1])
+    run = plan.context(threads)
+    return assess(plan, fit_chain(plan, train, run), train, test, run, number)

@@ -1,0 +1,131 @@
+"""A whole study: the final selection, the outer folds, and the test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fspipe.core.time_splits import last_window
+from fspipe.data.table import Table
+from fspipe.evaluation.diagnostics.cautions import cautions
+from fspipe.evaluation.diagnostics.findings import findings, shared_rows
+from fspipe.evaluation.nested import tables
+from fspipe.evaluation.nested.coefficients import coefficient_table
+from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain, run_fold
+from fspipe.evaluation.nested.scores import Scores, holdout_fields
+from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.result import Result
+from fspipe.evaluation.significance.tests import significance
+from fspipe.runtime.executor import Executor
+from fspipe.runtime.ties import best_first
+from fspipe.stages.selection import Step
+
+
+def run_plan(
+    plan: Plan,
+    executor: Executor,
+    on_scored: Callable[[Result], None] | None = None,
+    on_fit: Callable[[Fit], None] | None = None,
+) -> Result:
+    """Carry out a plan. ``on_fit`` gets the final fit, and ``on_scored`` the result before the permutation test."""
+    started = perf_counter()
+    # BLAS sums in another order on more threads, which would let n_jobs change the last digits.
+    with threadpool_limits(1):
+        result, scores = _select_and_score(plan, executor, on_fit)
+        if on_scored:
+            on_scored(result)
+        return replace(result, **significance(plan, scores, executor), seconds=perf_counter() - started)
+
+
+def _select_and_score(
+    plan: Plan, executor: Executor, on_fit: Callable[[Fit], None] | None
+) -> tuple[Result, Scores | None]:
+    # A view of its own, so that the final fit's matrices are freed with it.
+    rows = last_window(plan.development, np.arange(plan.development.n_rows), plan.protocol.window)
+    table, run = plan.development.take_rows(rows), plan.context(executor.n_jobs, True)
+    with plan.run.progress.task("Selecting", None):
+        fit = fit_chain(plan, table, run)
+        holdout = assess(plan, fit, table, plan.holdout, run, 0) if plan.holdout else None
+    if on_fit:
+        on_fit(fit)
+    task, train_score = table.task, fit.train_score(table, plan.metric)
+    result = Result(
+        task=task.name,
+        metric=plan.metric.name,
+        model=plan.model.name,
+        n_rows=plan.n_rows,
+        n_features=table.n_features,
+        selected=tables.names_of(table, fit.kept),
+        stages=[
+            _stage_summary(step, stage.kind)
+            for step, (_, stage) in zip(fit.steps, plan.chain.stages, strict=True)
+        ],
+        classes=list(task.classes) or None,
+        positive=task.positive_label,
+        cost=table.schema.cost(fit.kept) if table.schema.prices.size else None,
+        design=plan.describe(),
+        train_score=train_score,
+        n_groups=plan.n_groups,
+        excluded=plan.excluded,
+        tuned=fit.tuned,
+        stand_ins=tables.stand_ins(table, fit.kept),
+        findings=findings(table) + shared_rows(table, plan.holdout),
+        notes=[*plan.notes, *_stage_notes(fit.steps, table)],
+        folds_digest=plan.folds_digest(),
+        stage_tables=tables.stage_tables(table, fit.steps),
+        coefficients=coefficient_table(fit),
+    )
+    fates = tables.fates(table, fit)
+    del table, fit
+    folds = [holdout] if holdout and plan.holdout_only else _run_folds(plan, executor)
+    result.features = tables.feature_table(plan, fates, folds)
+    scores = Scores(plan, folds, train_score) if folds else None
+    if scores:
+        result = replace(result, **scores.fields())
+        result.folds = tables.fold_table(plan, folds)
+        result.predictions = tables.prediction_table(plan, folds, holdout)
+    if plan.holdout and holdout:
+        result = replace(result, **holdout_fields(plan.metric, plan.holdout, holdout))
+    if plan.holdout_only:
+        result.holdout_ci = result.score_ci
+    result.findings += cautions(plan, result)
+    return result, scores
+
+
+def _run_folds(plan: Plan, executor: Executor) -> list[FoldResult]:
+    folds = []
+    with plan.run.progress.task("Outer folds", len(plan.splits)) as advance:
+        for fold in executor.map(run_fold, plan, range(len(plan.splits))):
+            folds.append(fold)
+            advance(1)
+    return folds
+
+
+def _stage_summary(step: Step, kind: str) -> dict[str, Any]:
+    return {
+        "label": step.label,
+        "method": step.method,
+        "kind": kind,
+        "n_in": len(step.entered),
+        "n_out": int(step.selection.kept.sum()),
+        "seconds": step.seconds,
+        "engine": None,
+        **step.selection.facts,
+    }
+
+
+def _stage_notes(steps: Sequence[Step], table: Table) -> list[str]:
+    notes = [f"{step.label}: {note}" for step in steps for note in step.selection.notes]
+    for step in steps:
+        found, free = step.selection, np.flatnonzero(~table.schema.keep[step.entered])
+        if len(free) and not found.kept[free].any():
+            best = int(free[0 if found.merit is None else best_first(found.merit[free])[0]])
+            rest = "uses keep alone" if table.schema.keep.any() else "is the dummy"
+            notes.append(
+                f"{step.label} ({step.method}) selected nothing, so the model {rest}. "
+                f"For '{table.names[step.entered[best]]}': {found.reason(best)}."
+            )
+    return notes

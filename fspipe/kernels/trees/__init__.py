@@ -1,0 +1,1 @@
+"""Growing trees, and predicting from them."""

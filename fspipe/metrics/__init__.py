@@ -1,0 +1,1 @@
+"""Metrics: how predictions are scored. Higher is always better."""

@@ -1,0 +1,1 @@
+"""Models: what the user named, as an estimator with its input."""

@@ -1,0 +1,1 @@
+"""What any run needs: errors, registries, parameters, progress and parallel work."""

@@ -1,0 +1,107 @@
+"""Running independent pieces of work, here or in worker processes."""
+
+import math
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from time import perf_counter, sleep
+from typing import Any, TypeVar
+
+import joblib
+import psutil
+from threadpoolctl import threadpool_limits
+
+from fspipe.runtime.errors import RunError
+from fspipe.runtime.registry import LoadedPlugins
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
+_BATCH_SECONDS = 2.0
+# Each worker holds several copies of the table, so every this many bytes of it call for that much work again.
+_SMALL_TABLE = 5e6
+_WORKER_BYTES, _WORKER_COPIES = 5e8, 4
+
+
+class Executor:
+    """Works in this process, and hands over to workers once what is left is worth starting them.
+
+    The clock decides only where an item runs, never its result.
+    """
+
+    def __init__(self, n_jobs: int = 1, table_bytes: int = 0) -> None:
+        self.n_jobs, self.table_bytes = joblib.effective_n_jobs(n_jobs), table_bytes
+
+    def map(
+        self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
+    ) -> Generator[R, None, None]:
+        """``function(shared, item, threads)`` for each item, in order."""
+        latest = math.inf
+        for done, item in enumerate(items, 1):
+            started = perf_counter()
+            result = function(shared, item, self.n_jobs)
+            before, latest = latest, perf_counter() - started
+            quickest = min(before, latest)  # not of all, since the cache may have served the first ones
+            yield result
+            rest = items[done:]
+            # The first item may have paid for loading code, so it is believed only if it was really slow.
+            measured = done > 1 or quickest > _WORTH_WORKERS / 2
+            worth = quickest * len(rest) > _WORTH_WORKERS * (1 + self.table_bytes / _SMALL_TABLE)
+            if measured and worth and min(self.n_jobs, len(rest)) > 1 and self._workers() > 1:
+                size = min(math.ceil(_BATCH_SECONDS / quickest), math.ceil(len(rest) / self.n_jobs / 2))
+                yield from self._in_workers(function, shared, rest, size)
+                return
+
+    def _workers(self) -> int:
+        """As many as there are cores and memory for."""
+        each = _WORKER_BYTES + _WORKER_COPIES * self.table_bytes
+        return min(self.n_jobs, int(psutil.virtual_memory().available // each))
+
+    def _in_workers(
+        self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], size: int
+    ) -> Iterator[R]:
+        calls = (
+            joblib.delayed(run_batch)(LoadedPlugins(), function, shared, items[start : start + size])
+            for start in range(0, len(items), size)
+        )
+        batches = processes(max(2, self._workers()), return_as="generator", batch_size=1)(calls)
+        try:
+            for results in batches:
+                yield from results
+        except BrokenExecutor as error:
+            raise RunError(
+                "A worker process died, perhaps for lack of memory. Try a lower n_jobs."
+            ) from error
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the results left unread
+                batches.close()  # kills the workers if they are still at work
+
+
+def processes(n_jobs: int, **settings: Any) -> joblib.Parallel:
+    """Worker processes that do not outlive this one, however it ends."""
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        return joblib.Parallel(n_jobs, initializer=_follow, initargs=(os.getpid(),), **settings)
+
+
+def _follow(parent: int) -> None:
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent acts on it
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run_batch(plugins: Any, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> list[R]:
+    """What a worker runs. ``plugins`` comes first, so that it is unpickled before the stages that need it."""
+    with threadpool_limits(1):
+        return [function(shared, item, 1) for item in items]

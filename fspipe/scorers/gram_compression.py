@@ -1,0 +1,63 @@
+"""A tall least-squares problem as a few made-up rows, on which every model has the same loss."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+
+_BLOCK_CELLS = 2**16
+_FEWEST_CELLS, _MOST_COLUMNS = 2**15, 600  # beyond these, the products cost more than they save
+
+
+def worth_condensing(n_rows: int, n_columns: int) -> bool:
+    return n_rows >= 6 * n_columns and n_rows * n_columns >= _FEWEST_CELLS and n_columns <= _MOST_COLUMNS
+
+
+class Condenser:
+    """The loss depends only on the weighted products of the columns, the intercept's and the target."""
+
+    def __init__(self, columns: np.ndarray, y: np.ndarray, weights: np.ndarray, spread: float) -> None:
+        self._columns, self._weights, self._spread = columns, weights, spread
+        self._last_two = np.array([np.ones(len(y)), y / spread])
+
+    def rows(
+        self, train: np.ndarray | None, test: np.ndarray | None
+    ) -> tuple[Columns, np.ndarray, np.ndarray, np.ndarray]:
+        """The columns, targets, training weights and held-out weights that stand for a split, or for all rows."""
+        if train is None or test is None:
+            lines = _root(self._total)
+            weights = held = np.ones(lines.shape[1])
+        else:
+            tested = self._products(test)
+            the_rest = (np.bincount(np.append(train, test), minlength=len(self._weights)) == 1).all()
+            roots = _root(self._total - tested if the_rest else self._products(train)), _root(tested)
+            lines = np.hstack(roots)
+            weights = (np.arange(lines.shape[1]) < roots[0].shape[1]).astype(float)
+            held = 1 - weights
+        return dense_columns(lines[:-2], lines[-2]), lines[-1:] * self._spread, weights, held
+
+    @cached_property
+    def _total(self) -> np.ndarray:
+        return self._products(None)
+
+    def _products(self, rows: np.ndarray | None) -> np.ndarray:
+        side = len(self._columns) + 2
+        total, step = np.zeros((side, side)), max(_BLOCK_CELLS // side, 2 * side)
+        for start in range(0, len(self._weights if rows is None else rows), step):
+            at = slice(start, start + step) if rows is None else rows[start : start + step]
+            block = np.concatenate([_at(self._columns, at), _at(self._last_two, at)])
+            block *= np.sqrt(self._weights[at])
+            total += block @ block.T
+        return total
+
+
+def _at(lines: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    return lines[:, rows] if isinstance(rows, slice) else lines.take(rows, axis=1)  # faster than indexing
+
+
+def _root(products: np.ndarray) -> np.ndarray:
+    """Columns x made-up rows, with these products per unit of weight. They need not be of full rank."""
+    upper, pivots, rank, _ = dpstrf(products / products[-2, -2])
+    return np.ascontiguousarray(np.triu(upper[:rank]).T[np.argsort(pivots)])

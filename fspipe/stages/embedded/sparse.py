@@ -1,0 +1,111 @@
+"""Tables that are mostly zeros or have many levels, which some models fit much faster from a sparse matrix.
+
+The values decide, not how they are stored, so that dense and sparse input are fitted in the very same way.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fspipe.data.encoding import Encoding
+from fspipe.data.table import Table
+from fspipe.kernels.linear.standard_columns import Columns, sparse_columns
+from fspipe.stages.filters.summaries import with_values
+
+_MOST_FILLED = 0.1
+_FEW_LEVELS = 20
+
+
+def non_zeros(table: Table) -> Any:
+    """The raw values as CSC with no stored zero, if all are numbers and few are not 0. Otherwise None."""
+    return None if table.schema.categorical.any() else table.memo("non-zeros", lambda: _non_zeros(table))
+
+
+def _non_zeros(table: Table) -> Any:
+    most = _MOST_FILLED * table.n_rows * table.n_features
+    if sparse.issparse(table.store):
+        matrix = table.stored()
+        if not (matrix.has_canonical_format and matrix.data.all()):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        return matrix if matrix.nnz <= most or table.is_sparse else None
+    for _, values in table.blocks():
+        most -= np.count_nonzero(values != 0)
+        if most < 0:
+            return None
+    return sparse.hstack([_compress(values) for _, values in table.blocks()], format="csc")
+
+
+def _compress(values: np.ndarray) -> sparse.csc_matrix:
+    """Several times faster than SciPy's constructor."""
+    n, flat = len(values), values.ravel(order="F")
+    at = np.flatnonzero(flat != 0)
+    return sparse.csc_matrix(
+        (flat[at], at % n, np.searchsorted(at, np.arange(0, flat.size + 1, n))), values.shape
+    )
+
+
+def standardised(table: Table) -> np.ndarray | Columns:
+    """``table.matrix("standard")``, in sparse form if the table is mostly zeros or has many levels."""
+    if table.encodes_sparsely and table.schema.categorical.any():
+        return table.memo("standard levels", lambda: _with_levels(table))
+    matrix = non_zeros(table)
+    if matrix is None:
+        return table.matrix("standard")
+    return table.memo("standard non-zeros", lambda: _standardise(matrix, with_values(table, matrix).encoding))
+
+
+def on_equal_terms(table: Table) -> np.ndarray | Columns:
+    """As ``standardised``, for a lasso that takes the first features to enter.
+
+    An indicator of one of many levels hardly varies, so it would enter after every column of noise. Such a
+    feature is stretched until, if it were noise, its luckiest level would enter about when numeric noise does.
+    """
+    X, encoding = standardised(table), table.encoding
+    sizes, stretch = np.diff(encoding.starts), np.ones(table.n_features)
+    for j in np.flatnonzero(sizes > _FEW_LEVELS):
+        commonest = np.bincount(encoding.places(table.column(j), j), table.row_weights).max()
+        stretch[j] = _lag(sizes[j], commonest / table.row_weights.sum())
+    if (stretch == 1).all():
+        return X
+    if isinstance(X, np.ndarray):
+        return X * stretch[encoding.feature]
+    return X._replace(
+        values=X.values * stretch[encoding.feature].repeat(np.diff(X.starts[:-1].astype(np.intp)))
+    )
+
+
+def lateness(table: Table) -> float:
+    """How many times lower a penalty a typical level of the largest categorical needs than a number does."""
+    levels = int(np.diff(table.encoding.starts)[~table.schema.keep].max(initial=1))
+    return _lag(levels, 1 / levels) if levels > _FEW_LEVELS else 1.0
+
+
+def _lag(levels: int, share: float) -> float:
+    """An indicator's spread is the root of its share, and the luckiest of n scores about sqrt(2 log n)."""
+    return max(1.0, (2 * np.log(levels) * share) ** -0.5)
+
+
+def _with_levels(table: Table) -> Columns:
+    encoding = table.encoding
+    X = encoding.transform_sparse(table, centred=not table.is_sparse).tocsc()
+    centres = encoding.mean / encoding.scale if table.is_sparse else np.zeros(X.shape[1])
+    return sparse_columns(X.data, X.indices, X.indptr, centres, table.n_rows)
+
+
+def _standardise(matrix: Any, encoding: Encoding) -> Columns:
+    n, sizes, values, mean, scale = (
+        matrix.shape[0],
+        np.diff(matrix.indptr),
+        matrix.data,
+        encoding.mean,
+        encoding.scale,
+    )
+    if np.isnan(values).any():
+        values = np.where(np.isnan(values), mean.repeat(sizes), values)
+    # A full column may lie far from 0, where centring it after a product would lose its digits.
+    now = np.where(sizes == n, mean, 0.0)
+    values = (values - now.repeat(sizes) if now.any() else values) / scale.repeat(sizes)
+    return sparse_columns(values, matrix.indices, matrix.indptr, (mean - now) / scale, n)
