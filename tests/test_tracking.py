@@ -213,6 +213,15 @@ def test_a_sweep_in_the_working_directory_takes_no_other_run_for_its_job(command
     assert "Nothing to upload" in command("sync").out
 
 
+def test_compare_takes_a_tolerance(command):
+    sweep = ("data=wine", "pipeline=none", "stages.s.method=anova", "significance.permutations=0", "n_jobs=1")
+    assert command(*sweep, "-m", "stages.s.k=1,8").status == 0
+    for tolerance, size in ((0, 8), (1, 1)):
+        assert command("compare", "--tolerance", tolerance, "-o", "c.csv").status == 0
+        table = pd.read_csv("c.csv").fillna({"verdict": ""})
+        assert list(table["n_selected"][table["verdict"].str.contains("recommended")]) == [size]
+
+
 def test_a_run_with_a_damaged_key_is_refused(command):
     summary = fspipe.run(overrides=TINY).folder / "summary.json"
     content = json.loads(summary.read_text())
