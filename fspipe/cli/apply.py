@@ -8,17 +8,18 @@ from fspipe.cli.stored import stored_run_parser
 from fspipe.config.documents import literal
 from fspipe.config.source import Source
 from fspipe.io.apply import write_columns
+from fspipe.io.settings import is_url
 from fspipe.runtime.errors import UserError, counted
 from fspipe.tracking.lookup import load
 
 # Settings that describe the run's own file. They carry over only when the same file is given.
-_OF_ONE_FILE = ("sep", "decimal", "encoding", "header", "sheet", "skip_rows")
+_OF_ONE_FILE = ("sep", "decimal", "encoding", "header", "sheet", "skip_rows", "query")
 
 
 def main(args: Sequence[str]) -> None:
     parser = stored_run_parser("apply", __doc__)
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("table", type=Path)
+    parser.add_argument("table", help="a file, a Parquet folder, or a database with data.query")
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="data.key=value", help="how to read it: data.sheet=2"
     )
@@ -28,9 +29,10 @@ def main(args: Sequence[str]) -> None:
     result = load(options.run, uri=options.uri)
     if not result.selected:
         raise UserError("That run selected no features, so there is nothing to keep.")
-    data, path = result.config["data"], str(options.table.resolve())
+    data = result.config["data"]
+    path = options.table if is_url(options.table) else str(Path(options.table).resolve())
     carried = ("id", "transpose", *(_OF_ONE_FILE if data["path"] == path else ()))
-    document = {key: data[key] for key in carried} | {"path": path}
+    document = {key: data.get(key) for key in carried} | {"path": path}
     if data["header"] is False:
         document["header"] = False
     source = Source({"data": literal(document)}, Source.read(None, options.overrides).overrides)
@@ -40,7 +42,7 @@ def main(args: Sequence[str]) -> None:
         if options.features_only
         else [str(name) for name in (data["id"], result.target) if name is not None]
     )
-    rows = write_columns(options.table, options.output, result.selected, beside, settings)
+    rows = write_columns(Path(settings.source_name), options.output, result.selected, beside, settings)
     say(
         f"Wrote {counted(rows, 'row')} of {counted(len(result.selected), 'selected feature')} to {options.output}"
     )

@@ -55,9 +55,11 @@ def _try_model(plan: Plan) -> None:
 
 def _show_columns(study: Study) -> None:
     table = study.plan.development
-    gappy = np.concatenate([np.isnan(values).any(axis=0) for _, values in table.blocks()])
+    has_missing = np.concatenate([np.isnan(values).any(axis=0) for _, values in table.blocks()])
     masks = {name: table.schema.kinds == kind for kind, name in _KINDS.items()}
-    groups = {name: names_of(table, mask) for name, mask in (masks | {"with gaps": gappy}).items()}
+    groups = {
+        name: names_of(table, mask) for name, mask in (masks | {"with missing values": has_missing}).items()
+    }
     groups |= {"always kept": names_of(table, table.schema.keep), "ruled out": list(study.excluded)}
     heading("Columns")
     show_table(

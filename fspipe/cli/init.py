@@ -15,6 +15,7 @@ from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.diagnostics.findings import findings
 from fspipe.evaluation.nested.tables import names_of
+from fspipe.io.settings import is_url
 from fspipe.runtime.errors import UserError, printable
 from fspipe.runtime.progress import Progress
 from fspipe.study.prepare import Study, prepare
@@ -56,7 +57,8 @@ def main(args: Sequence[str]) -> None:
     study = prepare(job, Progress())
     data = job.settings.data.model_dump(exclude_defaults=True) | {"target": study.target}
     for key in {"path", "test_path"} & data.keys():
-        data[key] = os.path.relpath(data[key], options.output.resolve().parent)
+        if not is_url(data[key]):
+            data[key] = os.path.relpath(data[key], options.output.resolve().parent)
     options.output.write_text(_study_text(study, data, options.output), encoding="utf-8")
     show_data(study)
     say(f"\nWrote {options.output}. Look it over, then run: fspipe {options.output}")

@@ -11,6 +11,7 @@ from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
 
+from fspipe.data.extremes import refuse_extremes
 from fspipe.data.schema import Kind, Schema
 from fspipe.data.table import Gap, Table
 from fspipe.data.target import Regression
@@ -22,6 +23,7 @@ from fspipe.runtime.names import natural_key
 # Text with more levels than this, most of its values different, is an identifier or free text.
 _FEW_LEVELS = 20
 _SECONDS_A_DAY = 86400.0
+_MAKE_MISSING = "replace it with NaN"
 _MISSING = ("", "na", "n/a", "nan", "null", "none", "?", ".", "-")  # among numbers held as text
 
 
@@ -42,6 +44,8 @@ def make_table(
     coded, kind = (np.zeros(n), Regression()) if y is None else code_target(y, task, positive)
     if len(coded) != n:
         raise UserError(f"X has {n:,} rows but y has {len(coded):,}: inconsistent numbers of samples.")
+    if isinstance(kind, Regression):
+        refuse_extremes(coded[:, None], [getattr(y, "name", None) or "y"], "drop the row")
     table = Table(store, np.arange(n), features, schema, coded, kind)
     if groups is not None:
         table.groups, table.group_labels = pd.factorize(_per_row(groups, n, "data.group_by").to_numpy())
@@ -228,7 +232,7 @@ def _stray_word(column: pd.Series, row: np.integer) -> UserError:
 def _assemble(
     store: Any, names: Sequence[str], order: np.ndarray, kinds: np.ndarray, levels: dict[int, Any]
 ) -> tuple[Any, np.ndarray, Schema]:
-    _refuse_infinity(store, names)
+    refuse_extremes(store, names, _MAKE_MISSING)
     p = len(names)
     labels = np.full(p, None, dtype=object)
     for j, found in levels.items():
@@ -239,13 +243,3 @@ def _assemble(
         position, np.zeros((p, 0)),
     )  # fmt: skip
     return store, order, schema.take(order)
-
-
-def _refuse_infinity(store: Any, names: Sequence[str]) -> None:
-    values = store.data if sparse.issparse(store) else store
-    if np.isinf(values).any():
-        row, column = (index[0] for index in (abs(store) == np.inf).nonzero())
-        raise UserError(
-            f"Column '{names[column]}' contains infinity in data row {row + 1:,}. "
-            "Replace it with a number or leave it empty."
-        )

@@ -55,7 +55,12 @@ def _date_format(pattern: str) -> str:
     if pattern[0] in "'\"":
         pattern = pattern[1 : pattern.rindex(pattern[0])].replace("\\'", "'")
     tokens = "|".join(["'[^']*'", *_DATE_FIELDS])
-    return re.sub(tokens, lambda token: _DATE_FIELDS.get(token[0], token[0].strip("'")), pattern)
+    form = re.sub(tokens, lambda token: _DATE_FIELDS.get(token[0], token[0].strip("'")), pattern)
+    try:
+        pd.to_datetime(["0"], format=form, errors="coerce")
+    except (ValueError, re.error):
+        raise UserError(f"'{pattern}' is no date format. Correct it, as in yyyy-MM-dd.") from None
+    return form
 
 
 def _without_weights(text: str) -> tuple[str, list[float]]:

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from fspipe.data.extremes import refuse_extremes
 from fspipe.runtime.errors import UserError, listing
 
 _LEVELS_COMPARED = 1000
@@ -13,17 +14,14 @@ _BLOCK_CELLS = 2**22
 
 
 def check_rows(frame: pd.DataFrame, roles: dict[str, str]) -> None:
-    """Refuse infinities, and missing values in the study design. The index numbers the data rows from 0."""
+    """Refuse extreme numbers, and missing values in the study design. The index numbers the data rows from 0."""
     floats = [j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, np.dtype) and dtype.kind == "f"]
     step = max(1, _BLOCK_CELLS // len(frame))
     for start in range(0, len(floats), step):
         block = frame.iloc[:, floats[start : start + step]]
-        if (infinite := np.isinf(block.to_numpy())).any():
-            row, column = np.argwhere(infinite)[0]
-            raise UserError(
-                f"Column '{block.columns[column]}' has infinity in data row {frame.index[row] + 1:,}. Replace it "
-                "with a number, or list inf and -inf in data.na_values."
-            )
+        refuse_extremes(
+            block.to_numpy(), block.columns, "list it in data.na_values", lambda row: frame.index[row] + 1
+        )
     for role in ("group_by", "time", "weights"):
         missing = np.asarray(frame[roles[role]].isna() if role in roles else False)
         if missing.any():

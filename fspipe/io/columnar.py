@@ -6,37 +6,45 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import dataset, feather, parquet
+from pyarrow import dataset, parquet
 
 from fspipe.io.layout import BATCH_CELLS, INDEX, Request, column_name, from_arrow, named, require_size
 from fspipe.runtime.errors import UserError
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
-# Without a buffer, a whole row group would be read at once.
-_IN_PIECES = dataset.ParquetFragmentScanOptions(use_buffered_stream=True, buffer_size=2**16, pre_buffer=False)
 
 
 def read_parquet(request: Request) -> pd.DataFrame | Iterator[pd.DataFrame]:
     """One file, or a folder of parts."""
-    if request.path.is_dir() or request.streamed:
-        form = dataset.ParquetFileFormat(default_fragment_scan_options=_IN_PIECES)
-        folder = str(request.path) if request.path.is_dir() else None
-        files = _parts(request.path) if folder else [str(request.path)]
-        found = dataset.dataset(files, format=form, partitioning=folder and "hive", partition_base_dir=folder)
-        return _united(found, request)
+    if request.path.is_dir():
+        return _united(request)
     with parquet.ParquetFile(request.path, pre_buffer=False) as file:
-        require_size(file.metadata.num_rows, file.metadata.num_columns)
         _declare(file.schema_arrow, request)
+        if request.streamed and file.metadata.num_rows:
+            return (_frame(table, request) for table in _tables(request.path, request))
+        require_size(file.metadata.num_rows, file.metadata.num_columns)
         return _frame(file.read(), request)
 
 
-def read_feather(request: Request) -> pd.DataFrame | Iterator[pd.DataFrame]:
-    whole = dataset.dataset(request.path, format="feather")
-    if request.streamed:
-        return _united(whole, request)
-    require_size(whole.count_rows(), len(whole.schema))
-    _declare(whole.schema, request)
-    return _frame(feather.read_table(request.path), request)
+def read_feather(request: Request) -> Iterator[pd.DataFrame]:
+    with pa.OSFile(str(request.path)) as source, pa.ipc.open_file(source) as file:
+        _declare(file.schema, request)
+        if request.streamed and file.num_record_batches:
+            yield from (_frame(pa.table(file.get_batch(j)), request) for j in range(file.num_record_batches))
+        else:
+            require_size(dataset.dataset(request.path, format="feather").count_rows(), len(file.schema))
+            yield _frame(file.read_all(), request)
+
+
+def _tables(path: Path | str, request: Request) -> Iterator[pa.Table]:
+    """A file whole, or in batches. PyArrow's datasets would read ahead without limit."""
+    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16 if request.streamed else 0) as file:
+        if request.streamed:
+            yield from map(
+                pa.table, file.iter_batches(max(1, BATCH_CELLS // (file.metadata.num_columns or 1)))
+            )
+        else:
+            yield file.read()
 
 
 def _parts(folder: Path) -> list[str]:
@@ -55,30 +63,43 @@ def _parts(folder: Path) -> list[str]:
     return parts
 
 
-def _united(found: dataset.Dataset, request: Request) -> Iterator[pd.DataFrame]:
+def _united(request: Request) -> Iterator[pd.DataFrame]:
     """The rows of every part, with every column that any part has, in the widest of its types."""
-    schemas = [found.schema, *(part.physical_schema for part in found.get_fragments())]
-    for schema in schemas[1:]:
-        _declare(schema, request)
-    if (
-        len({schema.remove_metadata() for schema in schemas[1:]}) > 1
-    ):  # a part may have levels, and another text
-        schemas = [pa.schema((field.name, _decoded(field.type)) for field in schema) for schema in schemas]
+    folder = str(request.path)
+    found = dataset.dataset(
+        _parts(request.path), format="parquet", partitioning="hive", partition_base_dir=folder
+    )
+    parts = list(found.get_fragments())
+    for part in parts:
+        _declare(part.physical_schema, request)
+    schemas = [found.schema, *(part.physical_schema for part in parts)]
+    plain = [pa.schema((field.name, _decoded(field.type)) for field in schema) for schema in schemas]
     try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        schema = pa.unify_schemas(plain, promote_options="permissive")
     except pa.ArrowTypeError as error:
         raise UserError(f"The parts disagree on a column's type ({error}). Save them alike.") from None
-    if not request.streamed or not found.count_rows():
+    tables = (
+        _conformed(table, schema, dataset.get_partition_keys(part.partition_expression))
+        for part in parts
+        for table in _tables(part.path, request)
+    )
+    if request.streamed and found.count_rows():
+        yield from (_frame(table, request) for table in tables)
+    else:
         require_size(found.count_rows(), len(schema))
-        united = dataset.FileSystemDataset(
-            list(found.get_fragments()), schema, found.format, found.filesystem
-        )
-        yield _frame(united.to_table(), request)
-        return
-    size = max(1, BATCH_CELLS // len(schema))
-    for part in found.get_fragments():
-        for batch in part.to_batches(schema, batch_size=size, batch_readahead=0, use_threads=False):
-            yield _frame(pa.table(batch), request)
+        yield _frame(pa.concat_tables([schema.empty_table(), *tables]), request)
+
+
+def _conformed(table: pa.Table, schema: pa.Schema, from_folders: dict[str, object]) -> pa.Table:
+    """A part's rows with all the columns. One that it lacks is missing, unless a folder such as year=2024 gives it."""
+    own = dict(zip(table.column_names, table.columns, strict=True))
+    columns = [
+        own[field.name].cast(field.type, safe=False)
+        if field.name in own
+        else pa.repeat(pa.scalar(from_folders.get(field.name), field.type), len(table))
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
 
 
 def _decoded(kind: pa.DataType) -> pa.DataType:
@@ -101,6 +122,7 @@ def _declare(schema: pa.Schema, request: Request) -> None:
 
 def _frame(table: pa.Table, request: Request) -> pd.DataFrame:
     """The columns. The unnamed levels of a pandas index come first, as in the CSV file that pandas would write."""
+    table.validate(full=True)  # damage that reading does not notice would crash the process later
     names = ["" if _UNNAMED_INDEX.fullmatch(name) else name for name in table.column_names]
     if "" in names:
         order = sorted(range(len(names)), key=lambda j: bool(names[j]))

@@ -82,7 +82,7 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     for name in match_columns(settings.categorical, [*frame, *dropped], "data.categorical"):
         if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
             frame[name] = Cells.of(frame[name], set()).labels()
-    frame = _usable_rows(frame, roles, request.path, notes)
+    frame = _usable_rows(frame, roles, repeating, request.path, notes)
     frame, is_test = _with_holdout(
         frame, roles, repeating + _optional_id(roles, settings, key), settings, holdout, notes
     )
@@ -195,7 +195,9 @@ def _optional_id(roles: dict[str, str], settings: DataSettings, key: str | None)
     return [roles["id"]] if "id" in roles and settings.id is None and not key else []
 
 
-def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: list[str]) -> pd.DataFrame:
+def _usable_rows(
+    frame: pd.DataFrame, roles: dict[str, str], unchecked: list[str], path: Path, notes: list[str]
+) -> pd.DataFrame:
     """The rows that have a target."""
     target = roles["target"]
     known = np.asarray(frame[target].notna())
@@ -206,7 +208,7 @@ def _usable_rows(frame: pd.DataFrame, roles: dict[str, str], path: Path, notes: 
             verbs = ("has", "is") if lost == 1 else ("have", "are")
             notes.append(f"{counted(lost, 'row')} {verbs[0]} no {target} and {verbs[1]} left out.")
             frame = frame[known]
-        check_rows(frame, roles)
+        check_rows(frame.drop(columns=unchecked) if unchecked else frame, roles)
     return frame
 
 
@@ -225,7 +227,7 @@ def _with_holdout(
     if not settings.test_path:
         return frame, None
     path, said = Path(settings.test_path), list[str]()
-    test = _usable_rows(read_test_rows(frame, optional, settings, said), roles, path, said)
+    test = _usable_rows(read_test_rows(frame, optional, settings, said), roles, optional, path, said)
     notes += [f"In {path.name}: {note}" for note in said]
     return pd.concat([frame, test]), np.arange(len(frame) + len(test)) >= len(frame)
 

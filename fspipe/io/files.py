@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from fspipe.io.formats import reader_for
-from fspipe.io.layout import Request, transposed
+from fspipe.io.layout import TOO_LARGE, Request, transposed
 from fspipe.io.rows import blank_cells, data_rows
 from fspipe.runtime.errors import UserError, counted, listing, suggest
 
@@ -60,6 +60,8 @@ def _parsed(request: Request) -> Iterator[pd.DataFrame]:
         yield from [content] if isinstance(content, pd.DataFrame) else content
     except UserError:
         raise
+    except MemoryError:
+        raise UserError(f"The table does not fit in memory. {TOO_LARGE}") from None
     except UnicodeError:
         raise UserError(
             f"This is not {request.settings.encoding or 'UTF-8'} text. Set data.encoding: Excel on Windows "

@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5, 1.234,5, $12, (3), 15%."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -67,6 +68,8 @@ def parse_number(cell: str | float, mark: str) -> tuple[float, str] | None:
     if not found:
         return (float(cell), "") if _INFINITY.fullmatch(cell) else None
     text = _NOT_DIGITS[mark].sub("", found["digits"]).replace(",", ".") + (found["power"] or "")
-    value = float(Decimal(text).scaleb(-2) if found["after"] == "%" else text)
+    value = float(text)
+    if found["after"] == "%" and 0 < value < math.inf:
+        value = float(Decimal(text).scaleb(-2))
     negative = found["bracket"] or found["inner"] or found["sign"] not in (None, "+")
     return -value if negative else value, found["before"] or found["after"] or ""

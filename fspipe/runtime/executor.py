@@ -16,6 +16,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from fspipe.runtime.errors import RunError
+from fspipe.runtime.memory import free_memory
 from fspipe.runtime.registry import LoadedPlugins
 
 S = TypeVar("S")
@@ -61,7 +62,7 @@ class Executor:
     def _workers(self) -> int:
         """As many as there are cores and memory for."""
         each = _WORKER_BYTES + _WORKER_COPIES * self.table_bytes
-        return min(self.n_jobs, int(psutil.virtual_memory().available // each))
+        return min(self.n_jobs, int(free_memory() // each))
 
     def _in_workers(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], size: int

@@ -59,7 +59,7 @@ def test_other_spellings_give_the_clean_table(load, form):
 REFUSED = [
     (with_cell("income", "unknown"), "'income' holds numbers, but data row 5 has 'unknown'"),
     (with_cell("income", "12 kg"), "data row 5 has '12 kg'"),
-    (with_cell("income", "-inf"), "'income' has infinity in data row 5"),
+    (with_cell("income", "-inf"), "'income' contains infinity in data row 5"),
     (with_cell("income", "1,5"), "decimal mark is '.'.*data row 5 has '1,5'"),
     (with_cell("income", "15%"), "'income' mixes units"),
     (with_cell("day", "soon"), "'day' holds dates, but data row 5 has 'soon'"),
