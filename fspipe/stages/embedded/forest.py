@@ -29,7 +29,7 @@ _ROWS_A_LEVEL, _MOST_LEVELS = 10, 128
 
 
 @dataclass(frozen=True)
-class Binned:
+class TreeFeatures:
     """A table's features that vary, as bins. A unit here is one of the table's, or a feature in ``keep``."""
 
     columns: Columns
@@ -37,13 +37,13 @@ class Binned:
     count: int
 
     @classmethod
-    def of(cls, table: Table, max_bins: int, most_levels: int) -> "Binned":
+    def of(cls, table: Table, max_bins: int, most_levels: int) -> "TreeFeatures":
         """Categoricals with more than ``most_levels`` are left for each tree to encode."""
         key = ("forest bins", max_bins, most_levels)
         return table.memo(key, lambda: cls._build(table, max_bins, most_levels))
 
     @classmethod
-    def _build(cls, table: Table, max_bins: int, most_levels: int) -> "Binned":
+    def _build(cls, table: Table, max_bins: int, most_levels: int) -> "TreeFeatures":
         require_memory(
             2.0 * table.n_rows * table.n_features,
             f"Binning {table.n_rows:,} rows by {table.n_features:,} features",
@@ -149,12 +149,12 @@ class TreeStage(Stage):
     max_bins: Bins = MOST_BINS
     importance: Importance = "oob_impurity"
 
-    def binned(self, table: Table) -> Binned:
+    def binned(self, table: Table) -> TreeFeatures:
         """The table's features, ready for trees."""
         if self.importance == "impurity":
-            return Binned.of(table, self.max_bins, MOST_BINS + 1)
+            return TreeFeatures.of(table, self.max_bins, MOST_BINS + 1)
         supported = (int(_drawn_together(table).max()) + 1) // _ROWS_A_LEVEL
-        return Binned.of(table, self.max_bins, max(FEW_LEVELS, min(supported, _MOST_LEVELS)))
+        return TreeFeatures.of(table, self.max_bins, max(FEW_LEVELS, min(supported, _MOST_LEVELS)))
 
     def growth(self, tried: int, bagged: bool, random_columns: bool, predict: bool = False) -> Growth:
         least = self.min_samples_leaf - 1e-6 if self.min_samples_leaf > 1 else 0.0

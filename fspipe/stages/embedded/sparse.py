@@ -11,7 +11,7 @@ from scipy import sparse
 from fspipe.data.encoding import Encoding
 from fspipe.data.table import Table
 from fspipe.kernels.linear.standard_columns import Columns, sparse_columns
-from fspipe.stages.filters.summaries import with_values
+from fspipe.stages.summaries import with_values
 
 _MOST_FILLED = 0.1
 _FEW_LEVELS = 20

@@ -4,9 +4,9 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
-from fspipe.stages.filters.adjustment import adjusts, on_keep
 from fspipe.stages.filters.partial import Partial, measure_partial
 from fspipe.stages.filters.strength import Association, chi2_tail, evidence, f_tail, measure
 from fspipe.stages.ranking import PValueStage, Ranking

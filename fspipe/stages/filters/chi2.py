@@ -4,12 +4,12 @@ import numpy as np
 
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
+from fspipe.stages.adjustment import residual_features
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.adjustment import residual_features
 from fspipe.stages.filters.association import AssociationStage, counted_rows
 from fspipe.stages.filters.discrete import BlindBinningStage, binned_features
 from fspipe.stages.filters.strength import Association, chi2_tail
-from fspipe.stages.filters.summaries import empty_like, with_values
+from fspipe.stages.summaries import empty_like, with_values
 
 
 @register("chi2")

@@ -14,16 +14,16 @@ from scipy.special import betainc, stdtr
 
 from fspipe.core.context import Context
 from fspipe.core.permutations import permutation_scheme
+from fspipe.data.least_squares import LeastSquares
 from fspipe.data.table import BLOCK_CELLS, Table
 from fspipe.kernels.statistics.association import temper_all
 from fspipe.runtime.errors import listing
-from fspipe.stages.filters.adjustment import adjusts, on_keep
-from fspipe.stages.filters.regression import Regression
-from fspipe.stages.filters.summaries import varies
+from fspipe.stages.adjustment import adjusts, on_keep
+from fspipe.stages.summaries import varies
 
 # Given lines ``a``, a vector ``b`` and an ``_inflation``: the variance of each ``a @ b`` were they unrelated and,
 # if that is estimated from few terms, its degrees of freedom.
-Variance = Callable[[np.ndarray, np.ndarray, Any], tuple[np.ndarray, np.ndarray | None]]
+NullVariance = Callable[[np.ndarray, np.ndarray, Any], tuple[np.ndarray, np.ndarray | None]]
 _NOTHING = 1e-20  # of a variance of 1, what rounding may leave behind
 _FEW_GROUPS = 100
 _MOST_TESTS = 200  # of one categorical: half for its commonest levels, and half for pools of the others
@@ -181,7 +181,7 @@ class _Design:
 
 
 def _given(
-    keep: Regression | None, x: np.ndarray, y: np.ndarray, w: np.ndarray, df: int
+    keep: LeastSquares | None, x: np.ndarray, y: np.ndarray, w: np.ndarray, df: int
 ) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
     """Both sides' residuals, their degrees of freedom, and their ``_inflation``."""
     if keep is None:
@@ -190,7 +190,7 @@ def _given(
     return x, y, keep.df, _inflation(keep, x, y * w)
 
 
-def _inflation(keep: Regression, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _inflation(keep: LeastSquares, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The factor by which the variance of ``a @ b`` grows as both vary most at the same values of ``keep``."""
     squares = a * a
     return np.maximum(
@@ -242,7 +242,7 @@ class _Groups:
         return np.fmin(between, within) * np.where(np.isnan(between + within), 1, 2)
 
 
-def _by_size(sizes: np.ndarray) -> Variance:
+def _by_size(sizes: np.ndarray) -> NullVariance:
     """Means of small groups are noisier, so only groups within a factor of two in size are alike."""
     band = np.log2(sizes / sizes.min()).astype(np.intp)
     member = band[:, None] == np.unique(band)
@@ -250,7 +250,7 @@ def _by_size(sizes: np.ndarray) -> Variance:
     return lambda a, b, inflation: ((a * a) @ member @ ((b * b) @ member / counts) * inflation, None)
 
 
-def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> Variance:
+def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> NullVariance:
     """The variance over shuffles within groups, or what the groups' disagreement shows if that is more.
 
     A few groups often agree by luck, so autocorrelation in the order of the rows is allowed for as well.
@@ -281,7 +281,7 @@ def _test(
     y: np.ndarray,
     w: np.ndarray,
     df: int,
-    design: Variance | None = None,
+    design: NullVariance | None = None,
     least: np.ndarray | None = None,
     inflation: np.ndarray | None = None,
 ) -> np.ndarray:

@@ -15,10 +15,10 @@ from fspipe.kernels.statistics.counting import bin_columns, cross_tables, joint_
 from fspipe.kernels.statistics.mdl import merged_bins
 from fspipe.runtime.errors import listing
 from fspipe.runtime.memory import require_memory
+from fspipe.stages.adjustment import given_keep
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.adjustment import given_keep
-from fspipe.stages.filters.summaries import row_shares
 from fspipe.stages.selection import Selection
+from fspipe.stages.summaries import row_shares
 
 MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fspipe.data.table import Table
+from fspipe.stages.adjustment import adjusts, balancing_weights
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.adjustment import adjusts, balancing_weights
 from fspipe.stages.filters.association import AssociationStage, counted_rows
 from fspipe.stages.filters.strength import Association, chi2_tail
-from fspipe.stages.filters.summaries import ranked
+from fspipe.stages.summaries import ranked
 
 
 @register("kruskal")

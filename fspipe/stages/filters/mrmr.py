@@ -10,12 +10,12 @@ from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.ties import at_least
+from fspipe.stages.adjustment import residual_features
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.adjustment import residual_features
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.filters.greedy import GreedyStage, Merits
 from fspipe.stages.filters.strength import measure
-from fspipe.stages.filters.summaries import varies
+from fspipe.stages.summaries import varies
 
 _FLOOR = 1e-3
 _BATCH = 16  # one product with this many features reads the table once, and costs about as much as six

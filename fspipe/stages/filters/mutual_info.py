@@ -11,11 +11,11 @@ from fspipe.data.table import DENSE_CELLS, Table
 from fspipe.kernels.neighbours import mutual_information as neighbours
 from fspipe.kernels.neighbours.mutual_information import Sorted, sort_columns
 from fspipe.runtime.params import Count
+from fspipe.stages.adjustment import given_keep
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.adjustment import given_keep
 from fspipe.stages.filters.discrete import MAX_BINS, Binned, CountingStage, countable
-from fspipe.stages.filters.summaries import row_shares
 from fspipe.stages.ranking import RankingStage
+from fspipe.stages.summaries import row_shares
 
 _MOST_SAMPLES = 16
 

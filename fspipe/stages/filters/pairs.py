@@ -9,7 +9,7 @@ from scipy import sparse
 from fspipe.data.table import BLOCK_CELLS, DENSE_CELLS, Table
 from fspipe.runtime.ties import best_first
 from fspipe.stages.filters.faults import precedence
-from fspipe.stages.filters.summaries import varies
+from fspipe.stages.summaries import varies
 
 TILE = 1024
 SHARED_ROWS = 10  # a correlation on fewer rows than this is too often high by chance

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fspipe.data.least_squares import EXPLAINED, inverse_root
 from fspipe.data.table import BLOCK_CELLS, Table
-from fspipe.stages.filters.adjustment import on_keep, residual_features, target_variables
-from fspipe.stages.filters.regression import EXPLAINED, inverse_root
+from fspipe.stages.adjustment import on_keep, residual_features, target_variables
 from fspipe.stages.filters.strength import Association, measure
-from fspipe.stages.filters.summaries import varies
+from fspipe.stages.summaries import varies
 
 _FEW_LEVELS = 200
 

@@ -7,7 +7,7 @@ from fspipe.kernels.statistics.columns import Strip, midranks
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage
 from fspipe.stages.filters.strength import Association, measure
-from fspipe.stages.filters.summaries import ranked
+from fspipe.stages.summaries import ranked
 
 
 @register("pearson")

@@ -11,17 +11,17 @@ from fspipe.data.table import BLOCK_CELLS, Table
 from fspipe.kernels.neighbours import relief
 from fspipe.runtime.memory import require_memory
 from fspipe.runtime.params import Count
+from fspipe.stages.adjustment import given_keep
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.adjustment import given_keep
-from fspipe.stages.filters.summaries import row_shares, varies
 from fspipe.stages.ranking import Ranking, RankingStage
+from fspipe.stages.summaries import row_shares, varies
 
 _SAME = 1e-6  # single-precision distances this close, relatively, are tied
 _MOST_STEPS = 2**33  # differences in one call of a kernel, so that an interrupt is soon heard
 MISS, HIT = np.eye(2)[:, :, None]
 
 
-class Neighbours(NamedTuple):
+class NeighbourSet(NamedTuple):
     """One set of neighbours for each row of a block."""
 
     among: np.ndarray  # the rows that they are drawn from
@@ -82,7 +82,7 @@ class ReliefStage(RankingStage):
     complexity = "rows x rows x features"
     passes = 300
 
-    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[NeighbourSet]:
         """Sets of neighbours for a block of rows. ``distances`` must not be written to."""
         raise NotImplementedError
 
@@ -157,7 +157,7 @@ class ReliefF(ReliefStage):
 
     n_neighbors: Count = 10
 
-    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[NeighbourSet]:
         y, weights = table.y, row_shares(table)
         if table.task.n_classes:
             priors = np.bincount(y, weights)
@@ -165,7 +165,7 @@ class ReliefF(ReliefStage):
             for code in np.flatnonzero(priors):
                 among = np.flatnonzero(y == code)
                 factors = np.where(y[block] == code, HIT, MISS * priors[code] / rest)
-                yield Neighbours(among, _nearest(distances.take(among, axis=1), self.n_neighbors), factors)
+                yield NeighbourSet(among, _nearest(distances.take(among, axis=1), self.n_neighbors), factors)
             return
         near = _nearest(distances, self.n_neighbors)
         scaled = ((y - y.min()) / np.ptp(y)).astype(np.float32)
@@ -173,7 +173,7 @@ class ReliefF(ReliefStage):
         weights = (weights / weights.max()).astype(np.float32)
         whole = np.maximum(near @ weights, 1e-30)
         for side, shares in ((MISS, missed), (HIT, near - missed)):
-            yield Neighbours(np.arange(len(y)), shares, side * (shares @ weights / whole))
+            yield NeighbourSet(np.arange(len(y)), shares, side * (shares @ weights / whole))
 
 
 @register("multisurf")
@@ -197,7 +197,7 @@ class MultiSURF(ReliefStage):
 
     suits = "Main effects and pairwise interactions, with nothing to tune."
 
-    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[Neighbours]:
+    def neighbours(self, table: Table, block: slice, distances: np.ndarray) -> Iterator[NeighbourSet]:
         y = table.y
         near = distances < relief.near_limits(distances)[:, None] * np.float32(1 - _SAME)
         if table.task.n_classes:
@@ -209,7 +209,7 @@ class MultiSURF(ReliefStage):
             shares = near & kind
             if len(alone := np.flatnonzero(~shares.any(axis=1))):
                 shares[alone] = _nearest(np.where(kind[alone], distances[alone], np.inf), 1) > 0
-            yield Neighbours(np.arange(len(y)), shares, side)
+            yield NeighbourSet(np.arange(len(y)), shares, side)
 
 
 def _nearest(distances: np.ndarray, k: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import betainc, betaln, chdtrc
 
 from fspipe.data.table import Table
 from fspipe.kernels.statistics.association import Target, associate
-from fspipe.stages.filters.summaries import varies
+from fspipe.stages.summaries import varies
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding
 

@@ -16,7 +16,7 @@ from fspipe.kernels.trees.forest import Columns
 from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.progress import Progress
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
+from fspipe.stages.embedded.forest import ForestStage, TreeFeatures, beyond_kept, target_rows
 from fspipe.stages.selection import Selection
 
 _REJECTED, _TENTATIVE, _CONFIRMED = 0, 1, 2
@@ -100,7 +100,7 @@ class Boruta(ForestStage):
         )  # fmt: skip
 
     def _compete(
-        self, binned: Binned, table: Table, run: Context
+        self, binned: TreeFeatures, table: Table, run: Context
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each unit's status, its importance in each round (NaN once removed), and each round's best shadow."""
         rows, draw, rng = beyond_kept(target_rows(table), table), _shadow_rows(table), run.rng("boruta")

@@ -9,8 +9,8 @@ from fspipe.runtime.ties import TIE
 from fspipe.search.space import toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.filters.summaries import varies_encoded
 from fspipe.stages.ranking import Ranking, RankingStage
+from fspipe.stages.summaries import varies_encoded
 from fspipe.stages.wrappers.base import ModelStage, engine_facts
 
 

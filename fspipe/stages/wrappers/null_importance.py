@@ -13,7 +13,7 @@ from fspipe.runtime.params import Count
 from fspipe.runtime.progress import Progress
 from fspipe.runtime.ties import TIE
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import Binned, ForestStage, beyond_kept, target_rows
+from fspipe.stages.embedded.forest import ForestStage, TreeFeatures, beyond_kept, target_rows
 from fspipe.stages.ranking import PValueStage, Ranking
 from fspipe.stages.selection import Selection
 
@@ -92,7 +92,7 @@ class NullImportance(ForestStage, PValueStage):
             notes=self._reach_note(len(pool), table),
         )  # fmt: skip
 
-    def _importances(self, binned: Binned, scheme: Scheme, table: Table, run: Context) -> np.ndarray:
+    def _importances(self, binned: TreeFeatures, scheme: Scheme, table: Table, run: Context) -> np.ndarray:
         """Targets x units, the real target first."""
         rows = beyond_kept(target_rows(table), table)
         follow = table.task.n_classes and _weights_follow_classes(table.y, rows.weight)

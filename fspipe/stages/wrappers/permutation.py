@@ -15,8 +15,8 @@ from fspipe.scorers.fitted import Predictor, fit_model
 from fspipe.scorers.shuffling import Shuffler
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.filters.summaries import varies
 from fspipe.stages.ranking import Ranking, RankingStage
+from fspipe.stages.summaries import varies
 from fspipe.stages.wrappers.base import ModelStage, Trial
 
 

@@ -11,7 +11,7 @@ from fspipe.search.protocol import Search
 from fspipe.search.sequential import backward, forward
 from fspipe.search.space import Space
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.summaries import varies_encoded
+from fspipe.stages.summaries import varies_encoded
 from fspipe.stages.wrappers.subset_search import USUAL_SIZE, SearchStage
 
 _FEW_FEATURES = 20

@@ -22,7 +22,7 @@ from fspipe.search.space import Space, Subset, difference, toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
-from fspipe.stages.wrappers.nested_models import Evidence
+from fspipe.stages.wrappers.stepwise_tests import Evidence
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
 _MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}

@@ -7,12 +7,12 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.linear_model import lars_path
 from sklearn.preprocessing import scale
 
-from benchmarks.error_control import APPROXIMATE, KNOCKOFFS, STABILITY, Design, simulate
 from fspipe import Chain, Context, evaluate, make_stage
 from fspipe.data.ingest import make_table
 from fspipe.runtime.errors import UserError
 from fspipe.stages.embedded import knockoff_copies, stability_selection
 from fspipe.stages.embedded.knockoffs import threshold
+from tests.stages.simulations import APPROXIMATE, KNOCKOFFS, STABILITY, Design, simulate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

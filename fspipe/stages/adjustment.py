@@ -6,9 +6,9 @@ other filters run unchanged on the table that ``given_keep`` returns.
 
 import numpy as np
 
+from fspipe.data.least_squares import LeastSquares
 from fspipe.data.table import Table
-from fspipe.stages.filters.regression import Regression
-from fspipe.stages.filters.summaries import empty_like, varies_encoded, with_values
+from fspipe.stages.summaries import empty_like, varies_encoded, with_values
 
 _MOST_PIECES = 8
 _ROWS_A_PIECE = 20
@@ -20,20 +20,20 @@ def adjusts(table: Table) -> bool:
     return bool(table.schema.keep.any() and (table.schema.keep & varies_encoded(table)).any())
 
 
-def on_keep(table: Table, rows: np.ndarray | slice = slice(None), count: int | None = None) -> Regression:
+def on_keep(table: Table, rows: np.ndarray | slice = slice(None), count: int | None = None) -> LeastSquares:
     """The regression on the kept features in some rows, of which ``count`` are independent.
 
     A number enters as a broken line, since a feature and a target that both curve with it would otherwise
     seem linked. Missing values are a level, or have an indicator.
     """
 
-    def build() -> Regression:
+    def build() -> LeastSquares:
         kept, w = table.schema.keep & varies_encoded(table), table.row_weights[rows]
         coded, numeric = (np.flatnonzero(kept & (table.schema.categorical == v)) for v in (True, False))
         pieces = min(max((count or len(w)) // (_ROWS_A_PIECE * max(len(numeric), 1)), 1), _MOST_PIECES)
         lines = [line for j in numeric for line in _broken_line(table.column(j)[rows], w, pieces)]
         factors = [np.nan_to_num(table.column(j)[rows], nan=-1) for j in coded]
-        return Regression(factors, np.reshape(lines, (len(lines), len(w))).T, w)
+        return LeastSquares(factors, np.reshape(lines, (len(lines), len(w))).T, w)
 
     return table.memo(("on keep", count), build) if isinstance(rows, slice) else build()
 

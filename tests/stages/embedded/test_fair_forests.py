@@ -105,7 +105,7 @@ def test_a_rows_encoding_ignores_its_own_cluster_and_the_rows_out_of_the_bag():
 
 
 def test_threads_and_names_change_nothing_for_many_levels(monkeypatch):
-    monkeypatch.setattr(forest, "_BATCH_SECONDS", 1e-4)
+    monkeypatch.setattr(forest, "_BATCH_CELLS", 1)
     X, y = flag_and_town(0)
     renamed = X.assign(town=[f"t{7 * level % 61}" for level in X.town])
     np.testing.assert_array_equal(

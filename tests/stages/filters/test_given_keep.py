@@ -9,12 +9,12 @@ from sklearn.metrics import mutual_info_score
 from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from benchmarks.error_control import FILTER_STUDIES, MOST_FALSE, simulate_filter
 from fspipe import Context, UserError, make_stage
+from fspipe.data import least_squares
 from fspipe.data import table as tables
 from fspipe.data.ingest import make_table
 from fspipe.stages.catalog import STAGES
-from fspipe.stages.filters import regression
+from tests.stages.simulations import FILTER_STUDIES, MOST_FALSE, simulate_filter
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FILTERS = [
@@ -93,7 +93,7 @@ def test_a_flag_gets_the_test_of_cochran_mantel_and_haenszel():
 def test_residuals_are_those_of_a_fit_on_the_rows_with_a_value():
     X, _ = study()
     X.loc[np.random.default_rng(0).random(len(X)) < 0.15 * X.batch.astype(int), "x"] = np.nan
-    found = regression.Regression([X.batch, X.site], X[["dose"]].to_numpy(), np.ones(len(X)))
+    found = least_squares.LeastSquares([X.batch, X.site], X[["dose"]].to_numpy(), np.ones(len(X)))
     expected = smf.ols(f"x ~ {BASE}", X).fit().resid.reindex(X.index)
     np.testing.assert_allclose(found.residuals(X[["x"]].to_numpy())[:, 0], expected, atol=1e-7)
 
@@ -163,7 +163,7 @@ def test_a_large_sparse_table_gives_the_dense_answer(monkeypatch):
 
 
 def test_too_many_kept_levels_are_refused(monkeypatch):
-    monkeypatch.setattr(regression, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(least_squares, "MAX_COLUMNS", 2)
     with pytest.raises(UserError, match="merge their levels"):
         fit("anova", *study(), KEEP)
 

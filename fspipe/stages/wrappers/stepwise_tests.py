@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc
 from fspipe.core.splits import clusters
 from fspipe.data.table import Table
 from fspipe.search.space import Subset
-from fspipe.stages.filters.summaries import varies_encoded
+from fspipe.stages.summaries import varies_encoded
 
 _SEPARATED = 1e-3  # a smaller deviance has no row on the wrong side
 _PERFECT = 1e-10  # a smaller share of the variance is rounding

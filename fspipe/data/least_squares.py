@@ -29,7 +29,7 @@ def inverse_root(products: np.ndarray, squares: np.ndarray) -> np.ndarray:
     return vectors[:, values > EXPLAINED] / np.sqrt(values[values > EXPLAINED]) / scale
 
 
-class Regression:
+class LeastSquares:
     """A fit with an intercept. Outcomes have the shape (n_rows, n_outcomes).
 
     The factor with the most levels is absorbed, so that its levels cost neither memory nor time.
@@ -55,10 +55,10 @@ class Regression:
         self.rank = count + self._root.shape[1]
         self.df = len(w) - self.rank
 
-    def with_factor(self, codes: np.ndarray) -> "Regression":
-        return Regression([*self.factors, codes], self.numbers, self.w)
+    def with_factor(self, codes: np.ndarray) -> "LeastSquares":
+        return LeastSquares([*self.factors, codes], self.numbers, self.w)
 
-    def of_means(self, groups: np.ndarray, w: np.ndarray) -> "Regression":
+    def of_means(self, groups: np.ndarray, w: np.ndarray) -> "LeastSquares":
         """The regression of group means, for groups coded from 0 that have the weights ``w``."""
         mean = indicators(groups).T.multiply(self.w / np.bincount(groups, self.w)[groups]).tocsr()
         member = np.unique(groups, return_index=True)[1]
@@ -68,7 +68,7 @@ class Regression:
                 factors.append(codes[member])
             else:
                 numbers.append(mean @ indicators(codes))
-        return Regression(factors, sparse.hstack(numbers), w)
+        return LeastSquares(factors, sparse.hstack(numbers), w)
 
     def products(self, outcomes: Any) -> np.ndarray:
         """The weighted products of the design's columns with dense or sparse outcomes."""

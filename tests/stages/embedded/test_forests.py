@@ -179,7 +179,7 @@ def test_the_bag_takes_whole_clusters(design):
 
 
 def test_threads_change_nothing_when_trees_come_in_batches(monkeypatch):
-    monkeypatch.setattr(forest, "_BATCH_SECONDS", 1e-4)
+    monkeypatch.setattr(forest, "_BATCH_CELLS", 1)
     one, three = (make_stage("random_forest", n_jobs=n).fit(*with_levels(3)) for n in (1, 3))
     np.testing.assert_array_equal(one.scores_, three.scores_)
     assert one.facts_ == three.facts_
