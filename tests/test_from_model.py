@@ -20,10 +20,10 @@ from sklearn.svm import SVC
 from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
+from fspipe.models.importance import model_importance
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.fitted import fit_model
-from fspipe.scorers.model_importance import model_importance
+from fspipe.scorers.engines import fit_model
 
 
 @pytest.fixture(scope="module")

@@ -13,11 +13,10 @@ from fspipe.data.encoding import Encoding
 from fspipe.data.ingest import make_table
 from fspipe.evaluation.nested.fold import Fit
 from fspipe.metrics.resolve import get_metric
+from fspipe.models.importance import model_importance
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.choose import make_scorer
-from fspipe.scorers.fitted import fit_model
-from fspipe.scorers.model_importance import model_importance
+from fspipe.scorers.engines import fit_model, make_scorer
 from fspipe.tracking.pipeline import stock_pipeline
 
 
@@ -149,7 +148,7 @@ def test_a_model_that_needs_a_dense_matrix_is_refused_if_that_would_not_fit(monk
 def test_thousands_of_kept_levels_that_separate_the_classes_need_no_large_hessian(monkeypatch):
     X, y = shops(1500, 15_000)
     asked = []
-    monkeypatch.setattr("fspipe.scorers.path.require_memory", lambda size, *_: asked.append(size))
+    monkeypatch.setattr("fspipe.models.penalty_path.require_memory", lambda size, *_: asked.append(size))
     stage = fspipe.make_stage("elastic_net", keep=["shop"], C=0.1, n_jobs=1).fit(X, y > 1000)
     assert stage.scores_[0] > 1
     assert max(asked, default=0) < 16 * 1500**2

@@ -18,11 +18,11 @@ from fspipe.core.splits import make_splits
 from fspipe.data import table as table_module
 from fspipe.data.ingest import make_table
 from fspipe.metrics.resolve import get_metric
+from fspipe.models.fitting import fit_estimator
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
 from fspipe.scorers import fast, knn, linear, piecewise, refit
-from fspipe.scorers.choose import make_scorer
-from fspipe.scorers.fitted import fit_estimator, fit_model, linear_fitter
+from fspipe.scorers.engines import fit_model, linear_fitter, make_scorer
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.effort import fit_seconds, subset_seconds
 

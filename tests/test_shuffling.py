@@ -8,10 +8,10 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from fspipe.data import table as tables
 from fspipe.data.ingest import make_table
+from fspipe.models import shuffling
 from fspipe.models.model import resolve_model
-from fspipe.scorers import shuffling
-from fspipe.scorers.fitted import fit_model
-from fspipe.scorers.shuffling import Shuffler
+from fspipe.models.shuffling import Shuffler
+from fspipe.scorers.engines import fit_model
 
 
 def mixed(classes, n=160):

@@ -14,9 +14,8 @@ from fspipe.data.ingest import make_table
 from fspipe.evaluation.nested.fold import Fit
 from fspipe.metrics.resolve import get_metric
 from fspipe.models.model import resolve_model
-from fspipe.scorers.choose import make_scorer
-from fspipe.scorers.fitted import fit_model
-from fspipe.scorers.unpenalised import keep_notes
+from fspipe.models.unpenalised import keep_notes
+from fspipe.scorers.engines import fit_model, make_scorer
 from fspipe.tracking.pipeline import stock_pipeline
 
 pytestmark = pytest.mark.filterwarnings("error")

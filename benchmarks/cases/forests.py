@@ -14,8 +14,8 @@ from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
 from fspipe.models.model import resolve_model
-from fspipe.scorers.fitted import fit_model
-from fspipe.scorers.shuffling import Shuffler
+from fspipe.models.shuffling import Shuffler
+from fspipe.scorers.engines import fit_model
 from fspipe.stages.wrappers.permutation import score_drops
 
 

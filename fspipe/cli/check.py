@@ -16,7 +16,7 @@ from fspipe.evaluation.significance.tests import choose_test, refit_seconds
 from fspipe.report.wording import duration
 from fspipe.runtime.errors import counted, listing
 from fspipe.runtime.progress import Progress
-from fspipe.scorers.fitted import fit_model
+from fspipe.scorers.engines import fit_model
 from fspipe.stages.effort import fit_seconds
 from fspipe.study.prepare import Study, prepare
 

@@ -17,9 +17,9 @@ from fspipe.evaluation.side_columns import folds_from_column, without
 from fspipe.metrics.metric import Metric
 from fspipe.metrics.resolve import check_metric, get_metric
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import keep_notes
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.progress import Progress
-from fspipe.scorers.unpenalised import keep_notes
 from fspipe.stages.chain import Chain
 from fspipe.stages.effort import fit_seconds
 

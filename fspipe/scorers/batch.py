@@ -10,7 +10,7 @@ from fspipe.kernels.linear.subset_fits import shared_prefixes
 from fspipe.scorers.base import Subset
 
 
-class Batch:
+class ColumnSets:
     """Subset s is ``columns[starts[s]:starts[s + 1]]``, never empty.
 
     Its first ``shared[s]`` columns are those of the subset before it, so work on them can be reused.
@@ -26,14 +26,14 @@ class Batch:
     def __getitem__(self, s: int) -> np.ndarray:
         return self.columns[self.starts[s] : self.starts[s + 1]]
 
-    def alike_together(self) -> tuple["Batch", np.ndarray]:
+    def alike_together(self) -> tuple["ColumnSets", np.ndarray]:
         """The subsets reordered to share longer starts, commonest columns first; and where each one went."""
         by_use = np.argsort(-np.bincount(self.columns), kind="stable")
         ranks = np.argsort(by_use)[self.columns].tolist()
         lines = [sorted(ranks[start:end]) for start, end in pairwise(self.starts.tolist())]
         order = sorted(range(len(lines)), key=lines.__getitem__)
         columns = by_use[list(chain.from_iterable(lines[s] for s in order))]
-        return Batch(columns, np.append(0, np.diff(self.starts)[order].cumsum())), np.argsort(order)
+        return ColumnSets(columns, np.append(0, np.diff(self.starts)[order].cumsum())), np.argsort(order)
 
     def reduce(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
         """Combine values that lie like ``columns``, along the last axis, into one a subset."""
@@ -62,7 +62,7 @@ class Layout:
     def columns(self, subset: Subset) -> np.ndarray:
         return self._expand(np.array(subset, dtype=np.intp), np.array([0, len(subset)]))[0]
 
-    def batch(self, subsets: Sequence[Subset], base: Subset | None) -> Batch:
+    def batch(self, subsets: Sequence[Subset], base: Subset | None) -> ColumnSets:
         """With ``base``, the subsets all add a unit to it or all remove one."""
         if base is None:
             units = np.fromiter(chain.from_iterable(subsets), np.intp)
@@ -70,7 +70,7 @@ class Layout:
         else:
             grid = _steps(subsets, base)
             units, starts = grid.ravel(), np.arange(len(grid) + 1) * grid.shape[1]
-        return Batch(*self._expand(units, starts))
+        return ColumnSets(*self._expand(units, starts))
 
     def _expand(self, units: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.plain:

@@ -1,15 +1,30 @@
-"""Which engine, if any, reproduces a model."""
+"""Choosing the fastest way to score or fit a model that gives the model's own answer."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.splits import Split
+from fspipe.data.schema import Kind
+from fspipe.data.table import Table
+from fspipe.data.target import Target
+from fspipe.metrics.metric import Metric
+from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.errors import UserError, suggest
+from fspipe.scorers.base import Scorer
 from fspipe.scorers.fast import FastScorer
+from fspipe.scorers.fitter import Fitter
 from fspipe.scorers.gaussian import DiscriminantScorer, NaiveBayesScorer
 from fspipe.scorers.knn import NeighbourScorer
-from fspipe.scorers.linear import LinearScorer
-from fspipe.scorers.logistic import LogisticScorer
+from fspipe.scorers.linear import LinearFitter, LinearScorer
+from fspipe.scorers.logistic import LogisticFitter, LogisticScorer
+from fspipe.scorers.piecewise import PiecewiseScorer
+from fspipe.scorers.refit import RefitScorer
 
 _ENGINES = (LinearScorer, LogisticScorer, NeighbourScorer, NaiveBayesScorer, DiscriminantScorer)
 
@@ -39,3 +54,63 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 def _is_default(value: Any, default: Any) -> bool:
     return value is default or (isinstance(value, int | float | str) and value == default)
+
+
+def make_scorer(
+    table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context, engine: str = "auto"
+) -> Scorer:
+    """A fast scorer where one reproduces the model. Otherwise the refit scorer, whose ``why`` says why."""
+    model.check(table, metric)
+    fast, why = find_engine(model, engine)
+    why = _obstacle(fast, table, model, splits) if fast else why
+    if fast is None or why:
+        scorer = RefitScorer(table, model, metric, splits, run)
+        scorer.why = why
+        return scorer
+    if table.encodes_sparsely:
+        return PiecewiseScorer(fast, table, model, metric, splits, run)
+    return fast(table, model, metric, splits, run)
+
+
+def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequence[Split]) -> str:
+    """What about this table or these folds needs the estimator itself, if anything does."""
+    for train, test in splits:
+        if train.dtype.kind not in "iu" or test.dtype.kind not in "iu":
+            return "the folds are not given as row numbers"
+        if len(train) < fast.fewest_rows(model) or not len(test):
+            return "a fold has too few rows for the model"
+    if model.preprocess == "none" and (
+        (table.schema.kinds != Kind.NUMERIC).any() or any(np.isnan(part).any() for _, part in table.blocks())
+    ):
+        return "with preprocess: none, the model is given gaps, dates or categories as they are"
+    return ""
+
+
+_FITTERS: dict[type | None, type[Fitter]] = {LinearScorer: LinearFitter, LogisticScorer: LogisticFitter}
+
+
+def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
+    """Fit on all of a table. Its input for other rows is ``model.inputs(rows, train)``."""
+    X, fast = model.inputs(train, train), find_engine(model, engine)[0]
+    if train.weights is not None:
+        model.check(train)
+    fit = fast.fit if fast and isinstance(X, np.ndarray) and X.shape[1] else fit_estimator
+    fitted = fit(model, X, train.y, train.weights, train.task, shares=penalty_shares(model, train))
+    fitted.has_probabilities = model.has_probabilities
+    return fitted
+
+
+def linear_fitter(
+    model: Model,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    task: Target,
+    shares: np.ndarray | None = None,
+) -> Fitter | None:
+    """A warm-starting fitter for columns of ``X``, with their ``penalty_shares``; see ``Fitter.fit``.
+
+    None unless X is dense, and the model least squares, ridge, or logistic regression with an L2 penalty or none.
+    """
+    fitter = _FITTERS.get(find_engine(model)[0])
+    return fitter(model, X, y, weights, task, shares) if fitter and isinstance(X, np.ndarray) else None

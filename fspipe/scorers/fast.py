@@ -13,11 +13,11 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
+from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import penalty_shares
 from fspipe.scorers.base import Scorer, Subset
-from fspipe.scorers.batch import Batch, Layout
-from fspipe.scorers.predictor import Predictor, fit_estimator
-from fspipe.scorers.unpenalised import penalty_shares
+from fspipe.scorers.batch import ColumnSets, Layout
 
 _CHUNK_CELLS = 2**17  # a chunk's predictions stay in cache
 _CHUNK_SECONDS = 0.02
@@ -64,7 +64,7 @@ class FastScorer(Scorer):
     def prepare_batch(self, subsets: Sequence[Subset], base: Subset | None) -> None:
         """Compute what these subsets share, before they go to threads."""
 
-    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray | None]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray | None]:
         """Predictions for the test rows, fold after fold, and which subsets x folds must be fitted singly."""
         raise NotImplementedError
 

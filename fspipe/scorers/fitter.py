@@ -3,8 +3,8 @@
 import numpy as np
 
 from fspipe.data.target import Target
+from fspipe.models.fitting import Predictor, fit_dummy, fit_estimator, linear_predictor
 from fspipe.models.model import Model
-from fspipe.scorers.predictor import Predictor, fit_dummy, fit_estimator, linear_predictor
 
 Equation = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
 

@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from fspipe.data.predictions import Predictions
 from fspipe.kernels.linear.subset_fits import fold_moments
 from fspipe.kernels.linear.subset_outputs import gaussian_logits
-from fspipe.scorers.batch import Batch
+from fspipe.scorers.batch import ColumnSets
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.linear import GramScorer
 
@@ -26,7 +26,7 @@ class NaiveBayesScorer(FastScorer):
         overall = fold_moments(self.X, self.members)[1] / self.members.sum(axis=1, keepdims=True)
         self.smoothing = self.model.params["var_smoothing"] * overall
 
-    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray]:
         smoothing = batch.reduce(self.smoothing.take(batch.columns, axis=1), np.maximum)
         constant = smoothing == 0
         smoothing[constant] = 1.0
@@ -63,7 +63,7 @@ class DiscriminantScorer(GramScorer):
         between, rhs = self.offsets * np.sqrt(sizes)[..., None], self.offsets * divisor[:, None, None]
         self.set_equations(self.W, means, scales, between, rhs, 0.0, 1e-7)
 
-    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray]:
         coef, unsure = self.solve(batch)
         at_means = self.log_priors - batch.reduce(coef * self.offsets.take(batch.columns, axis=2)) / 2
         separates = batch.reduce(self.separates.take(batch.columns, axis=1), np.logical_or)

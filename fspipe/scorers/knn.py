@@ -7,10 +7,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.neighbours.nearest import nearest, vote
+from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.model import Model
-from fspipe.scorers.batch import Batch
+from fspipe.scorers.batch import ColumnSets
 from fspipe.scorers.fast import FastScorer, anything
-from fspipe.scorers.predictor import Predictor, fit_estimator
 
 Found = tuple[np.ndarray, np.ndarray]  # the nearest rows and their squared distances
 
@@ -33,7 +33,7 @@ class NeighbourScorer(FastScorer):
             self.model, self.X, self.table.y, self.table.task, self.train, self.train_edges
         )
 
-    def predict(self, batch: Batch) -> tuple[Predictions, None]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, None]:
         if len(batch.columns) - batch.shared.sum() < _SCATTERED * len(batch) or len(batch) < 3:
             return self.rows.predict(self.tests, self.edges, batch), None
         batch, places = batch.alike_together()
@@ -61,7 +61,7 @@ class NeighbourScorer(FastScorer):
         if n < model.params["n_neighbors"] or not _fits_one(n, width):
             return fit_estimator(model, X, y, weights, task)
         rows = Neighbours(model, np.require(X.T, float, ["C", "W"]), y, task, np.arange(n), np.array([0, n]))
-        batch = Batch(np.arange(width), np.array([0, width]))
+        batch = ColumnSets(np.arange(width), np.array([0, width]))
 
         def predict(queries: np.ndarray) -> Predictions:
             return rows.predict(
@@ -83,7 +83,7 @@ class Neighbours:
         self.labels = y.astype(np.intp) if task.n_classes else np.zeros(len(y), dtype=np.intp)
         self.amounts = np.ones(len(y)) if task.n_classes else y.astype(float)
 
-    def predict(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> Predictions:
+    def predict(self, queries: np.ndarray, edges: np.ndarray, batch: ColumnSets) -> Predictions:
         """For ``queries``, a line a column, of which fold f has those from ``edges[f]``."""
         n, step = queries.shape[1], max(1, _FOUND_CELLS // (len(batch) * self.k))
         if n <= step:
@@ -98,7 +98,9 @@ class Neighbours:
             Predictions(values=winners, proba=means) if self.n_classes else Predictions(values=means[..., 0])
         )
 
-    def _vote(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def _vote(
+        self, queries: np.ndarray, edges: np.ndarray, batch: ColumnSets
+    ) -> tuple[np.ndarray, np.ndarray]:
         n_train, width = len(self.train) // (len(edges) - 1), len(batch.columns) // len(batch)
         if _tree_seconds(width) < _scan_seconds(n_train) * (1 if len(batch) > 1 else 1 + width / 3):
             found = self._search_trees(queries, edges, batch)
@@ -106,7 +108,7 @@ class Neighbours:
             found = _scan(self.X, self.train, self.edges, queries, edges, batch, self.k)
         return vote(*found, self.labels, self.amounts, self.n_classes or 1, self.weigh)
 
-    def _search_trees(self, queries: np.ndarray, edges: np.ndarray, batch: Batch) -> Found:
+    def _search_trees(self, queries: np.ndarray, edges: np.ndarray, batch: ColumnSets) -> Found:
         shape = (len(batch), queries.shape[1], self.k)
         rows, distances = np.empty(shape, dtype=np.intp), np.empty(shape)
         for f in np.flatnonzero(np.diff(edges)):
@@ -124,7 +126,7 @@ def _scan(
     train_edges: np.ndarray,
     queries: np.ndarray,
     edges: np.ndarray,
-    batch: Batch,
+    batch: ColumnSets,
     k: int,
 ) -> Found:
     """Measure every distance."""
@@ -145,7 +147,7 @@ def _search_tree(points: np.ndarray, queries: np.ndarray, k: int) -> Found:
     rows, distances = rows[:, :k], np.square(lengths[:, :k])
     if tied.any():
         (width, n), again = points.shape, distinct[tied].T.copy()
-        batch, edges = Batch(np.arange(width), np.array([0, width])), np.array([0, again.shape[1]])
+        batch, edges = ColumnSets(np.arange(width), np.array([0, width])), np.array([0, again.shape[1]])
         (rows[tied],), (distances[tied],) = _scan(
             points, np.arange(n), np.array([0, n]), again, edges, batch, k
         )

@@ -12,13 +12,13 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.linear.subset_fits import DEPENDENT, fold_moments, solve_subsets
 from fspipe.kernels.linear.subset_outputs import linear_outputs
+from fspipe.models.class_weights import class_factors, positive_class_weights
+from fspipe.models.fitting import Predictor, as_predictions
 from fspipe.models.model import Model
 from fspipe.scorers.base import Subset
-from fspipe.scorers.batch import Batch
-from fspipe.scorers.class_weights import class_factors, positive_class_weights
+from fspipe.scorers.batch import ColumnSets
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.fitter import Equation, Fitter
-from fspipe.scorers.predictor import Predictor, as_predictions
 
 _DOUBT = 1e-10  # past this conditioning the normal equations lose too many digits
 _KNOWN_CELLS = 2**23  # the most Gram entries to remember
@@ -63,10 +63,10 @@ class GramScorer(FastScorer):
         self._slots[new] = self._taken + np.arange(len(new))
         self._taken += len(new)
 
-    def solve(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, batch: ColumnSets) -> tuple[np.ndarray, np.ndarray]:
         return self._solve(self._known, self._slots, batch.columns, batch.starts, batch.shared)
 
-    def outputs(self, batch: Batch, coef: np.ndarray, at_means: np.ndarray) -> Predictions:
+    def outputs(self, batch: ColumnSets, coef: np.ndarray, at_means: np.ndarray) -> Predictions:
         """The predictions of ``coef``, given what they are at each fold's mean."""
         intercepts = at_means - batch.reduce(coef * self.means.take(batch.columns, axis=1)[:, None])
         outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
@@ -101,7 +101,7 @@ class LinearScorer(GramScorer):
         self.set_equations(W, means, (scatters > 0).astype(float), between, rhs, alpha, _DOUBT)
         self.one_class = np.count_nonzero(self.class_sizes, axis=1) == 1 if task.n_classes else False
 
-    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray]:
         coef, unsure = self.solve(batch)
         return self.outputs(batch, coef, self.centres[..., None]), unsure | self.one_class
 

@@ -12,14 +12,14 @@ from fspipe.data.target import Target
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.linear.logistic_fits import fit_subsets
 from fspipe.kernels.linear.subset_outputs import linear_outputs
+from fspipe.models.class_weights import class_factors, positive_class_weights
+from fspipe.models.fitting import Predictor, as_predictions, fit_estimator
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import l2_strength
 from fspipe.scorers.base import Subset
-from fspipe.scorers.batch import Batch
-from fspipe.scorers.class_weights import class_factors, positive_class_weights
+from fspipe.scorers.batch import ColumnSets
 from fspipe.scorers.fast import FastScorer, anything
 from fspipe.scorers.fitter import Equation, Fitter
-from fspipe.scorers.predictor import Predictor, as_predictions, fit_estimator
-from fspipe.scorers.unpenalised import l2_strength
 
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
 _MOST_IF_TALL, _MOST_IF_WIDE = 150, 400  # and beyond these only when it is carried from fit to fit
@@ -141,7 +141,7 @@ class LogisticScorer(FastScorer):
                 columns = self.layout.columns(base)
                 self.parents = [fold.fit_parent(self.design, columns) for fold in self.folds]
 
-    def predict(self, batch: Batch) -> tuple[Predictions, np.ndarray]:
+    def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray]:
         starts = batch.starts + np.arange(len(batch.starts))
         is_column = np.ones(starts[-1], dtype=bool)
         is_column[starts[1:] - 1] = False

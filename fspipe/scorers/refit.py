@@ -13,11 +13,11 @@ from sklearn import config_context
 
 from fspipe.core.splits import Split
 from fspipe.metrics.metric import Extra, Metric
+from fspipe.models.fitting import fit_estimator
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.executor import processes
 from fspipe.scorers.base import Scorer, Subset
-from fspipe.scorers.predictor import fit_estimator
-from fspipe.scorers.unpenalised import penalty_shares
 
 _START_SECONDS = 3.0  # processes are started once this much work is done or in sight
 _BATCH_SECONDS = 0.1  # and then used for batches longer than this

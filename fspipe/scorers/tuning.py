@@ -12,7 +12,7 @@ from fspipe.data.table import Table
 from fspipe.metrics.metric import Metric
 from fspipe.models.model import Model
 from fspipe.runtime.ties import best_first
-from fspipe.scorers.choose import make_scorer
+from fspipe.scorers.engines import make_scorer
 
 FOLDS = 5
 

@@ -25,9 +25,9 @@ from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
-from fspipe.scorers.fitted import fit_estimator, penalty_shares
-from fspipe.scorers.predictor import fewer_warnings
-from fspipe.scorers.target_encoding import with_target_encoding
+from fspipe.models.fitting import fewer_warnings, fit_estimator
+from fspipe.models.target_encoding import with_target_encoding
+from fspipe.models.unpenalised import penalty_shares
 
 Steps = list[tuple[str, Any]]
 _GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second

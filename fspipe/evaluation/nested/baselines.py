@@ -11,7 +11,7 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.held_out import stacked
 from fspipe.evaluation.plan import Plan
-from fspipe.scorers.fitted import fit_model
+from fspipe.scorers.engines import fit_model
 from fspipe.scorers.tuning import tuned
 
 _RANDOM_SUBSETS = 10

@@ -12,9 +12,10 @@ from fspipe.evaluation.nested.baselines import baseline_predictions
 from fspipe.evaluation.nested.importance import Reliance, measure_reliance
 from fspipe.evaluation.plan import Plan
 from fspipe.metrics.metric import Metric
+from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.fitted import Predictor, fit_model
+from fspipe.scorers.engines import fit_model
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.selection import Step
 

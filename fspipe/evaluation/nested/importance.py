@@ -10,9 +10,9 @@ from fspipe.core.splits import clusters, subsample
 from fspipe.data.encoding import MAX_LEVELS
 from fspipe.data.table import Table
 from fspipe.metrics.metric import Metric
+from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
-from fspipe.scorers.fitted import Predictor
-from fspipe.scorers.shuffling import Shuffler
+from fspipe.models.shuffling import Shuffler
 from fspipe.stages.cut import adjust
 
 _SHUFFLES = 10

@@ -15,7 +15,7 @@ from fspipe.evaluation.nested.held_out import HeldOut, overall_scores
 from fspipe.evaluation.plan import Plan
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.fitted import fit_model
+from fspipe.scorers.engines import fit_model
 
 _REDRAWS = 50
 _GROUPS_A_FOLD = 40  # with fewer, exchanging groups within folds would leave too few arrangements

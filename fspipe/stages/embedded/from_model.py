@@ -8,20 +8,19 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.models.model import Model, ModelSpec
-from fspipe.scorers.engines import find_engine
-from fspipe.scorers.fitted import Predictor, fit_estimator, fit_model
-from fspipe.scorers.model_importance import (
+from fspipe.models.fitting import Predictor, fit_estimator, linear_predictor
+from fspipe.models.importance import (
     check_importance,
     coefficients,
     model_importance,
     zeroes_coefficients,
 )
-from fspipe.scorers.path import Path, Problem
-from fspipe.scorers.predictor import linear_predictor
-from fspipe.scorers.shuffling import is_averaged_trees
+from fspipe.models.model import Model, ModelSpec
+from fspipe.models.penalty_path import PenaltyPath, Problem
+from fspipe.models.shuffling import is_averaged_trees
+from fspipe.models.unpenalised import keep_notes, l2_strength, penalty_shares
+from fspipe.scorers.engines import find_engine, fit_model
 from fspipe.scorers.tuning import tuned
-from fspipe.scorers.unpenalised import keep_notes, l2_strength, penalty_shares
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.sparse import non_zeros, standardised
@@ -111,7 +110,7 @@ def _sparse_l2_setting(model: Model, table: Table) -> float | None:
 def _fit_l2(setting: float, table: Table) -> Predictor:
     """Ridge or logistic regression, for its coefficients alone."""
     free = np.zeros(table.n_features, dtype=bool)
-    path = Path(Problem.of(standardised(table), table.y, table.weights, free, 0.0))
+    path = PenaltyPath(Problem.of(standardised(table), table.y, table.weights, free, 0.0))
     path.settle(path.problem.penalty(setting), path.grid())
     return linear_predictor(path.coef.T, path.intercept, table.task)
 

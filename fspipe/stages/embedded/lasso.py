@@ -4,9 +4,9 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.models.penalty_path import Problem
 from fspipe.runtime.errors import counted
 from fspipe.runtime.params import Fraction
-from fspipe.scorers.path import Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are, penalty_name

@@ -10,10 +10,10 @@ from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits
 from fspipe.data.table import Table
 from fspipe.kernels.linear.standard_columns import Columns
+from fspipe.models.penalty_path import ROUGH, PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Positive
 from fspipe.runtime.ties import best_first
-from fspipe.scorers.path import ROUGH, Path, Problem
 from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.embedded.sparse import lateness
 from fspipe.stages.ranking import Ranking, RankingStage
@@ -82,7 +82,7 @@ class PenalisedStage(RankingStage):
 
     def rank(self, table: Table, run: Context) -> Ranking:
         problem, restore = self.pose(table)
-        path, encoding = Path(problem), table.encoding
+        path, encoding = PenaltyPath(problem), table.encoding
         grid, losses, how = self._tune(path, table, run)
         sizes = (np.abs(restore(path.coef, slice(None))) ** self.norm).sum(axis=1)
         scores = priority = encoding.per_feature(sizes) ** (1 / self.norm)
@@ -98,7 +98,9 @@ class PenalisedStage(RankingStage):
             ranking.tables = {"penalty_path": _records(table, path, restore, grid, losses, priority)}
         return ranking
 
-    def _tune(self, path: Path, table: Table, run: Context) -> tuple[np.ndarray, np.ndarray | None, str]:
+    def _tune(
+        self, path: PenaltyPath, table: Table, run: Context
+    ) -> tuple[np.ndarray, np.ndarray | None, str]:
         """Move the path to its penalty. Returns the penalties worth showing, their losses, and the way."""
         grid = path.grid()
         if given := self.alpha or self.C:
@@ -132,7 +134,7 @@ class PenalisedStage(RankingStage):
 
 def _records(
     table: Table,
-    chosen: Path,
+    chosen: PenaltyPath,
     restore: Restore,
     grid: np.ndarray,
     losses: np.ndarray | None,
@@ -142,7 +144,7 @@ def _records(
     shown = np.sort(best_first(priority)[:_PATH_FEATURES])
     problem, encoding = chosen.problem, table.encoding
     place = int(np.flatnonzero(grid == chosen.penalty)[0])
-    found = Path(problem).trace(grid, ROUGH / 4)
+    found = PenaltyPath(problem).trace(grid, ROUGH / 4)
     found[place] = chosen.coef
     lines = restore(found, encoding.columns(shown)).reshape(len(grid), -1).T
     ends = np.cumsum(np.diff(encoding.starts)[shown]) * len(problem.targets)

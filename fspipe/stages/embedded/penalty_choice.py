@@ -10,8 +10,8 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.models.penalty_path import EXACT, ROUGH, PenaltyPath, Problem
 from fspipe.runtime.ties import at_least
-from fspipe.scorers.path import EXACT, ROUGH, Path, Problem
 
 Rule = Literal["best", "one_se"]
 _PATIENCE = 5  # penalties past the best, which is a factor of about three
@@ -31,13 +31,13 @@ def cross_validate(
 
     Some columns enter at a penalty ``late`` times lower than others of equal evidence. The search waits for them.
     """
-    paths = [Path(problem, train, test) for train, test in splits]
+    paths = [PenaltyPath(problem, train, test) for train, test in splits]
     run = threads_for(problem, run)
     losses, done, end = np.empty((len(grid), len(paths), 2)), 0, _PATIENCE + 1
     wait_until = 0.0
     with run.progress.task("penalties", None) as advance:
         while done < len(grid):
-            found = run.map(partial(Path.walk, penalties=grid[done:end]), paths)
+            found = run.map(partial(PenaltyPath.walk, penalties=grid[done:end]), paths)
             losses[done:end] = np.array(found).swapaxes(0, 1)
             advance(len(found[0]))
             done += len(found[0])
@@ -82,12 +82,14 @@ def choose(losses: np.ndarray, rule: Rule) -> int:
     return best if rule == "best" else int(_within_one_se(losses, losses[best]).argmax())
 
 
-def count_units(path: Path, unit: np.ndarray) -> int:
+def count_units(path: PenaltyPath, unit: np.ndarray) -> int:
     """How many units have a coefficient. ``unit`` is each column's, or -1 for a column in ``keep``."""
     return len(set(unit[path.coef.nonzero()[0]].tolist()) - {-1})
 
 
-def pass_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int, precision: float = ROUGH) -> int:
+def pass_count(
+    path: PenaltyPath, grid: np.ndarray, unit: np.ndarray, count: int, precision: float = ROUGH
+) -> int:
     """Walk to the first penalty that lets in ``count`` units or more, or saturates. Returns its place."""
     done, first = 0, 0.0
     while done < len(grid):
@@ -98,7 +100,7 @@ def pass_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int, preci
     return done - 1
 
 
-def reach_count(path: Path, grid: np.ndarray, unit: np.ndarray, count: int) -> None:
+def reach_count(path: PenaltyPath, grid: np.ndarray, unit: np.ndarray, count: int) -> None:
     """Move to a penalty with exactly ``count`` units, or with more if some enter together."""
     place = pass_count(path, grid, unit, count, EXACT)
     low, high = grid[place], grid[max(place - 1, 0)]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fspipe.data.table import Table
-from fspipe.scorers.gram_compression import worth_condensing
-from fspipe.scorers.path import Problem
+from fspipe.models.gram_compression import worth_condensing
+from fspipe.models.penalty_path import Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are
 from fspipe.stages.embedded.penalty_choice import Rule

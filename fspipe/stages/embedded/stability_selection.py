@@ -9,10 +9,10 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import clusters, subsample
 from fspipe.data.table import Table
+from fspipe.models.penalty_path import PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Count, Positive
 from fspipe.runtime.ties import best_first
-from fspipe.scorers.path import Path, Problem
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
@@ -162,7 +162,7 @@ def _first_to_enter(problem: Problem, rows: np.ndarray, unit: np.ndarray, q: int
     """Up to q units that the lasso takes first in these rows, those with larger coefficients first."""
     if not len(rows):
         return rows
-    path = Path(problem, rows)
+    path = PenaltyPath(problem, rows)
     pass_count(path, path.grid(), unit, q)
     columns, outputs = path.coef.nonzero()
     sizes = np.bincount(unit[columns] + 1, np.abs(path.coef[columns, outputs]))[1:]

@@ -13,7 +13,7 @@ from fspipe.metrics.resolve import MetricSpec
 from fspipe.models.model import Model, ModelSpec
 from fspipe.runtime.errors import UserError
 from fspipe.scorers.base import Scorer
-from fspipe.scorers.choose import make_scorer
+from fspipe.scorers.engines import make_scorer
 from fspipe.scorers.tuning import FOLDS, tuned
 from fspipe.stages.base import Stage
 from fspipe.stages.effort import subset_seconds

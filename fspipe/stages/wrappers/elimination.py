@@ -8,10 +8,12 @@ import numpy as np
 
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
+from fspipe.models.fitting import Predictor, fit_estimator
+from fspipe.models.importance import model_importance
 from fspipe.models.model import Model
+from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.ties import best_first
-from fspipe.scorers.fitted import Predictor, fit_estimator, linear_fitter, penalty_shares
-from fspipe.scorers.model_importance import model_importance
+from fspipe.scorers.engines import linear_fitter
 from fspipe.search.space import Space
 
 

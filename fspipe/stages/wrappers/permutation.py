@@ -9,10 +9,11 @@ from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
 from fspipe.metrics.metric import Metric
+from fspipe.models.fitting import Predictor
+from fspipe.models.shuffling import Shuffler
 from fspipe.runtime.params import Count
 from fspipe.runtime.ties import TIE
-from fspipe.scorers.fitted import Predictor, fit_model
-from fspipe.scorers.shuffling import Shuffler
+from fspipe.scorers.engines import fit_model
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.ranking import Ranking, RankingStage

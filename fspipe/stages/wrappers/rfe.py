@@ -10,8 +10,8 @@ from pydantic import Field
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
+from fspipe.models.importance import check_importance
 from fspipe.runtime.params import Count
-from fspipe.scorers.model_importance import check_importance
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset
 from fspipe.stages.catalog import register

@@ -13,7 +13,7 @@ from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError, counted
 from fspipe.runtime.params import Fraction
 from fspipe.runtime.ties import best_first
-from fspipe.scorers.choose import make_scorer
+from fspipe.scorers.engines import make_scorer
 from fspipe.search.archive import Archive
 from fspipe.search.driver import Driver
 from fspipe.search.protocol import Batch, Search

@@ -18,8 +18,8 @@ from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
+from fspipe.models.penalty_path import PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.path import Path, Problem
 from fspipe.stages.embedded.sparse import standardised
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -83,7 +83,7 @@ def test_one_against_the_rest_is_liblinears():
 
 
 def assert_optimal(problem, X, free, penalty):
-    path, weights, ratio = Path(problem), problem.weights, problem.l1_ratio
+    path, weights, ratio = PenaltyPath(problem), problem.weights, problem.l1_ratio
     path.settle(penalty, path.grid())
     margin = X @ path.coef + path.intercept
     mean = [margin, expit(margin), softmax(margin, axis=1)][problem.family]
@@ -342,7 +342,7 @@ def test_condensed_rows_give_scikit_learns_fit_and_the_real_losses(test, gap):
     train = np.setdiff1d(np.arange(3000), test)[gap:]
     problem = Problem.of(X, y, weights, np.zeros(12, dtype=bool), 1.0)
     assert len(problem.data(train, test).weights) < 30
-    losses = Path(problem, train, test).walk(np.array([1e4]), 1e-7)[0]
+    losses = PenaltyPath(problem, train, test).walk(np.array([1e4]), 1e-7)[0]
     model = linear_model.Lasso(1e4, tol=1e-12).fit(X[train], y[train], weights[train])
     errors = (y - model.predict(X)) ** 2 / 2
     expected = [np.average(errors[at], weights=weights[at]) for at in (train, test)]

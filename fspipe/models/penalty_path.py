@@ -8,8 +8,8 @@ import numpy as np
 from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
 from fspipe.kernels.linear.penalty_path import ROOM, descend, new_state, with_room
 from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+from fspipe.models.gram_compression import Condenser, worth_condensing
 from fspipe.runtime.memory import require_memory
-from fspipe.scorers.gram_compression import Condenser, worth_condensing
 
 # How far an optimality condition may be off, as a share of the penalty.
 ROUGH, EXACT = 0.04, 1e-7
@@ -115,7 +115,7 @@ class Problem:
         return Condenser(self.columns.dense, self.targets[0], self.weights, self.spread)
 
 
-class Path:
+class PenaltyPath:
     """One fit, on all rows or on ``train``, that moves from penalty to penalty by warm starts."""
 
     def __init__(self, problem: Problem, train: np.ndarray | None = None, test: np.ndarray | None = None):

@@ -13,9 +13,9 @@ from sklearn import linear_model as lm
 from fspipe.data.table import Table
 from fspipe.data.target import Target
 from fspipe.kernels.linear.standard_columns import sparse_columns
+from fspipe.models.class_weights import class_factors
 from fspipe.models.model import Model
-from fspipe.scorers.class_weights import class_factors
-from fspipe.scorers.path import TRACE, Path, Problem
+from fspipe.models.penalty_path import TRACE, PenaltyPath, Problem
 
 _RIDGES, _LASSOS = (lm.Ridge, lm.RidgeClassifier), (lm.ElasticNet, lm.Lasso, lm.LassoLars)
 _SOLVED_HERE = (lm.LogisticRegression, *_RIDGES, *_LASSOS)
@@ -140,7 +140,7 @@ def _solve(
         columns = np.subtract(X, means, order="F")
     problem = Problem.of(columns, y, w, np.zeros(len(shares), dtype=bool), l1_ratio)
     problem.factor[: -len(problem.targets)] = shares.repeat(len(problem.targets))
-    path = Path(problem)
+    path = PenaltyPath(problem)
     path.settle(penalty, path.grid() if l1_ratio else np.empty(0))
     centre = y.mean() if y.dtype.kind == "f" else 0.0
     return np.column_stack([path.coef.T, path.intercept + centre - means @ path.coef])

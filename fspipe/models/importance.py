@@ -8,11 +8,10 @@ from scipy import sparse
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
-from fspipe.core.splits import subsample
 from fspipe.data.table import Table
+from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.fitted import Predictor, fit_estimator
 
 _TRIAL_ROWS = 100
 _FIX = "Use a linear or tree model, or the method 'permutation', which takes any model."
@@ -69,7 +68,8 @@ def check_importance(model: Model, table: Table) -> None:
     if hasattr(cls, "feature_importances_") or cls.__module__.startswith("sklearn.linear_model"):
         return
     # Fitted attributes cannot be seen on an unfitted estimator, so try it on a few rows.
-    trial = table.take_rows(subsample(table, _TRIAL_ROWS, np.random.default_rng(0)))
+    ordered = np.argsort(table.y, kind="stable")
+    trial = table.take_rows(np.unique(ordered[np.linspace(0, table.n_rows - 1, _TRIAL_ROWS, dtype=int)]))
     try:
         with warnings.catch_warnings(record=True):
             fitted = fit_estimator(model, model.inputs(trial, trial), trial.y, trial.weights, trial.task)

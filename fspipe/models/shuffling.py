@@ -10,8 +10,8 @@ from scipy import sparse
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.kernels.trees.tree_permutation import Paths, exact_step
+from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
-from fspipe.scorers.fitted import Predictor
 
 # (columns of the model's input, orders) -> one model for each order
 Shortcut = Callable[[np.ndarray, np.ndarray], Predictions]

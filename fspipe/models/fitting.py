@@ -15,11 +15,11 @@ from sklearn.naive_bayes import GaussianNB
 from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
+from fspipe.models.class_weights import coded_class_weights
 from fspipe.models.model import Model
+from fspipe.models.target_encoding import with_target_encoding
+from fspipe.models.unpenalised import fit_with_shares
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.class_weights import coded_class_weights
-from fspipe.scorers.target_encoding import with_target_encoding
-from fspipe.scorers.unpenalised import fit_with_shares
 
 
 @dataclass
