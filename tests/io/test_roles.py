@@ -114,7 +114,7 @@ def test_dropped_columns_that_repeat_are_coded(load, save):
     subject = np.arange(ROWS) // 2
     frame = CLEAN.assign(who=subject, code=[f"s{i}" for i in subject], dose=subject / 8, row=range(ROWS))
     frame.loc[0, "churn"], frame.loc[2, "code"] = None, None
-    frame["who"] = frame.who.where(frame.who != 7, np.inf)
+    assert "who" in load(csv(CLEAN.assign(who=[*subject[1:], "1e999"])), drop="who").dropped_codes
     test = save(csv(frame[4:6].drop(columns="code")), "test.csv")
     data = load(csv(frame), drop=["who", "code", "dose", "row", "city"], test_path=test)
     assert data.X.columns.tolist() == ["day", "age", "income", "member", "score"]
