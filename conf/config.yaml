@@ -1,6 +1,18 @@
 # Every setting with its default. A study file and then the command line override these.
 defaults:
-  - pipeline: default
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+hydra:
+  run:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  output_subdir: null
+  job:
+    name: fspipe
+    chdir: false
 
 data: {}
 keep: []

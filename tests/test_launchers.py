@@ -93,14 +93,12 @@ def test_eight_cores_are_shared_out(tmp_path, monkeypatch, overrides, cores, at_
             needs(plugin)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
-    app, seen = application(None, ["data=iris", "-m", *overrides.split()]), {}
-
-    def multirun(name, task, typed, _):
-        seen.update(dict(text.split("=") for text in typed), cores=task.cores)
-
-    monkeypatch.setattr(app._hydra, "multirun", multirun)
-    app.launch(print)
-    assert (seen["cores"], seen.get("hydra.sweeper.max_batch_size")) == (cores, at_once and str(at_once))
+    app = application(None, ["data=iris", "-m", *overrides.split()])
+    with patch("hydra.core.plugins.Plugins.instantiate_sweeper") as sweeper:
+        app.launch(print)
+    given = sweeper.call_args.kwargs
+    assert given["task_function"].cores == cores
+    assert given["config"].hydra.sweeper.get("max_batch_size") == at_once
 
 
 OPTUNA = """

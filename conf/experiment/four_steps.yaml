@@ -1,3 +1,4 @@
+# @package _global_
 # The classic recipe. Step one, domain knowledge, is data.drop; replace the data with your own.
 data: {name: breast_cancer, drop: ["* error"]}
 stages:

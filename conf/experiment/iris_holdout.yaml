@@ -1,3 +1,4 @@
+# @package _global_
 # The label permutation test on one 80/20 split: accuracy 0.9667, and chance about 0.33.
 data: iris
 model: {name: logistic, preprocess: minimal}

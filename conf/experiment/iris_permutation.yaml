@@ -1,3 +1,4 @@
+# @package _global_
 # A label permutation test: accuracy is about 0.97, chance about 0.33, and p = 1/101.
 data: iris
 metric: accuracy

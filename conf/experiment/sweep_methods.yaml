@@ -1,3 +1,4 @@
+# @package _global_
 # A filter, an embedded method and two wrappers, each choosing five features for two models.
 data: breast_cancer
 stages:

@@ -1,3 +1,4 @@
+# @package _global_
 # How many features are enough?
 data: diabetes
 stages:

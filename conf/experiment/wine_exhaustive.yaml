@@ -1,3 +1,4 @@
+# @package _global_
 # Raschka, STAT 451, lecture 13: the best of all 8,191 subsets has five features, at 0.992857.
 data: wine
 model: knn

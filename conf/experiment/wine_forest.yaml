@@ -1,3 +1,4 @@
+# @package _global_
 # Raschka, STAT 451, lecture 13: proline, flavanoids, color_intensity, od280/od315 and alcohol lead.
 data: wine
 metric: accuracy

@@ -1,3 +1,4 @@
+# @package _global_
 # Raschka, STAT 451, lecture 13: total_phenols, nonflavanoid_phenols and proanthocyanins get no weight.
 data: wine
 metric: accuracy

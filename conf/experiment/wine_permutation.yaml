@@ -1,3 +1,4 @@
+# @package _global_
 # Raschka, STAT 451, lecture 13: shuffled in the test rows, color_intensity, proline and flavanoids matter most.
 data: wine
 model: {name: random_forest, n_estimators: 100}

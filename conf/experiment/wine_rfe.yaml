@@ -1,3 +1,4 @@
+# @package _global_
 # Raschka, STAT 451, lecture 13: alcohol, flavanoids, color_intensity, hue and proline.
 data: wine
 model: logistic

@@ -1,3 +1,4 @@
+# @package _global_
 # Every feature that carries signal, redundant ones included. For discovery, not for a small model.
 stages:
   clean: {method: variance}

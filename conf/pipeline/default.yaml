@@ -1,3 +1,4 @@
+# @package _global_
 # A small subset that predicts about as well as all features, where effects are roughly linear.
 stages:
   clean: {method: quality}  # empty, constant, identifier and duplicate columns

@@ -1,3 +1,4 @@
+# @package _global_
 # For huge tables: each stage sees a sample of the rows, and the final model sees them all.
 stages:
   clean: {method: quality, max_rows: 100000}

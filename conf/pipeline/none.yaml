@@ -1,2 +1,3 @@
+# @package _global_
 # No stages: every feature is kept, or add your own with stages.<label>.method=...
 stages: {}

@@ -1,3 +1,4 @@
+# @package _global_
 # For curved effects and interactions. It is judged by a forest, unless a model is named.
 default_model: random_forest
 stages:

@@ -1,3 +1,4 @@
+# @package _global_
 # For far more columns than rows. Correlated features stay together, and no search overfits the few rows.
 stages:
   clean: {method: quality}

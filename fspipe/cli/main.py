@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import math
 import os
 import signal
@@ -22,6 +23,7 @@ fspipe: feature selection with an honest score
   fspipe data.path=churn.csv data.target=Churn    your own table
   fspipe study.yaml seed=1                        your own YAML, plus overrides
   fspipe study.yaml -m model=logistic,lda         a sweep
+  fspipe --config-dir conf model=mine             your own Hydra config groups
 
   fspipe init churn.csv --target Churn            write a study.yaml for a table
   fspipe check study.yaml                         validate; show columns, plan and cost
@@ -36,6 +38,7 @@ RUN is 'last', a run folder, or the start of an MLflow run id.
 Someone else's run that names code or a store needs your consent, or --trust.
 Presets: pipeline=default, fast, wide, nonlinear, all_relevant or none.
 Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
+--hydra-help lists Hydra's own flags, such as --info and --shell-completion.
 """
 COMMANDS = ("init", "check", "methods", "compare", "apply", "rerun", "sync", "ui")
 USER_ERROR, INTERRUPTED = 2, 130
@@ -47,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
     if argv is None:  # the process is ours
         _spare_the_collector()
+        _escape_unprintable_text()
     if not args or args[0] in ("-h", "--help", "help"):
         print(HELP, end="")
         return 0
@@ -75,6 +79,13 @@ def _spare_the_collector() -> None:
     """A full collection visits every object of every library: eight times as they load, and again at exit."""
     gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_BEFORE_A_FULL_ONE)
     atexit.register(gc.freeze)
+
+
+def _escape_unprintable_text() -> None:
+    """A name that the terminal's encoding lacks is printed as an escape, here and in worker processes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+        os.environ["PYTHONIOENCODING"] = f"{sys.stdout.encoding}:backslashreplace"
 
 
 @contextmanager

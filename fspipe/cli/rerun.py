@@ -7,7 +7,8 @@ from fspipe.cli.screen import heading, show_table
 from fspipe.cli.stored import require_consent, stored_run_parser
 from fspipe.cli.terminal import Terminal
 from fspipe.config.app import Application
-from fspipe.config.documents import Document, literal
+from fspipe.config.documents import GROUPS, Document, literal, select
+from fspipe.config.overrides import parse, several_values
 from fspipe.config.reach import remaining_reach
 from fspipe.config.source import Source
 from fspipe.evaluation.result import Result
@@ -20,6 +21,8 @@ from fspipe.tracking.lookup import load
 from fspipe.tracking.store import Store
 from fspipe.tracking.trust import is_own
 
+_COMPOSITION = ("hydra", "defaults", "experiment", "pipeline")
+_ONE_RUN = "rerun repeats one run. To sweep, give that run's config.yaml to fspipe with -m."
 _WITHOUT = "Or override what it names, as with tracking.uri=null or 'plugins=[]'."
 
 
@@ -32,16 +35,26 @@ def main(args: Sequence[str]) -> None:
     )
     options = parser.parse_intermixed_args(args)
     before = load(options.run, uri=options.uri)
-    document = _document(before, options.uri)
-    source = Source(document, Source.read(None, options.overrides).overrides, ("rerun", str(before.run_id)))
+    document, called = _document(before, options.uri), ("rerun", str(before.run_id))
+    overrides = Source.read(None, options.overrides).overrides
+    for text in overrides:
+        if parse(text).is_sweep_override():
+            raise several_values(text, _ONE_RUN)
+    source = Source(document, overrides, called)
     if not (options.trust or is_own(before.config)):
         require_consent(f"the run '{options.run}'", remaining_reach(source), _WITHOUT)
     if options.uri:
-        document["tracking"]["uri"] = hide_password(options.uri)
-    source.check(source.overrides)  # before Application, which would advise -m
-    app = Application(source, runs_folder())
+        document["tracking"]["uri"] = literal(hide_password(options.uri))
+        source = Source(document, overrides, called)
+    data = source.composer.values(overrides)["data"]
+    if not (select(data, "path") or select(data, "name")):
+        raise UserError(
+            f"The run '{options.run}' was given a DataFrame in Python, which is not stored. Call fspipe.run "
+            "again, or save the table and add data.path=<file>."
+        )
+    app = Application(source)
     if app.is_sweep:
-        raise UserError("rerun repeats one run. To sweep, give that run's config.yaml to fspipe with -m.")
+        raise UserError(_ONE_RUN)
     after = launch(app, Terminal())
     assert isinstance(after, Result)
     heading(
@@ -62,8 +75,11 @@ def main(args: Sequence[str]) -> None:
 
 
 def _document(run: Result, uri: str | None) -> Document:
-    """A run's settings. Hydra's own, which can name code to call, are never stored, so any found are left out."""
-    document = {key: literal(value) for key, value in run.config.items() if key not in ("hydra", "defaults")}
+    """A run's settings as plain values. Whatever would make Hydra read a file or call code is left out."""
+    document = {key: literal(value) for key, value in run.config.items() if key not in _COMPOSITION}
+    for group in GROUPS:
+        if isinstance(document.get(group), str):
+            document[group] = {"name": document[group]}
     if document["evaluation"]["seed"] == document["seed"]:
         document["evaluation"]["seed"] = None
     if uri or Store.at(document["tracking"]["uri"], runs_folder()) == Store.at(None, runs_folder()):

@@ -1,35 +1,32 @@
-"""The Hydra application: its launchers and sweepers, over fspipe's own rules of precedence."""
+"""One run or sweep, launched by Hydra's launchers and sweepers."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import joblib
-from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.utils import JobRuntime
-from hydra.errors import HydraException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.core.utils import configure_log, run_job
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
 
-from fspipe.config.documents import GROUPS, literal, merged, options
-from fspipe.config.overrides import as_list_hint, parse
-from fspipe.config.source import Source
-from fspipe.runtime.errors import UserError
+from fspipe.config.callbacks import Callbacks
+from fspipe.config.composer import as_user_errors, as_written
+from fspipe.config.documents import GROUPS, TABLE_PATHS, literal, select, to_yaml
+from fspipe.config.limits import MAX_JOBS, check_interpolations
+from fspipe.config.overrides import parse, several_values, with_files
+from fspipe.config.source import Source, as_first_job
+from fspipe.core.errors import UserError
 from fspipe.tracking.credentials import hide_password
 
-_PRIMARY = "fspipe_study"
-_STAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"
+_TIMESTAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class Slot:
     """Where and how Hydra runs one job."""
 
     overrides: list[str]
+    config: DictConfig
     varied: list[str]  # those of the overrides that differ between jobs
     folder: Path
     number: int | None  # in a sweep
@@ -46,119 +44,85 @@ class Slot:
 Task = Callable[[Slot], float | None]
 
 
-class _Loader(ConfigLoaderImpl):
-    """Hydra composes its own node. The rest follows fspipe's rules, under which the command line wins."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(create_config_search_path(None))
-        self.source = source
-        self._composed: dict[tuple[object, ...], DictConfig] = {}
-
-    def load_configuration(
-        self,
-        config_name: str | None,
-        overrides: list[str],
-        run_mode: RunMode,
-        from_shell: bool = True,
-        validate_sweep_overrides: bool = True,
-    ) -> DictConfig:
-        parsed = [parse(text) for text in overrides]
-        own = [override for override in parsed if not override.is_hydra_override()]
-        hydras = [str(override.input_line) for override in parsed if override.is_hydra_override()]
-        # Hydra asks twice for each job of a sweep, and its own node is the same every time.
-        key = (config_name, *hydras, run_mode, validate_sweep_overrides)
-        if key not in self._composed:
-            self._composed[key] = super().load_configuration(
-                config_name, hydras, run_mode, from_shell, validate_sweep_overrides
-            )
-        config = deepcopy(self._composed[key])
-        config.hydra.overrides.task = [override.input_line for override in own]
-        config.hydra.job.override_dirname = ",".join(sorted(str(override.input_line) for override in own))
-        # Source.job meets a mistake again, and reports it. Here it would stop a whole sweep for one job's
-        # sake, or be no mistake at all once the swept values are there.
-        with open_dict(config), suppress(UserError):
-            config.merge_with(self.source.compose([o for o in own if not o.is_sweep_override()])[0])
-        return config
-
-    def get_group_options(self, group_name: str, *args: Any, **kwargs: Any) -> list[str]:
-        return (
-            options(group_name)
-            if group_name in GROUPS
-            else super().get_group_options(group_name, *args, **kwargs)
-        )
-
-
 class Application:
     """One invocation: a run or a sweep."""
 
-    def __init__(self, source: Source, runs: Path, multirun: bool = False) -> None:
+    def __init__(self, source: Source, multirun: bool = False) -> None:
         self.source = source
-        own = source.hydra_settings()
-        folder = f"{literal(str(runs))}/{_STAMP}"
-        node = {
-            "run": {"dir": folder},
-            "sweep": {"dir": folder},
-            "output_subdir": None,
-            "job": {"chdir": False},
-        }
-        choices = {"hydra/job_logging": "none", "hydra/hydra_logging": "none"} | own.get("defaults", {})
-        defaults = ["_self_", *({f"override {group}": choice} for group, choice in choices.items())]
-        version.setbase("1.3")
-        with _as_user_errors():
-            ConfigStore.instance().store(
-                _PRIMARY, {"defaults": defaults, "hydra": merged(node, own.get("hydra", {}))}
-            )
-            self._hydra = Hydra("fspipe", _Loader(source))
-            JobRuntime().set("name", "fspipe")
-            self._config = self._compose(source.overrides)
+        self._hydras = [text for text in source.overrides if parse(text).is_hydra_override()]
+        self._typed = [text for text in source.overrides if text not in self._hydras]
+        swept = [text for text in self._typed if parse(text).is_sweep_override()]
+        fixed = [text for text in source.overrides if text not in swept]
+        self._config = source.composer.job_config(fixed, RunMode.MULTIRUN)
         self.is_sweep = multirun or self._config.hydra.mode == RunMode.MULTIRUN
-        for text in source.overrides:
-            if not self.is_sweep and parse(text).is_sweep_override():
-                raise UserError(f"'{text}' has several values. Add -m to sweep them.{as_list_hint(text)}")
+        if swept and not self.is_sweep:
+            raise several_values(swept[0], "Add -m to sweep them.")
+        self._config.hydra.overrides.task = self._typed
+        self._config.hydra.mode = RunMode.MULTIRUN if self.is_sweep else RunMode.RUN
+        check_interpolations(as_written(self._config))
+        self._jobs = self._planned_jobs()
+        self.folder = self._name_folder()
 
-    def _compose(self, overrides: list[str]) -> DictConfig:
-        return self._hydra.config_loader.load_configuration(_PRIMARY, overrides, RunMode.MULTIRUN)
-
-    @property
-    def folder(self) -> Path:
-        with _as_user_errors():
-            return Path(str(self._config.hydra["sweep" if self.is_sweep else "run"].dir)).resolve()
+    def _name_folder(self) -> Path:
+        with as_user_errors(), as_first_job(self._config) as config:
+            OmegaConf.clear_cache(config)
+            name = str(config.hydra["sweep" if self.is_sweep else "run"].dir)
+        OmegaConf.copy_cache(config, self._config)  # so that ${now:...} stays as it was read
+        return (self.source.cwd / name).resolve()
 
     def make_folder(self) -> None:
         """If another run has read the same time from the clock, this one reads it again."""
-        written: Any = OmegaConf.to_container(self._config.hydra["sweep" if self.is_sweep else "run"])
+        output = self._config.hydra["sweep" if self.is_sweep else "run"]
+        is_timed = str(as_written(output)["dir"]).endswith(_TIMESTAMP)
         while True:
             try:
-                return self.folder.mkdir(parents=True, exist_ok=not str(written["dir"]).endswith(_STAMP))
+                self.folder.mkdir(parents=True, exist_ok=not is_timed)
             except FileExistsError:
                 if not self.folder.is_dir():
                     raise
-                OmegaConf.clear_cache(self._config)
+                self.folder = self._name_folder()
+            else:
+                output.dir = literal(str(self.folder))
+                return
 
-    def show(self, part: str, resolve: bool) -> str:
+    def show(self, part: str, resolve: bool, package: str | None = None) -> str:
         """What ``--cfg job``, ``hydra`` or ``all`` prints. Of a sweep, the settings are its first job's."""
         jobs = self.known_jobs()
         for overrides in jobs:
             self.source.check(overrides)
-        with _as_user_errors():
-            config = self._compose(
-                [text for text in self.source.overrides if parse(text).is_hydra_override()] + jobs[0]
-            )
-            keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
-            return hide_password(OmegaConf.to_yaml(OmegaConf.masked_copy(config, keys), resolve=resolve))
+        shown = {} if part == "hydra" else self.source.values(jobs[0], resolve=resolve)[0]
+        if part != "job":
+            with as_user_errors(), as_first_job(self._config) as config:
+                shown = {
+                    "hydra": OmegaConf.to_container(
+                        (config if resolve else self._config).hydra, resolve=resolve
+                    )
+                } | shown
+        found = shown if package in (None, "_global_") else select(shown, str(package))
+        if found is None:
+            raise UserError(f"--package: the config has no '{package}'.")
+        if not isinstance(found, dict | list):
+            return hide_password(f"{found}\n")
+        header = "" if found is shown else f"# @package {package}\n"
+        return hide_password(header + (to_yaml(found) if resolve else OmegaConf.to_yaml(found)))
 
-    def _arguments(self) -> list[str]:
-        """What the sweeper is given: its own params, and then the command line's overrides."""
-        hydra = self._config.hydra
-        written = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
-        return [*written, *hydra.overrides.task]
+    @cached_property
+    def _arguments(self) -> dict[str, str]:
+        """The sweeper's own params and then the command line's overrides. The last for each key counts."""
+        params = (self._config.hydra.sweeper.get("params") or {}) if self.is_sweep else {}
+        with as_user_errors():
+            texts = [*(f"{key}={value}" for key, value in params.items()), *self._typed]
+        return {
+            parse(text).get_key_element(): with_files(text, self.source.folder_of(parse(text).key_or_group))
+            for text in texts
+        }
 
     def known_jobs(self) -> list[list[str]]:
         """``planned_jobs``, or failing that, what all jobs share, with the first of each swept preset or method."""
-        if planned := self.planned_jobs():
-            return planned
-        shared = []
-        for override in map(parse, self._arguments()):
+        if self._jobs:
+            return self._jobs
+        shared = list(self._hydras)
+        for override in map(parse, self._arguments.values()):
             key = override.key_or_group
             if not override.is_sweep_override():
                 shared.append(str(override.input_line))
@@ -168,61 +132,80 @@ class Application:
 
     def swept_keys(self) -> list[str]:
         """The settings that differ between jobs."""
-        last = {override.key_or_group: override for override in map(parse, self._arguments())}
-        return [key for key, override in last.items() if override.is_sweep_override()]
+        return [
+            parse(text).key_or_group for text in self._arguments.values() if parse(text).is_sweep_override()
+        ]
 
     def planned_jobs(self) -> list[list[str]] | None:
         """Each job's overrides, unless the sweeper makes them up as it goes."""
+        return self._jobs
+
+    def _planned_jobs(self) -> list[list[str]] | None:
         if not self.is_sweep:
-            return [list(self._config.hydra.overrides.task)]
-        if not self._config.hydra.sweeper._target_.endswith("BasicSweeper"):
+            return [self.source.overrides]
+        sweeper = self._config.hydra.sweeper
+        if not sweeper._target_.endswith("BasicSweeper"):
+            _check_job_count(sweeper.get("n_trials") or 0)
             return None
-        with _as_user_errors():
-            parsed = OverridesParser.create(self._hydra.config_loader).parse_overrides(self._arguments())
-            return BasicSweeper.split_arguments(parsed, None)[0]
+        loader: Any = self.source.composer
+        with as_user_errors():
+            parsed = OverridesParser.create(loader).parse_overrides(list(self._arguments.values()))
+            _check_job_count(math.prod(map(_count, parsed)))
+            return [[*self._hydras, *job] for job in product(*map(_alternatives, parsed))]
 
     def launch(self, task: Task) -> None:
         """Run every job through Hydra. ``task`` should catch its own errors."""
-        key = "sweep" if self.is_sweep else "run"
-        # The folder was named when the config was first composed, and must not be named again.
-        pinned = [
-            f"hydra.{key}.dir={_quoted_path(self.folder)}",
-            f"hydra.mode={'MULTIRUN' if self.is_sweep else 'RUN'}",
-        ]
-        start = self._hydra.multirun if self.is_sweep else self._hydra.run
-        cores, suited = (self._cores(), self._suited()) if self.is_sweep else (None, [])
-        with _as_user_errors():
-            start(
-                _PRIMARY,
-                _HydraTask(task, cores, self.swept_keys()),
-                [*suited, *self.source.overrides, *pinned],
-                False,
+        config, name = self._config, self._config.hydra.job.config_name
+        with as_user_errors():
+            configure_log(config.hydra.hydra_logging, config.hydra.verbose)
+            callbacks = Callbacks(config)
+            context = HydraContext(self.source.composer, callbacks)  # type: ignore[arg-type]
+            if not self.is_sweep:
+                callbacks.notify("on_run_start", config=config, config_name=name)
+                done = run_job(_HydraTask(task, None, []), config, "hydra.run.dir", None, context)
+                callbacks.notify("on_run_end", config=config, config_name=name, job_return=done)
+                return
+            function = _HydraTask(task, self._cores(), self.swept_keys())
+            self._adapt_sweeper()
+            callbacks.notify("on_multirun_start", config=config, config_name=name)
+            sweeper = Plugins.instance().instantiate_sweeper(
+                hydra_context=context, task_function=function, config=config
             )
+            # It would compose every job once more, to find mistakes that here stop only their own job.
+            sweeper.validate_batch_is_legal = lambda batch: None  # type: ignore[method-assign]
+            files = [text for key, text in self._arguments.items() if key in TABLE_PATHS]
+            sweeper.sweep([*self._typed, *files])
+            callbacks.notify("on_multirun_end", config=config, config_name=name)
 
-    def _suited(self) -> list[str]:
-        """Overrides for those defaults of Hydra's plugins that do not suit, unless the user has chosen."""
+    def _adapt_sweeper(self) -> None:
+        """Change those defaults of Hydra's plugins that do not suit, unless the user has chosen."""
         launcher, sweeper = self._config.hydra.launcher, self._config.hydra.sweeper
-        suited: dict[str, Any] = {}
-        if "direction" in sweeper:  # Optuna would look for the worst score
-            suited["direction"] = "maximize"
-        if "max_batch_size" in sweeper and launcher._target_.endswith("LocalLauncher"):
+        is_typed = any(parse(text).key_or_group == "hydra.sweeper.direction" for text in self._hydras)
+        if "direction" in sweeper and not (
+            is_typed or self.source.composer.tree.sets("hydra.sweeper.direction")
+        ):
+            sweeper.direction = "maximize"  # Optuna would look for the worst score
+        if sweeper.get("max_batch_size", 0) is None and launcher._target_.endswith("LocalLauncher"):
             # submitit would start every job at once.
-            suited["max_batch_size"] = max(1, joblib.cpu_count() // (launcher.cpus_per_task or 1))
-        written = self.source.hydra_settings().get("hydra", {}).get("sweeper") or {}
-        return [f"hydra.sweeper.{key}={value}" for key, value in suited.items() if key not in written]
+            sweeper.max_batch_size = max(1, joblib.cpu_count() // (launcher.cpus_per_task or 1))
+
+    @property
+    def launcher(self) -> str:
+        """The name of the launcher's class."""
+        return self._config.hydra.launcher._target_.rpartition(".")[2]
 
     def _cores(self) -> int | None:
         """A job's share of the cores, if the launcher runs several at once."""
         launcher, sweeper = self._config.hydra.launcher, self._config.hydra.sweeper
-        if launcher._target_.endswith("BasicLauncher"):
+        if self.launcher == "BasicLauncher":
             return None
-        if launcher.get("cpus_per_task") or launcher._target_.endswith("SlurmLauncher"):
+        if launcher.get("cpus_per_task") or self.launcher == "SlurmLauncher":
             return launcher.cpus_per_task or 1
         machine, workers = joblib.cpu_count(), launcher.get("n_jobs", -1)
         limits = (
             workers if workers > 0 else max(1, machine + 1 + workers),
             sweeper.get("max_batch_size") or sweeper.get("n_jobs"),
-            len(self.planned_jobs() or ()),
+            len(self._jobs or ()),
         )
         return max(1, machine // min(filter(None, limits)))
 
@@ -236,19 +219,38 @@ class _HydraTask:
     def __call__(self, config: DictConfig) -> float | None:
         hydra: Any = HydraConfig.get()
         number = hydra.job.num if hydra.mode == RunMode.MULTIRUN else None
-        overrides: Any = OmegaConf.to_container(hydra.overrides.task)
-        varied = [text for text in overrides if parse(text).key_or_group in self.swept]
-        return self.task(Slot(overrides, varied, Path(hydra.runtime.output_dir), number, self.cores))
+        own = as_written(hydra.overrides.task)
+        varied = [text for text in own if parse(text).key_or_group in self.swept]
+        overrides = [*as_written(hydra.overrides.hydra), *own]
+        return self.task(Slot(overrides, config, varied, Path(hydra.runtime.output_dir), number, self.cores))
 
 
-def _quoted_path(path: Path) -> str:
-    return "'" + literal(path.as_posix()).replace("'", "\\'") + "'"
+def _alternatives(override: Override) -> list[str]:
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        return [key if override.value_type is None else f"{key}={override.get_value_element_as_str()}"]
+    if not override.is_discrete_sweep():
+        raise UserError(
+            f"'{override.input_line}' needs a sweeper that samples, such as hydra/sweeper=optuna."
+        )
+    values = [f"{key}={value}" for value in override.sweep_string_iterator()]
+    if not values:
+        raise UserError(f"'{override.input_line}' gives no value to sweep. Check its range or pattern.")
+    return values
 
 
-@contextmanager
-def _as_user_errors() -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException) as error:
-        text = str(error).split("\nConfig search path")[0] or str(error.__cause__ or type(error).__name__)
-        raise UserError(f"Hydra: {' '.join(text.split())}") from None
+def _count(override: Override) -> int:
+    """A range is counted without listing it."""
+    values: Any = override.value()
+    if not override.is_range_sweep():
+        return len(_alternatives(override))
+    steps = (values.stop - values.start) / values.step if values.step else math.inf
+    return max(1, math.ceil(min(steps, 1e18)))
+
+
+def _check_job_count(count: int) -> None:
+    if count > MAX_JOBS:
+        raise UserError(
+            f"This sweep has {count:,} jobs, and the limit is {MAX_JOBS:,}. Sweep fewer values, or sample "
+            "them with hydra/sweeper=optuna."
+        )

@@ -1,126 +1,140 @@
-"""Reading YAML: the user's study file, and the presets that ship in conf/."""
+"""YAML files as plain mappings, and the paths and passwords in them."""
 
 import re
-from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from datetime import date
+from functools import cache
+from io import StringIO
+from pathlib import Path, PurePath
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fspipe.runtime.errors import UserError, suggest
+from fspipe.config.limits import MAX_BYTES, MAX_DEPTH, check_size, nested_values
+from fspipe.core.errors import UserError, suggest
+from fspipe.tracking.credentials import defer_password, hide_password
 
 Document = dict[str, Any]
 GROUPS = ("experiment", "data", "pipeline", "model")
+TABLE_PATHS = ("data.path", "data.test_path", "data.join.path")
 
-_PATHS = ("data.path", "data.test_path", "data.join.path")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
-def read_document(path: Path, including: tuple[Path, ...] = ()) -> Document:
-    """A YAML file as a mapping. Its ``defaults`` list becomes plain keys, but for Hydra's own entries."""
+def read_document(path: Path) -> tuple[Document, str | None]:
+    """A YAML file as a mapping, and the package that its ``# @package`` header names."""
     if not path.is_file():
         nearby = [other.name for other in path.parent.glob("*.y*ml")]
         raise UserError(
             f"There is no file '{path}'. " + (suggest(path.name, nearby) if nearby else "Check the path.")
         )
-    if path in including:
-        raise UserError(f"{path.name} includes itself through its defaults list. Remove that entry.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(
+            f"{path.name} has more than {MAX_BYTES:,} bytes. Shorten lists of columns with globs."
+        )
     try:
-        with path.open(encoding="utf-8-sig") as stream:
-            document = OmegaConf.to_container(OmegaConf.load(stream))
+        text = path.read_text(encoding="utf-8-sig")
+        check_size(yaml.compose(text, yaml.SafeLoader), nested_values, path.name)
+        document = OmegaConf.to_container(OmegaConf.load(StringIO(text)))
+    except RecursionError:
+        raise UserError(f"{path.name} nests over {MAX_DEPTH} levels deep. Flatten it.") from None
     except (yaml.YAMLError, OmegaConfBaseException, OSError, UnicodeDecodeError) as error:
         raise UserError(f"{path.name} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict):
         raise UserError(f"{path.name} should hold settings such as 'data: {{path: table.csv, target: y}}'.")
-    return _expand_defaults({str(key): value for key, value in document.items()}, path, including)
+    header = re.match(r"\s*#\s*@package +(\S+)", text)
+    return {str(key): value for key, value in document.items()}, header[1] if header else None
 
 
-def _expand_defaults(document: Document, path: Path, including: tuple[Path, ...]) -> Document:
-    below: Document = {}
-    entries = document.pop("defaults", None) or []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        if isinstance(entry, dict):
-            for key, choice in entry.items():
-                group = str(key).removeprefix("override ").lstrip("/")
-                if group.startswith("hydra/"):
-                    below.setdefault("defaults", {})[group] = choice
-                elif group in GROUPS:
-                    below = merged(
-                        below, {group: preset(group, choice) if group in ("data", "model") else choice}
-                    )
-                else:
-                    raise UserError(f"{path.name}: defaults has no group '{group}'. {suggest(group, GROUPS)}")
-        elif entry != "_self_" and (
-            entry != "config" or (path.stem != "config" and path.with_name("config.yaml").exists())
-        ):
-            other = path.parent / (entry if str(entry).endswith((".yaml", ".yml")) else f"{entry}.yaml")
-            below = merged(below, _included(other.resolve(), (*including, path)))
-    return merged(below, document)
+def as_document(config: Mapping[str, Any]) -> Document:
+    """A mapping from Python as the plain values that a YAML file would hold."""
+    if isinstance(config, DictConfig):  # it may refer to the rest of the caller's own config
+        return literal(OmegaConf.to_container(config, resolve=True))
+    check_size(config, nested_values, "The config")
+
+    def plain(value: Any, key: str) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, Mapping):
+            return {name: plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        if isinstance(value, list | tuple | ListConfig):
+            return [plain(item, key) for item in value]
+        if isinstance(value, PurePath | date):
+            return literal(str(value))
+        if isinstance(value, str | int | float | None):
+            return value
+        raise UserError(
+            f"{key}: a config cannot hold a {type(value).__name__}, since it is stored as YAML. Name an estimator "
+            "as {'_target_': 'module.Class', ...}, and give a table as data=."
+        )
+
+    return plain(config, "")
 
 
-def _included(path: Path, including: tuple[Path, ...]) -> Document:
-    """Its paths are relative to its own folder, which nothing can tell once the files are merged."""
+def change_paths(document: Document, change: Callable[[str, str], str]) -> None:
+    """Replace each path or URL of a table, and each path of a plugin, with ``change(key, path)``."""
 
-    def anchored(key: str, value: Any) -> Any:
-        return value if "${" in str(value) else literal(str(path.parent / Path(str(value)).expanduser()))
+    def changed(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: changed(key, item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [changed(key, item) for item in value]
+        is_module = key == "plugins" and not str(value).endswith(".py")
+        return value if value is None or is_module else change(key, str(value))
 
-    document = read_document(path, including)
-    change_paths(document, anchored)
+    for key in (*TABLE_PATHS, "plugins"):
+        parent, _, last = key.rpartition(".")
+        section = select(document, parent)
+        if isinstance(section, dict) and last in section:
+            section[last] = changed(key, section[last])
+
+
+def without_passwords(value: Any, key: str = "") -> Any:
+    """The value at a dotted key with the passwords of its URLs masked, since Hydra writes configs to disk."""
+    if isinstance(value, dict):
+        return {name: without_passwords(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, list):
+        return [without_passwords(item, key) for item in value]
+    # Nothing could restore a password in these before it is used.
+    if not isinstance(value, str) or re.match(r"(model|stages|data\.query)\b", key):
+        return value
+    return defer_password(value) if re.match(r"hydra\b", key) else hide_password(value)
+
+
+def select(document: Any, key: str) -> Any:
+    """The value at a dotted key, or None."""
+    for part in filter(None, key.split(".")):
+        document = document.get(part) if isinstance(document, dict) else None
     return document
 
 
-def change_paths(document: Document, change: Callable[[str, Any], Any]) -> None:
-    """Replace each setting that names a file with ``change(key, value)``."""
-    plugins = document.get("plugins")
-    if isinstance(plugins, str | list):
-        document["plugins"] = [
-            change("plugins", item) if str(item).endswith(".py") else item
-            for item in ([plugins] if isinstance(plugins, str) else plugins)
-        ]
-    for key in _PATHS:
-        change_at(document, key, partial(change, key))
-
-
-def change_at(document: Document, key: str, change: Callable[[Any], Any]) -> None:
-    """Replace the setting at a dotted key with ``change(value)``, if it is set."""
-    *parents, last = key.split(".")
-    node: Any = document
-    for parent in parents:
-        node = node.get(parent) if isinstance(node, dict) else None
-    if isinstance(node, dict) and node.get(last) is not None:
-        node[last] = change(node[last])
+def placed(value: Any, key: str) -> Any:
+    """A mapping that has the value at a dotted key."""
+    for part in filter(None, reversed(key.split("."))):
+        value = {part: value}
+    return value
 
 
 def options(group: str) -> list[str]:
+    """The shipped options of a config group."""
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-def preset(group: str, name: Any) -> Document:
-    """One option of a config group. A model that has no file may still be a plugin's."""
-    name = "none" if name is None and group == "pipeline" else name
-    if name in options(group):
-        return merged(shipped(f"{group}/{name}"), {})
-    if group == "model":
-        return {"name": name}
-    hint = (
-        f" For a file, use data.path={name} with data.target." if group == "data" and "." in str(name) else ""
-    )
-    raise UserError(f"{group}: there is no '{name}'.{hint} {suggest(name, options(group))}")
+def preset(group: str, name: str) -> Document:
+    """One shipped option of a config group."""
+    if name not in options(group):
+        raise UserError(f"{group}: there is no '{name}'. {suggest(name, options(group))}")
+    return read_document(CONF / group / f"{name}.yaml")[0]
 
 
 @cache
-def shipped(name: str) -> Document:
-    return read_document(CONF / f"{name}.yaml")
-
-
 def defaults() -> Document:
     """Every setting at its default, before any pipeline is chosen."""
-    return {key: value for key, value in shipped("config").items() if key != "pipeline"}
+    document, _ = read_document(CONF / "config.yaml")
+    return {key: value for key, value in document.items() if key not in ("defaults", "hydra")}
 
 
 def merged(base: Any, over: Any) -> Any:
@@ -143,6 +157,6 @@ def literal(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-def to_yaml(settings: Document) -> str:
+def to_yaml(settings: Document | list[Any]) -> str:
     """YAML that reads back as exactly these values."""
     return OmegaConf.to_yaml(OmegaConf.create(literal(settings)))

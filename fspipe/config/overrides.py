@@ -1,15 +1,22 @@
 """Command-line overrides in Hydra's grammar, quoted where users would not think to."""
 
-from functools import cache
+import os
+import re
+import shlex
+from functools import cache, lru_cache
+from glob import glob
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from fspipe.config.documents import GROUPS
-from fspipe.runtime.errors import UserError
+from fspipe.config.documents import GROUPS, TABLE_PATHS, literal
+from fspipe.config.limits import MAX_DEPTH
+from fspipe.core.errors import UserError, listing
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
+_ONE_NAME = ("path", "query", "target", "positive", "group_by", "time", "weights", "id", "sheet")
 
 
 @cache
@@ -17,9 +24,12 @@ def _parser() -> OverridesParser:
     return OverridesParser.create()
 
 
+@lru_cache(4096)
 def parse(override: str) -> Override:
     try:
         return _parser().parse_override(override)
+    except RecursionError:
+        raise UserError(f"'{override[:40]}...' nests over {MAX_DEPTH} levels deep. Flatten it.") from None
     except HydraException as error:
         raise UserError(
             f"Cannot read '{override}' ({str(error).splitlines()[0]}). "
@@ -34,15 +44,38 @@ def quoted(override: str, sweeping: bool) -> str:
         if value.startswith("[") and value.endswith("]"):
             override = f"{key}=[{_items(value[1:-1])}]"
         else:
-            override = f"{key}={_items(value) if sweeping and value != ',' else _quote(value)}"
+            override = f"{key}={_items(value) if sweeping and value != ',' else quote(value)}"
     parse(override)
     return override
 
 
-def as_list_hint(override: str) -> str:
-    """A further sentence for a message about an override with several values, if a list may have been meant."""
+def several_values(override: str, advice: str) -> UserError:
+    """The error for a sweep where there can be none. Its comma may belong to a list or a name."""
     key, _, value = override.partition("=")
-    return "" if key in GROUPS else f" For a list, write {key}=[{value}]."
+    if key not in GROUPS and not value.startswith(_SWEEP_FUNCTIONS):
+        advice += f" If the comma is part of a name, write {for_shell(f'{key}={quote(value)}')}."
+        if key.removeprefix("data.") not in _ONE_NAME:
+            advice += f" For a list, write {shlex.quote(f'{key}=[{value}]')}."
+    return UserError(f"'{override}' has several values. {advice}")
+
+
+def with_files(override: str, folder: Path) -> str:
+    """``data.path=glob(*.csv)`` as a sweep over the files. Hydra's own glob knows only config groups."""
+    parsed = parse(override)
+    key, pattern = parsed.key_or_group, parsed.value()
+    if key not in TABLE_PATHS or not isinstance(pattern, Glob):
+        return override
+    included, excluded = (
+        {name for text in texts for name in glob(os.path.expanduser(text), root_dir=folder, recursive=True)}
+        for texts in (pattern.include, pattern.exclude)
+    )
+    if not included - excluded:
+        raise UserError(f"{key}: no file matches {listing(pattern.include)} in {folder}. Check the pattern.")
+    return f"{key}={','.join(_item(literal(name)) for name in sorted(included - excluded))}"
+
+
+def for_shell(text: str) -> str:
+    return shlex.quote(text) if re.search(r'["$`!\\]', text) else f'"{text}"'
 
 
 def _readable(override: str) -> bool:
@@ -54,9 +87,12 @@ def _readable(override: str) -> bool:
 
 
 def _items(text: str) -> str:
-    items = (item.strip() for item in text.split(","))
-    return ",".join(item if item and _readable(f"key=[{item}]") else _quote(item) for item in items)
+    return ",".join(_item(item.strip()) for item in text.split(","))
 
 
-def _quote(text: str) -> str:
+def _item(text: str) -> str:
+    return text if text and "," not in text and _readable(f"key=[{text}]") else quote(text)
+
+
+def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from fspipe.config.documents import Document
-from fspipe.config.layers import layer
-from fspipe.config.overrides import parse
 from fspipe.config.source import Source
 
 _ACTIONS = {
@@ -22,12 +20,13 @@ def reach(document: Document) -> list[str]:
 
 def remaining_reach(source: Source) -> list[str]:
     """The reach of a source's document, less what its overrides replace."""
-    overrides = [override for override in map(parse, source.overrides) if not override.is_hydra_override()]
-    settings, inherited = layer(source.document, overrides)
-    # A model that is swapped for another is still imported, to learn which parameters were its own.
-    swapped = {key: inherited.get(key) for key in ("model", "stages")}
-    remaining = reach(settings) + reach(swapped)
-    return [action for action in reach(source.document) if action in remaining]
+    settings, inherited = (
+        source.composer.values(source.overrides),
+        source.composer.inherited(source.overrides),
+    )
+    # A model that is changed for another is still imported, to learn which parameters were its own.
+    remaining = reach(settings) + reach({key: inherited.get(key) for key in ("model", "stages")})
+    return [action for action in reach(source.composer.values([])) if action in remaining]
 
 
 def _actions(node: Any, path: str) -> Iterator[str]:

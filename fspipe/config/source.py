@@ -1,25 +1,30 @@
-"""A study file and a command line, and the settings that they give."""
+"""The validated settings that a study file and a command line give."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import Override
-from omegaconf import OmegaConf
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fspipe.config.documents import Document, change_at, change_paths, literal, merged, preset, read_document
-from fspipe.config.layers import layer
-from fspipe.config.overrides import as_list_hint, parse, quoted
+from fspipe.config.arguments import Arguments
+from fspipe.config.composer import as_written
+from fspipe.config.documents import Document, change_paths, defaults, placed, select, without_passwords
+from fspipe.config.limits import check_interpolations, references
+from fspipe.config.overrides import for_shell, parse, quote, several_values
 from fspipe.config.settings import Settings, validate_settings
-from fspipe.config.swaps import drop_stale
-from fspipe.models.estimators import OWN_KEYS, check_parameter_names, estimator_classes
-from fspipe.runtime.errors import UserError
-from fspipe.runtime.registry import load_plugin
-from fspipe.tracking.credentials import defer_password, hide_password
+from fspipe.config.stale_params import drop_stale
+from fspipe.config.tree import IDENTITIES
+from fspipe.core.errors import UserError, suggest
+from fspipe.core.estimators import OWN_KEYS, check_parameter_names, estimator_classes, is_unnamed
+from fspipe.core.registry import load_plugin
+from fspipe.io.settings import is_url
 
 
 @dataclass
@@ -30,52 +35,14 @@ class Job:
     overrides: list[str]
     notes: list[str]
     command: str
+    default_pipeline: bool = False  # whether the user chose no pipeline and gave no stages of their own
+    frame: Any = None  # the table, if it was given from Python
 
 
-@dataclass
-class Source:
-    """Read once, so that editing the file during a sweep changes nothing."""
+class Source(Arguments):
+    """Turns what Hydra composes into jobs."""
 
-    document: Document
-    overrides: list[str]
-    called: Sequence[str] = ()  # what preceded the overrides on the command line
-    folder: Path = field(default_factory=Path.cwd)  # of the file
-    cwd: Path = field(default_factory=Path.cwd)
-
-    @classmethod
-    def read(cls, file: str | Path | None, overrides: Sequence[str], sweeping: bool = False) -> "Source":
-        path = Path(file).expanduser().absolute() if file else None
-        document = read_document(path) if path else {}
-        # Hydra writes the config and the overrides to disk, so a password goes no further than this.
-        change_at(document, "tracking.uri", lambda uri: hide_password(uri) if isinstance(uri, str) else uri)
-        change_at(
-            document,
-            "hydra.sweeper.storage",
-            lambda uri: defer_password(uri) if isinstance(uri, str) else uri,
-        )
-        typed = [quoted(_without_password(text), sweeping) for text in overrides]
-        return cls(document, typed, [str(file)], path.parent) if path else cls(document, typed)
-
-    def hydra_settings(self) -> Document:
-        """The ``hydra`` node, and the choices of Hydra's own groups under ``defaults``."""
-        typed = {o.key_or_group: o.value() for o in map(parse, self.overrides) if not o.is_sweep_override()}
-        below, above = (
-            preset("experiment", given["experiment"]) if given.get("experiment") else {}
-            for given in (self.document, typed)
-        )
-        found: Document = {}
-        for document in (below, self.document, above):
-            found = merged(found, {key: document[key] for key in ("hydra", "defaults") if document.get(key)})
-        return found
-
-    def compose(self, overrides: Sequence[Override]) -> tuple[Document, list[str]]:
-        """The settings before interpolation, and notes on what the overrides displaced."""
-        own = {key: value for key, value in self.document.items() if key not in ("hydra", "defaults")}
-        values, inherited = layer(own, overrides)
-        change_paths(values, partial(self._anchored, values))
-        for plugin in values["plugins"] if isinstance(values.get("plugins"), list) else ():
-            load_plugin(str(plugin))
-        return values, drop_stale(values, inherited, {override.key_or_group for override in overrides})
+    frame: Any = None  # a table from Python, which takes the place of the config's
 
     def check(self, overrides: Sequence[str]) -> None:
         """Refuse any setting that is wrong whatever the data, of which there need be none."""
@@ -84,48 +51,157 @@ class Source:
             estimator_classes(model, "model"), [key for key in model if key not in OWN_KEYS]
         )
 
-    def job(self, overrides: Sequence[str]) -> Job:
-        """The validated settings under these overrides, none of which may be a sweep."""
-        job = self._job(overrides)
-        if not job.settings.data.name and not job.settings.data.path:
+    def job(self, overrides: Sequence[str], running: DictConfig | None = None) -> Job:
+        """The validated settings under these overrides. ``running`` is the config that Hydra gave a job."""
+        job = self._job(overrides, running)
+        if not job.settings.data.name and not job.settings.data.path and self.frame is None:
             raise UserError("No data was given. Try data=wine, or data.path=table.csv data.target=<column>.")
         return job
 
-    def _job(self, overrides: Sequence[str]) -> Job:
-        own = [override for override in map(parse, overrides) if not override.is_hydra_override()]
-        for text in (str(override.input_line) for override in own if override.is_sweep_override()):
-            raise UserError(
-                f"'{text}' has several values, and this command cannot sweep.{as_list_hint(text)}"
-            )
-        values, notes = self.compose(own)
-        settings = validate_settings(_interpolated(values))
-        if settings.tracking.uri:
-            settings.tracking.uri = hide_password(settings.tracking.uri)
-        texts = [str(override.input_line) for override in own]
-        return Job(settings, texts, notes, self.command(texts))
+    def _job(self, overrides: Sequence[str], running: DictConfig | None = None) -> Job:
+        for text in overrides:
+            if parse(text).is_sweep_override():
+                raise several_values(text, "This command cannot sweep.")
+        values, notes = self.values(overrides, running)
+        own = [text for text in overrides if not parse(text).is_hydra_override()]
+        default_pipeline = self.composer.uses_default_pipeline(overrides)
+        return Job(validate_settings(values), own, notes, self.command(own), default_pipeline, self.frame)
+
+    def values(
+        self, overrides: Sequence[str], running: DictConfig | None = None, resolve: bool = True
+    ) -> tuple[Document, list[str]]:
+        """The settings, and notes on the inherited parameters that were dropped."""
+        config, values = self.composer.compose(overrides), _completed(self.composer.values(overrides))
+        typed = [parse(text).key_or_group for text in overrides if not self.composer.is_group(parse(text))]
+        _drop_rivals(values, overrides)
+        if self.frame is not None and isinstance(values["data"], dict):
+            values["data"] = {k: v for k, v in values["data"].items() if k not in ("name", "path", "query")}
+        check_interpolations(values)
+        plugins = self._resolved(values, overrides, running, "plugins")["plugins"]
+        for plugin in plugins if isinstance(plugins, list) else ():
+            load_plugin(str(plugin))
+        self._place_new_stages(values, overrides, typed)
+        notes = drop_stale(values, self._inherited(overrides, typed) or values, typed)
+        if not resolve:
+            return values, notes
+        # A group of the user's own, or a key that others refer to, may hold values that are no settings.
+        helpers = {
+            key.rpartition("@")[2].replace("/", ".").split(".")[0] for key in config.hydra.runtime.choices
+        }
+        helpers |= {keys[0] for _, keys in references(str(as_written(config)))}
+        settings = [key for key in values if key in defaults() or key not in helpers]
+        return self._resolved(values, overrides, running, *settings), notes
+
+    def _inherited(self, overrides: Sequence[str], typed: list[str]) -> Document | None:
+        """The settings before the command line changed a method or a model, if it may have."""
+        choices = self.composer.choices(overrides)
+        others = [text for text in choices if parse(text).get_key_element() != "model"]
+        if others != choices and self.composer.is_declared("model", overrides):
+            choices = others  # the file's own parameters were merged into the new option
+        elif not any(key.startswith(("model", "stages")) for key in typed):
+            return None
+        return _completed(self.composer.inherited(choices))
+
+    def _place_new_stages(self, values: Document, overrides: Sequence[str], typed: list[str]) -> None:
+        """A label that the pipeline lacks is appended if it has a method, and is a misspelling otherwise."""
+        places = [parse(text).package or parse(text).key_or_group for text in overrides]
+        if not any(place.startswith("stages") for place in places) or not isinstance(values["stages"], dict):
+            return
+        before = self.composer.inherited([text for text in overrides if not parse(text).package])
+        known = before["stages"] if isinstance(before.get("stages"), dict) else {}
+        for label in [label for label in values["stages"] if label not in known]:
+            stage = values["stages"][label]
+            if not isinstance(stage, str) and not select(stage, "method"):
+                raise UserError(
+                    f"stages.{label}: there is no such stage. {suggest(label, known)} "
+                    f"To add one, set stages.{label}.method."
+                )
+            if isinstance(values.get("order"), list) and "order" not in typed:
+                values["order"].append(label)
+
+    def _resolved(
+        self, values: Document, overrides: Sequence[str], running: DictConfig | None, *keys: str
+    ) -> Document:
+        """Some of the settings, interpolated, with absolute paths and no passwords."""
+        resolved = {key: values[key] for key in keys}
+        if "${" in str(resolved) or "???" in str(resolved):
+            if running is None:
+                with as_first_job(self.composer.job_config(overrides)) as first:
+                    resolved = _interpolated(values, keys, first)
+            else:
+                resolved = _interpolated(values, keys, running)
+        if isinstance(resolved.get("model"), str):  # from an interpolation
+            resolved["model"] = {"name": resolved["model"]}
+        if isinstance(resolved.get("plugins"), str):
+            resolved["plugins"] = [resolved["plugins"]]
+        resolved = without_passwords(resolved)
+        change_paths(resolved, self._absolute)
+        return resolved
+
+    def _absolute(self, key: str, text: str) -> str:
+        if is_url(text):
+            return text
+        path = (self.folder_of(key) / Path(text).expanduser()).resolve()
+        if key == "data.path" and not path.exists() and glob(str(path)):
+            sweep = for_shell(f"{key}=glob({quote(text)})")
+            raise UserError(f"{key} names one table. To sweep over the files that match, give -m {sweep}.")
+        return str(path)
 
     def command(self, arguments: Sequence[str]) -> str:
         return shlex.join(["fspipe", *self.called, *arguments])
 
-    def _anchored(self, values: Document, key: str, value: Any) -> str:
-        """A path is relative to the file that holds it, or if typed, to the working directory."""
-        if "${" in str(value):
-            value = _interpolated(values | {"path": value})["path"]
-        typed = any(f"{key}.".startswith(parse(text).key_or_group + ".") for text in self.overrides)
-        folder = self.cwd if typed else self.folder
-        return literal(str((folder / Path(str(value)).expanduser()).resolve()))
 
-
-def _without_password(override: str) -> str:
-    key = override.partition("=")[0]
-    if "tracking" in key:
-        return hide_password(override)
-    return defer_password(override) if "hydra.sweeper" in key else override
-
-
-def _interpolated(values: Document) -> Any:
+@contextmanager
+def as_first_job(config: DictConfig) -> Iterator[DictConfig]:
+    """A copy of a config in which ``${hydra:...}`` can be read, before Hydra has begun a job."""
+    config = deepcopy(config)
+    config.hydra.job.num, config.hydra.job.id = 0, "0"
+    config.hydra.runtime.output_dir = "${hydra.runtime.cwd}"
+    state = HydraConfig.instance()
+    before = state.cfg
+    state.set_config(config)
     try:
-        return OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True)
+        yield config
+    finally:
+        state.cfg = before
+
+
+def _completed(values: Document) -> Document:
+    """With what was deleted at its default, and a pipeline's model if the user names none."""
+    for key, default in defaults().items():
+        if key not in values or (values[key] is None and isinstance(default, dict)):
+            values[key] = deepcopy(default)
+    model = values.pop("default_model", None)
+    if model and is_unnamed(values["model"]):
+        values["model"] = values["model"] | {"name": model}
+    return values
+
+
+def _drop_rivals(values: Document, overrides: Sequence[str]) -> None:
+    """``data.path`` on the command line displaces a ``data.name``, and ``model.name`` a ``_target_``."""
+    for section, keys in IDENTITIES.items():
+        given = [
+            key
+            for override in map(parse, overrides)
+            for key in keys
+            if not override.is_delete()
+            and select(placed(override.value(), override.key_or_group), f"{section}.{key}") is not None
+        ]
+        if given and isinstance(values[section], dict):
+            values[section] = {k: v for k, v in values[section].items() if k == given[-1] or k not in keys}
+
+
+def _interpolated(values: Document, keys: Sequence[str], running: DictConfig) -> Document:
+    try:
+        config = OmegaConf.create(values)
+        OmegaConf.copy_cache(running, config)  # so that ${now:...} is the time in the folder's name
+        found = {key: config[key] for key in keys}
+        return {
+            key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+            if OmegaConf.is_config(node)
+            else node
+            for key, node in found.items()
+        }
     except OmegaConfBaseException as error:
         raise UserError(
             f"{error.full_key}: {str(error).splitlines()[0]}. Give it a value; write \\${{ for a literal ${{."

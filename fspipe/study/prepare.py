@@ -25,6 +25,7 @@ from fspipe.models.estimators import OWN_KEYS
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.progress import Progress
+from fspipe.study.inputs import readable
 from fspipe.tracking.model import check_exportable
 
 _LIBRARIES = ("fspipe", "numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow-skinny")
@@ -73,13 +74,14 @@ class Reader:
     def __init__(self) -> None:
         self._last: dict[str, tuple[Dataset, Table]] = {}
 
-    def read(self, settings: Settings) -> tuple[Dataset, Table]:
+    def read(self, settings: Settings, frame: Any = None) -> tuple[Dataset, Table]:
         """The table, and its dataset. That keeps no values of the features, or they might be held twice."""
         about, holdout, gap = settings.data, settings.evaluation.holdout, settings.evaluation.gap
         key = repr((about, holdout, gap))
         if key not in self._last:
             self._last.clear()
-            data = load_dataset(about, holdout)
+            with readable(about, frame) as source:
+                data = load_dataset(source, holdout)
             table = make_table(
                 data.X, data.y, task=about.task, positive=about.positive, groups=data.groups, time=data.time,
                 sample_weight=data.weights, gap=gap,
@@ -96,7 +98,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     about = settings.data.model_copy(
         update={"drop": [name for name in settings.data.drop if name not in side]}
     )
-    data, table = (reader or Reader()).read(settings.model_copy(update={"data": about}))
+    data, table = (reader or Reader()).read(settings.model_copy(update={"data": about}), job.frame)
     roles = {data.target: "is the target"} | dict.fromkeys(data.dropped, "is in data.drop")
     for name in roles.keys() & set(settings.keep):
         raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")

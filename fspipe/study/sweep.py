@@ -1,5 +1,6 @@
 """A sweep: one parent run, its jobs as children, and their comparison."""
 
+import random
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +25,7 @@ from fspipe.study.prepare import Reader, prepare
 from fspipe.study.single import not_started, not_uploaded, run_job
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
-from fspipe.tracking.folder import SWEEP, read_run, write_json
+from fspipe.tracking.folder import SUMMARY, SWEEP, read_run, write_json
 from fspipe.tracking.log import Ticket, TrackedRun, status_after
 from fspipe.tracking.lookup import finished_jobs
 from fspipe.tracking.records import shared_parameters
@@ -33,6 +34,7 @@ from fspipe.tracking.store import Store, TrackingError
 from fspipe.tracking.upload import upload
 
 ERROR = "error.txt"  # never uploaded, or shown in the comparison: a message may quote cells
+_CHECKED_JOBS = 100  # before a sweep starts; any others are checked as they run
 
 
 class SweepError(RunError):
@@ -60,7 +62,7 @@ class _SweepTask:
         try:
             with interruptible(), _threads(slot.cores):
                 (slot.folder / ERROR).unlink(missing_ok=True)
-                job = self.source.job(slot.overrides)
+                job = self.source.job(slot.overrides, slot.config)
                 return run_job(
                     job, slot.folder, self.runs, watcher, self.parent, name, slot.cores, self.reader
                 ).score
@@ -156,17 +158,20 @@ def _failure(folder: Path, stopped: Exception | None) -> str:
 
 
 def _unfinished_jobs(folder: Path) -> list[str]:
+    failed = {path.parent for path in folder.rglob(ERROR)}
+    ended = {place for path in [*folder.rglob(SUMMARY), *folder.rglob(ERROR)] for place in path.parents}
     # A job that met a full disk could not even write its message.
-    begun = [job for job in folder.iterdir() if job.name.isdecimal() or (job / ERROR).exists()]
-    return sorted({job.name for job in begun} - {job.name for job in finished_jobs(folder)}, key=natural_key)
+    failed |= {job for job in folder.iterdir() if job.name.isdecimal()} - ended
+    return sorted((job.relative_to(folder).as_posix() for job in failed), key=natural_key)
 
 
 def _validated(source: Source, planned: list[list[str]]) -> tuple[list[Job], dict[int, str]]:
     """The valid jobs, and the mistakes of the others. If all are wrong, nothing starts."""
     jobs, invalid = [], {}
-    for number, overrides in enumerate(planned):
+    sample = random.Random(0).sample(range(1, len(planned)), min(len(planned), _CHECKED_JOBS) - 1)
+    for number in [0, *sorted(sample)]:
         try:
-            jobs.append(source.job(overrides))
+            jobs.append(source.job(planned[number]))
         except UserError as error:
             invalid[number] = str(error)
     if not jobs:

@@ -14,7 +14,7 @@ Accepts = Callable[[str, Any], bool]
 
 def drop_stale(settings: Document, inherited: Document, typed: Collection[str]) -> list[str]:
     """Edit ``settings``, and say what was dropped. A parameter that was never valid stays, to be refused."""
-    notes = _swap_model(settings.get("model"), inherited.get("model"), "model", typed)
+    notes = _drop_from_model(settings.get("model"), inherited.get("model"), "model", typed)
     stages, before = settings.get("stages", {}), inherited["stages"]
     for label in [label for label in stages if label in before] if _mappings(stages, before) else []:
         new, old, where = stages[label], before[label], f"stages.{label}"
@@ -22,8 +22,8 @@ def drop_stale(settings: Document, inherited: Document, typed: Collection[str]) 
             continue
         names = old.get("method"), new.get("method")
         if names[0] != names[1] and all(isinstance(name, str) and name in STAGES for name in names):
-            notes += _swap(new, old, where, typed, names[1], *map(_stage_accepts, names))
-        notes += _swap_model(new.get("model"), old.get("model"), f"{where}.model", typed)
+            notes += _drop(new, old, where, typed, names[1], *map(_stage_accepts, names))
+        notes += _drop_from_model(new.get("model"), old.get("model"), f"{where}.model", typed)
     return notes
 
 
@@ -31,7 +31,7 @@ def _mappings(*nodes: Any) -> bool:
     return all(isinstance(node, dict) for node in nodes)
 
 
-def _swap(
+def _drop(
     new: Document, old: Document, where: str, typed: Collection[str], name: str, had: Accepts, has: Accepts
 ) -> list[str]:
     stale = [
@@ -59,7 +59,7 @@ def _stage_accepts(method: str) -> Accepts:
     return accepts
 
 
-def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[str]:
+def _drop_from_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[str]:
     if not isinstance(new, dict) or not isinstance(old, dict):
         return []
     names = [spec.get("_target_") or spec.get("name") for spec in (old, new)]
@@ -67,8 +67,8 @@ def _swap_model(new: Any, old: Any, where: str, typed: Collection[str]) -> list[
         return []
     had, has = (_model_accepts(spec, where) for spec in (old, new))
     grids = new.get("tune", {}), old.get("tune", {})
-    notes = _swap(*grids, f"{where}.tune", typed, str(names[1]), had, has) if _mappings(*grids) else []
-    return notes + _swap(new, old, where, typed, str(names[1]), had, has)
+    notes = _drop(*grids, f"{where}.tune", typed, str(names[1]), had, has) if _mappings(*grids) else []
+    return notes + _drop(new, old, where, typed, str(names[1]), had, has)
 
 
 def _model_accepts(spec: Document, where: str) -> Accepts:
