@@ -117,6 +117,11 @@ def test_nothing_imports_hydras_internals():
     assert [path.name for path in sources if "hydra._internal" in path.read_text(encoding="utf-8")] == []
 
 
+def test_a_mandatory_group_must_be_chosen():
+    with pytest.raises(fspipe.UserError, match="You must specify 'model'"):
+        settings({"defaults": [{"model": "???"}], "data": "wine"})
+
+
 def test_every_way_to_name_the_tree(conf, folder):
     (folder / "study.yaml").write_text("data: drinks")
     (folder / "other").mkdir()

@@ -83,7 +83,11 @@ class Composer:
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The config with its ``hydra`` node. It is shared, so copy it before changing it."""
-        return self._load(self._prepared(overrides), mode, self.uses_default_pipeline(overrides))
+        prepared, default_pipeline = self._prepared(overrides), self.uses_default_pipeline(overrides)
+        # The modes differ only in that a run must choose every mandatory group, so most share one composition.
+        config = self._load(prepared, RunMode.MULTIRUN, default_pipeline)
+        is_complete = "???" not in as_written(config.hydra.runtime.choices).values()
+        return config if is_complete else self._load(prepared, mode, default_pipeline)
 
     def values(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> Document:
         """The settings, before interpolation."""
@@ -245,7 +249,7 @@ def as_written(node: Any) -> Any:
 
 
 def _values(config: DictConfig) -> Document:
-    return {key: value for key, value in as_written(config).items() if key != "hydra"}
+    return as_written(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
 
 
 def _new_loader() -> ConfigLoader:
