@@ -15,7 +15,7 @@ from fspipe.cli.main import COMMANDS, HELP
 from fspipe.config.arguments import Arguments, hydra_parser
 from fspipe.config.composer import PRIMARY, VERSION_BASE, as_user_errors
 from fspipe.config.overrides import parse
-from fspipe.core.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from fspipe.config.app import Application

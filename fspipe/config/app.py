@@ -23,7 +23,7 @@ from fspipe.config.documents import GROUPS, TABLE_PATHS, literal, select, to_yam
 from fspipe.config.limits import MAX_JOBS, check_interpolations
 from fspipe.config.overrides import parse, several_values, with_files
 from fspipe.config.source import Source, as_first_job
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.credentials import hide_password
 
 _TIMESTAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"

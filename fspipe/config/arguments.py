@@ -11,7 +11,7 @@ from fspipe.config.documents import Document, read_document, without_passwords
 from fspipe.config.limits import check_size, nested_values
 from fspipe.config.overrides import parse, quoted
 from fspipe.config.tree import Tree, folder_at
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 
 class Arguments:

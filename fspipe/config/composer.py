@@ -25,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 from fspipe.config.documents import GROUPS, Document, literal, select
 from fspipe.config.overrides import parse, quote
 from fspipe.config.tree import CLEAR, Tree
-from fspipe.core.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, suggest
 
 PRIMARY = "fspipe_primary"
 KEPT_CONFIGS = 200

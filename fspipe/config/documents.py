@@ -13,7 +13,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fspipe.config.limits import MAX_BYTES, MAX_DEPTH, check_size, nested_values
-from fspipe.core.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, suggest
 from fspipe.tracking.credentials import defer_password, hide_password
 
 Document = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH, MAX_INCLUDES, MAX_JOBS = 1_000_000, 50_000, 32, 200, 10_000
 _REFERENCE = re.compile(r"\$\{\s*(?:oc\.select:\s*)?(\.*)([\w.-]+)(?=\s*[},\[])")

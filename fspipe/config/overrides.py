@@ -13,7 +13,7 @@ from hydra.errors import HydraException
 
 from fspipe.config.documents import GROUPS, TABLE_PATHS, literal
 from fspipe.config.limits import MAX_DEPTH
-from fspipe.core.errors import UserError, listing
+from fspipe.runtime.errors import UserError, listing
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
 _ONE_NAME = ("path", "query", "target", "positive", "group_by", "time", "weights", "id", "sheet")

@@ -21,10 +21,10 @@ from fspipe.config.overrides import for_shell, parse, quote, several_values
 from fspipe.config.settings import Settings, validate_settings
 from fspipe.config.stale_params import drop_stale
 from fspipe.config.tree import IDENTITIES
-from fspipe.core.errors import UserError, suggest
-from fspipe.core.estimators import OWN_KEYS, check_parameter_names, estimator_classes, is_unnamed
-from fspipe.core.registry import load_plugin
 from fspipe.io.settings import is_url
+from fspipe.models.estimators import OWN_KEYS, check_parameter_names, estimator_classes, is_unnamed
+from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.registry import load_plugin
 
 
 @dataclass

@@ -22,7 +22,7 @@ from fspipe.config.documents import (
     without_passwords,
 )
 from fspipe.config.limits import MAX_INCLUDES, check_size
-from fspipe.core.errors import UserError
+from fspipe.runtime.errors import UserError
 
 # Hydra merges mappings. Merging the config "clear/model" first, which sets that key to null, replaces one.
 CLEAR = "clear/"

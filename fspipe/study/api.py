@@ -9,8 +9,8 @@ from fspipe.config.app import Application, Slot
 from fspipe.config.arguments import hydra_parser
 from fspipe.config.documents import as_document
 from fspipe.config.source import Source
-from fspipe.core.errors import UserError
 from fspipe.evaluation.result import Result
+from fspipe.runtime.errors import UserError
 from fspipe.study.faults import writing_to
 from fspipe.study.inputs import check_frame
 from fspipe.study.single import run_job

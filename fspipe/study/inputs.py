@@ -13,8 +13,8 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fspipe.config.documents import change_paths
-from fspipe.core.errors import UserError
 from fspipe.io.settings import DataSettings, is_url
+from fspipe.runtime.errors import UserError
 from fspipe.tracking.credentials import defer_password, hide_password, scrub
 
 _PASSWORD = "FSPIPE_DATA_PASSWORD"  # where a user gives the password of a URL that was stored masked
