@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Gap
 from fspipe.evaluation.nested.study import run_plan
+from fspipe.metrics.catalog import METRICS
 from fspipe.runtime.progress import Progress
 from fspipe.runtime.registry import load_plugin
 from fspipe.stages.catalog import STAGES
@@ -197,6 +199,26 @@ def test_a_metric_of_any_form_is_keyed_by_its_content():
     keys = [Keys(None).of(metric) for metric in metrics()]
     assert len(set(keys) - {None}) == len(keys)
     assert keys == [Keys(None).of(metric) for metric in metrics()]
+
+
+@pytest.mark.parametrize("y", [np.arange(30) % 2, np.arange(30) % 3, np.arange(30) / 7])
+def test_every_named_metric_has_its_own_key(y):
+    table, metrics = make_table(np.eye(30), y), []
+    for name in METRICS:
+        with suppress(fspipe.UserError):  # it is for another target
+            metrics.append(Context(metric=name).metric_for(None, table))
+    keys = Keys(None)
+    assert len({keys.of(metric) for metric in metrics} - {None}) == len(metrics) > 10
+
+
+def test_a_stage_that_names_a_notebooks_metric_has_no_key(monkeypatch):
+    def profit(y_true, y_pred):
+        return 0.0
+
+    monkeypatch.setattr(METRICS, "_items", dict(METRICS))
+    fspipe.register_metric("profit")(profit)
+    keys = [Keys(None).of(fspipe.make_stage("forward", metric=name)) for name in ("profit", "accuracy")]
+    assert [key is None for key in keys] == [True, False]
 
 
 def test_an_edited_plugin_file_is_not_served_old_results(study, counting):

@@ -5,19 +5,20 @@ import os
 import pickle
 from dataclasses import fields, is_dataclass
 from functools import cached_property
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fspipe.data.table import Table
+from fspipe.metrics.catalog import METRICS
 from fspipe.models.catalog import MODELS
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import STAGES
 from fspipe.study.cache.sources import Sources
 
-_REGISTRIES = (STAGES, MODELS)  # of whatever a stage's settings can ask for by name
+_REGISTRIES = (STAGES, MODELS, METRICS)  # of whatever a stage's settings can ask for by name
 
 
 class Keys:
@@ -60,6 +61,8 @@ class Keys:
             by_column = value.flags.f_contiguous
             flat = np.ascontiguousarray(value.T if by_column else value).reshape(-1).view(np.uint8)
             return value.dtype, value.shape, by_column, hashlib.sha256(flat.data).digest()
+        if _is_own_constant_function(value):  # even a lambda, as fspipe's source is in every key
+            return value.__module__.encode(), repr([*value.__code__.co_positions()]).encode()
         if hasattr(value, "__qualname__"):  # a class or a function, whose pickle is only its name
             self.sources.note(getattr(value, "__module__", None) or "builtins")
         elif isinstance(value, Table):
@@ -76,14 +79,12 @@ class Keys:
 
     def _named_by(self, text: str) -> Any:
         """A setting may name a plugin or a file, and then stands for that too."""
-        named = []
-        for found in (registry[text] for registry in _REGISTRIES if text in registry):
-            self.sources.note(found.__module__)
-            named.append(repr(found))
+        found = [registry[text] for registry in _REGISTRIES if text in registry]
+        named = [plugin for plugin in found if not plugin.__module__.startswith("fspipe.")]
         if ("." in text or os.sep in text) and os.path.isfile(text):
             with open(text, "rb") as stream:
-                named.append(hashlib.file_digest(stream, "sha256").hexdigest())
-        return ascii([text, named]).encode() if named else None
+                named.append(hashlib.file_digest(stream, "sha256").digest())
+        return (ascii(text).encode(), named) if named else None
 
     def _table(self, table: Table) -> Any:
         # Names and levels are the user's data, which name no code: they go in as bytes.
@@ -93,3 +94,9 @@ class Keys:
         store = self._store_digest if table.store is self.store else self._digest(table.store)
         rest = {field.name: getattr(table, field.name) for field in fields(table) if field.name[0] != "_"}
         return rest | {"store": store, "schema": [labels, *schema.values()]}
+
+
+def _is_own_constant_function(value: Any) -> bool:
+    """Whether it is fspipe's, and holds no values that its place in the source does not tell."""
+    is_own = isinstance(value, FunctionType) and value.__module__.startswith("fspipe.")
+    return is_own and "<locals>" not in value.__qualname__ and not value.__closure__
