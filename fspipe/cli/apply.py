@@ -25,9 +25,11 @@ def main(args: Sequence[str]) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--features-only", action="store_true", help="leave out the target and the id")
+    parser.add_argument("--k", type=int, help="keep the run's subset of this size, not the selected one")
     options = parser.parse_intermixed_args(args)
     result = load(options.run, uri=options.uri)
-    if not result.selected:
+    selected = result.selected if options.k is None else result.subset(options.k)
+    if not selected:
         raise UserError("That run selected no features, so there is nothing to keep.")
     data = result.config["data"]
     path = options.table if is_url(options.table) else str(Path(options.table).resolve())
@@ -42,7 +44,5 @@ def main(args: Sequence[str]) -> None:
         if options.features_only
         else [str(name) for name in (data["id"], result.target) if name is not None]
     )
-    rows = write_columns(Path(settings.source_name), options.output, result.selected, beside, settings)
-    say(
-        f"Wrote {counted(rows, 'row')} of {counted(len(result.selected), 'selected feature')} to {options.output}"
-    )
+    rows = write_columns(Path(settings.source_name), options.output, selected, beside, settings)
+    say(f"Wrote {counted(rows, 'row')} of {counted(len(selected), 'selected feature')} to {options.output}")

@@ -23,6 +23,7 @@ from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
 
 _MAX_FEATURES = 25
+_SHOWN_SIZES = (1, 2, 3, 5, 8, 12, 20, 50)
 
 
 class Terminal(TerminalProgress, Watcher):
@@ -39,6 +40,7 @@ class Terminal(TerminalProgress, Watcher):
         _show_funnel(result)
         _show_subset(result)
         _show_scores(result)
+        _show_sizes(result)
         show_findings(result.findings)
         show_notes([note for note in result.notes if note not in self._said])
 
@@ -204,6 +206,21 @@ def _show_scores(result: Result) -> None:
         say(f"  Tuned: {', '.join(f'{key} = {value}' for key, value in result.tuned.items())}")
     if result.stability is not None:
         say(f"  {wording.stability_sentence(result)}")
+
+
+def _show_sizes(result: Result) -> None:
+    if result.sizes is None or result.score is None or len(result.sizes) < 2:
+        return
+    heading("Score by number of features")
+    shown = result.sizes[
+        result.sizes["k"].isin(_SHOWN_SIZES) | (result.sizes["k"] == result.sizes["k"].max())
+    ]
+    rows = [
+        (f"{row.k:,}", number(row.score), _interval([row.score_low, row.score_high], number))
+        for row in shown.itertuples()
+    ]
+    show_table(None, rows, right=(0, 1))
+    say("  sizes.csv has more sizes and their subsets; fspipe apply --k keeps one of them.", "dim")
 
 
 def _signed(value: float) -> str:

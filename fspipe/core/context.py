@@ -34,7 +34,8 @@ class Context:
     seed: int
     n_jobs: int  # the threads that this stage may use; 1 where folds already run in parallel
     progress: Progress
-    final: bool  # False in folds and permutations, where only the subset is read
+    final: bool  # False in folds and permutations, where no reasons, facts or tables are read
+    subset_only: bool  # True in permutations, where no scores are read either
     cache: Cache
     used: set[str]  # which of MODEL, METRIC and UNREPEATABLE the work has depended on
     fewest_rows: int | None  # for checks: the smallest training set that a study will fit on
@@ -51,6 +52,7 @@ class Context:
         cache: Cache | None = None,
         used: set[str] | None = None,
         fewest_rows: int | None = None,
+        subset_only: bool = False,
         *,
         # What dataclasses.replace passes on, without it counting as read.
         _model: ModelSpec = None,
@@ -61,7 +63,7 @@ class Context:
             _model=_model if model is None else model, _metric=_metric if metric is None else metric,
             seed=seed, n_jobs=n_jobs, progress=progress or Progress(), final=final, cache=cache or Cache(),
             used=set() if used is None else used, _models=[] if _models is None or model is not None else _models,
-            fewest_rows=fewest_rows,
+            fewest_rows=fewest_rows, subset_only=subset_only,
         )  # fmt: skip
 
     @property

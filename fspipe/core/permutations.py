@@ -42,7 +42,10 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: 
         group = np.unique(table.groups, return_inverse=True)[1]
         # Under time too, where a shift would only hand each group its own label back.
         repeated = table.time is None or 1 < group.max() + 1 < table.n_rows
-        if repeated and _between_share(table.task.columns(table.y), group) >= _NEARLY_ONE_LABEL:
+        # A found group may join two subjects, whose rows must not be shuffled as if they were one's.
+        if table.groups_found or (
+            repeated and _between_share(table.task.columns(table.y), group) >= _NEARLY_ONE_LABEL
+        ):
             return _exchanges(table, group, strata)
     if table.time is not None:
         return _shifts(table, table.time)

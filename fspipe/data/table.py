@@ -51,6 +51,7 @@ class Table:
     groups: np.ndarray | None = None  # integer codes
     time: np.ndarray | None = None  # floats; seconds if the user gave dates
     dated: bool = False  # whether the user gave dates
+    groups_found: bool = False  # whether fspipe found the groups, and the user declared none
     group_labels: np.ndarray | None = None  # the user's value for each code of ``groups``
     extra: Mapping[str, np.ndarray] = field(default_factory=dict)  # columns that metrics read, by name
     gap: Gap = Gap()

@@ -11,7 +11,7 @@ from fspipe.core.folds import Split
 from fspipe.core.permutations import has_group_traits
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
-from fspipe.evaluation.grouping.find import Clues, FoundGroups, find_groups
+from fspipe.evaluation.grouping.find import Clues, find_groups
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.side_columns import folds_from_column, without
 from fspipe.metrics.metric import Metric
@@ -38,8 +38,8 @@ class Plan:
     table: Table  # the rows that ``splits`` divide
     splits: list[tuple[int, Split]]  # (repeat, split); the holdout itself if there are no folds
     notes: list[str]
-    found: FoundGroups | None = None
     excluded: dict[str, str] = field(default_factory=dict)  # columns that are no features after all, and why
+    sizes: list[int] = field(default_factory=list)  # those of the size curve, once the final fit has set them
     fold_labels: np.ndarray | None = (
         None  # for each of the user's rows: the name of the fold that holds it out
     )
@@ -84,7 +84,7 @@ class Plan:
     @cached_property
     def group_traits(self) -> bool:
         """Whether whole groups are to be exchanged under the null hypothesis, even if their target varies."""
-        return self.found is not None or has_group_traits(self.table)
+        return has_group_traits(self.table)
 
     def fit_seconds(self, permuted: bool = False) -> float:
         """Rough time of one fit of the chain and the model, on the real or a permuted target, from shapes alone."""
@@ -144,11 +144,11 @@ def make_plan(
     table = without(table, excluded)
     found = find_groups(table, clues) if protocol.finds_groups(table) else None
     if found:
-        table = without(table, found.columns).changed(groups=found.codes)
+        table = without(table, found.columns).changed(groups=found.codes, groups_found=True)
         excluded, notes = excluded | found.columns, [found.note(), *notes]
     try:
         protocol.check(table)
-        plan = _split(chain, table, protocol, run, notes, found)
+        plan = _split(chain, table, protocol, run, notes)
     except UserError as error:
         if found and ("group" in str(error) or "independent" in str(error)):
             raise UserError(f"{error} {found.note()}") from None
@@ -156,10 +156,8 @@ def make_plan(
     return replace(plan, excluded=excluded, fold_labels=labels)
 
 
-def _split(
-    chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str], found: FoundGroups | None
-) -> Plan:
-    split = protocol.holdout_split(table, found is not None)
+def _split(chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str]) -> Plan:
+    split = protocol.holdout_split(table)
     table = table.changed(task=table.task.trained_on(table.y if split is None else table.y[split[0]]))
     development, holdout = table, None
     if split is not None:
@@ -173,14 +171,12 @@ def _split(
         if unused := table.n_rows - sum(map(len, split)):
             notes.append(f"{counted(unused, 'row')} at the holdout's border are used on neither side of it.")
     if protocol.outer.count == 0:
-        plan = Plan(
-            chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes, found
-        )
+        plan = Plan(chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes)
     else:
         protocol.check_own_splits(development, run.metric_for(None, table))
         splits = protocol.outer_splits(development)
         notes += protocol.notes(development, splits)
-        plan = Plan(chain, run, protocol, development, holdout, development, splits, notes, found)
+        plan = Plan(chain, run, protocol, development, holdout, development, splits, notes)
     if unused_text := table.names[table.schema.keep & (table.schema.kinds == Kind.TEXT)].tolist():
         notes.append(
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."

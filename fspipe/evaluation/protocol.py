@@ -16,6 +16,7 @@ from fspipe.runtime.params import Count, Natural, Seed, validate
 
 Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
 Test = Literal["auto", "refit", "frozen", "within_class", "none"]
+_MOST_REPEATS, _MOST_PERMUTATIONS = 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ class Protocol:
 
     def check(self, table: Table) -> None:
         validate(Protocol, {key: v for key, v in vars(self).items() if key != "holdout"}, "evaluation")
+        if self.repeats > _MOST_REPEATS or self.permutations > _MOST_PERMUTATIONS:
+            raise UserError(
+                f"evaluation.repeats may be up to {_MOST_REPEATS:,} and significance.permutations up to "
+                f"{_MOST_PERMUTATIONS:,}, but they are {self.repeats:,} and {self.permutations:,}. Lower them."
+            )
         for setting, length in {"horizon": self.horizon, "window": self.window}.items():
             if length is not None and (table.time is None or not self.outer.count):
                 raise UserError(
@@ -82,12 +88,12 @@ class Protocol:
                     "the target. Use larger folds, or a metric such as accuracy or neg_mean_squared_error."
                 )
 
-    def holdout_split(self, table: Table, groups_were_found: bool) -> Split | None:
+    def holdout_split(self, table: Table) -> Split | None:
         """A holdout that the user marked is taken as it is, whatever groups were found."""
         if self.holdout is None:
             return None
         if isinstance(self.holdout, np.ndarray):
-            declared = table.changed(groups=None) if groups_were_found else table
+            declared = table.changed(groups=None) if table.groups_found else table
             split = _given_holdout(declared, self.holdout[table.rows])
         elif 0 < self.holdout < 1:
             split = holdout_split(table, self.holdout, self.seed)

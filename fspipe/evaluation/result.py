@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from fspipe.runtime.errors import UserError
+
 FORMAT = 1
 LISTED = "listed in keep"  # the reason of a feature that no stage could drop
 HELD_OUT = "held_out"  # in folds.csv: the group, or the value of the folds' column, that a fold left out
@@ -76,11 +78,35 @@ class Result:
     stage_tables: dict[str, pd.DataFrame] = field(default_factory=dict, metadata=_APART)
     # repeat, fold, n_train, n_test, score, baseline_<name>, metric_<name>, n_selected, selected (a list)
     folds: pd.DataFrame | None = field(default=None, metadata=_APART)
+    # k, score, score_low, score_high, gain (over all features), features (a list: the final fit's subset)
+    sizes: pd.DataFrame | None = field(default=None, metadata=_APART)
     null_scores: pd.DataFrame | None = field(default=None, metadata=_APART)  # score; with keep, gain too
     coefficients: pd.DataFrame | None = field(default=None, metadata=_APART)
     predictions: pd.DataFrame | None = field(default=None, metadata=_APART)
     config: dict[str, Any] = field(default_factory=dict, metadata=_APART)
     folder: Path | None = field(default=None, metadata=_APART)
+
+    def subset(self, k: int) -> list[str]:
+        """The final fit's subset of another size.
+
+        Parameters
+        ----------
+        k
+            The number of features. A feature group counts as one, and those in ``keep`` do not count.
+
+        Returns
+        -------
+        The features' names, in the table's order, with those in ``keep``.
+        """
+        if self.sizes is None:
+            raise UserError(
+                "This run has no subsets of other sizes, as none of its stages ranks the features."
+            )
+        most = int(self.features["rank"].max())
+        if not 1 <= k <= most:
+            raise UserError(f"k should be from 1 to {most:,}, the number of usable features, but it is {k}.")
+        listed = self.sizes["features"][self.sizes["k"] == k].tolist()
+        return list(listed[0]) if listed else self.features["feature"][self.features["rank"] <= k].tolist()
 
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""

@@ -72,10 +72,10 @@ class ScorerCall(Call):
 
     def score_one(self, y: np.ndarray, output: np.ndarray, task: Target, given: dict[str, Any]) -> float:
         if not task.n_classes:
-            return self.function(_Replay(output), y[:, None], y, **given)
+            return self.function(_ReplayValues(output), y[:, None], y, **given)
         classes = self.labels(np.arange(task.n_classes), task)
         if self.response == "values":
-            replay = _ReplayClasses(classes[output])
+            replay: _Replay = _ReplayClasses(classes[output])
         elif output.ndim == 1:
             replay = _ReplayMargins(output if classes[1] > classes[0] else -output)
         else:
@@ -85,23 +85,29 @@ class ScorerCall(Call):
 
 
 class _Replay(BaseEstimator):
+    classes_: np.ndarray
+
     def __init__(self, output: np.ndarray) -> None:
         self.output = output
 
+
+class _ReplayValues(_Replay):
     def predict(self, X: Any) -> np.ndarray:
         return self.output
 
 
-class _ReplayClasses(ClassifierMixin, _Replay):
-    classes_: np.ndarray
+class _ReplayClasses(ClassifierMixin, _ReplayValues):
+    pass
 
 
-class _ReplayMargins(_ReplayClasses):
-    predict, decision_function = None, _Replay.predict  # type: ignore[assignment]
+class _ReplayMargins(ClassifierMixin, _Replay):
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.output
 
 
-class _ReplayProbabilities(_ReplayClasses):
-    predict, predict_proba = None, _Replay.predict  # type: ignore[assignment]
+class _ReplayProbabilities(ClassifierMixin, _Replay):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.output
 
 
 def takes(function: Callable[..., Any], argument: str) -> bool:

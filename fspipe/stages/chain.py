@@ -12,6 +12,7 @@ from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
+from fspipe.stages.path import Path
 from fspipe.stages.selection import Selection, Step
 
 
@@ -112,15 +113,19 @@ class Chain(Stage):
             if target_free:  # done once for all permutations of the target
                 selection = table.memo((stage, run.seed), partial(_pass, label, stage, given, run))
             else:
-                # Only a final fit is sure to have scores, and a fold must choose as that would.
+                # A permutation may skip scores, but must choose as the final fit would.
                 needed = stage.uses_target and any(uses_merit(s) for _, s in self.stages[position + 1 :])
-                selection = _pass(label, stage, given, replace(run, final=True) if needed else run)
+                selection = _pass(label, stage, given, replace(run, subset_only=False) if needed else run)
             if stage.uses_target:
                 family, merit = family or table.n_features, _merit(selection, merit)
             table = table.changed(family=family, merit=merit).select(selection.kept, remember=target_free)
             steps.append(Step(label, stage.title, entered, selection, perf_counter() - started))
             entered = entered[selection.kept]
         return table, steps
+
+    def path(self, steps: Sequence[Step], table: Table) -> Path | None:
+        """The subsets of every size that follow from the steps which ``narrow`` took on this table."""
+        return Path.of(steps, table.units, [stage.uses_target for _, stage in self.stages])
 
     def select(self, table: Table, run: Context) -> Selection:
         narrowed, steps = self.narrow(table, run)

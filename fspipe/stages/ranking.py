@@ -63,10 +63,10 @@ class RankingStage(Stage):
         return (self.given_cut() or self.default_cut).capped(self.max_k).limit(n_features)
 
     def select(self, table: Table, run: Context) -> Selection:
-        """Unless ``run.final``, a count that leaves room for every feature needs no ranking, and has no scores."""
+        """Where only the subset is read, a count that leaves room for every feature needs no ranking."""
         given = self.given_cut()
         counts_only = given is not None and given == Cut(given.k, given.fraction)
-        if not run.final and counts_only and self.most_kept(table.units.count) == table.units.count:
+        if run.subset_only and counts_only and self.most_kept(table.units.count) == table.units.count:
             return Selection(np.ones(table.n_features, dtype=bool))
         found = self.rank(table, run)
         ranking = found if isinstance(found, Ranking) else Ranking(np.asarray(found, dtype=float))

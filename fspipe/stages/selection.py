@@ -27,6 +27,7 @@ class Selection:
     facts: Mapping[str, Any] = field(default_factory=dict)  # plain values for summary.json, such as "engine"
     notes: Sequence[str] = ()  # sentences that the user should see
     steps: Sequence["Step"] = ()  # a chain's stages
+    subsets: Sequence[tuple[int, ...]] = ()  # a search's best at each size, as numbers of the table's units
 
     @property
     def merit(self) -> np.ndarray | None:

@@ -107,7 +107,7 @@ class Vote(Stage):
     def select(self, table: Table, run: Context) -> Selection:
         cut, units = Cut(self.k, self.fraction), table.units
         if self.rule == "mean_rank" or cut != Cut():
-            run = replace(run, final=True)  # otherwise a branch may leave out its scores
+            run = replace(run, subset_only=False)  # otherwise a branch may leave out its scores
         # The same stage objects each time, so that a chain finds its target-free work again.
         branches = table.memo(("branches", self), self._built)
         found = {label: branch.apply(table, run) for label, branch in branches.items()}

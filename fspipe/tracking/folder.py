@@ -20,7 +20,7 @@ SWEEP = "sweep.json"
 PREDICTIONS = "predictions.parquet"
 MODEL = "model"
 SHAREABLE = "shareable"  # a key of the summary: its notes, the reasons and the report quote no cells
-_SHEETS = ("features", "folds", "null_scores", "coefficients")
+_SHEETS = ("features", "folds", "sizes", "null_scores", "coefficients")
 # What is uploaded. The folder may be one of the user's own, with other files in it.
 RUN_FILES = (*(f"{name}.csv" for name in _SHEETS), "stages", "figures", "config.yaml", "report.html", SUMMARY)
 SWEEP_FILES = ("comparison.csv", "comparison.html", "optimization_results.yaml")

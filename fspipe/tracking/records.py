@@ -60,6 +60,8 @@ def metrics(result: Result) -> list[tuple[str, float, int]]:
             found += [
                 (key, score, int(size)) for size, score in zip(path["size"], path["inner_score"], strict=True)
             ]
+    if result.sizes is not None:
+        found += [("score_by_size", row.score, row.k) for row in result.sizes.itertuples()]
     if result.folds is not None:
         found += [("fold_score", score, fold) for fold, score in enumerate(result.folds["score"])]
     return [

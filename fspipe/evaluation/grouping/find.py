@@ -17,6 +17,7 @@ from fspipe.evaluation.grouping.neighbours import Points
 from fspipe.runtime.errors import counted
 
 _FEWEST_GROUPS = 5
+_EXPLAINED = 0.9
 _LARGEST_GROUP = 0.5  # as a share of the rows
 # Fewer repeats than these, as shares of the table and of any one class, cannot move a score.
 _OF_THE_TABLE, _OF_A_CLASS = 0.01, 0.1
@@ -86,7 +87,8 @@ def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
         points = Points.of(measured)
         distinct = np.flatnonzero(~_is_repeat(patterns) | (patterns < 0))
         pairs = near_copies(points if len(distinct) == table.n_rows else points.take(distinct))
-        if pairs is not None:
+        # Where a subject's column explains nearly all near-copies, the rest are coincidences.
+        if pairs is not None and np.equal(*found.codes[distinct[pairs]]).mean() < _EXPLAINED:
             found.join(table, distinct[pairs], "{rows} far closer to a few others than to the rest")
         for name, codes in sorted(clues.dropped.items()):
             if subjects.revealed_by_features(codes[table.rows], points, found.codes):

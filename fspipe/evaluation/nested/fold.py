@@ -9,6 +9,7 @@ from fspipe.core.context import Context
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.baselines import baseline_predictions
+from fspipe.evaluation.nested.held_out import stacked
 from fspipe.evaluation.nested.importance import Reliance, measure_reliance
 from fspipe.evaluation.plan import Plan
 from fspipe.metrics.metric import Metric
@@ -17,6 +18,7 @@ from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
 from fspipe.scorers.engines import fit_model
 from fspipe.scorers.tuning import tuned
+from fspipe.stages.path import Path
 from fspipe.stages.selection import Step
 
 _TRAIN_SCORE_ROWS = 200_000
@@ -32,6 +34,7 @@ class Fit:
     model: Model
     tuned: dict[str, Any]
     predictor: Predictor
+    path: Path | None = None
 
     def predict(self, rows: Table) -> Predictions:
         """Predictions for other rows of the table that the chain was given."""
@@ -50,6 +53,7 @@ class FoldResult:
     metrics: dict[str, float]  # the run's metric first
     baselines: dict[str, Predictions]
     reliance: Reliance
+    by_size: Predictions | None = None  # one model for each size of the curve
 
     def baseline_scores(self, metric: Metric, test: Table) -> dict[str, float]:
         return {name: float(metric.score(test, p).mean()) for name, p in self.baselines.items()}
@@ -63,7 +67,8 @@ def fit_chain(plan: Plan, train: Table, run: Context) -> Fit:
     if selected.n_rows < train.n_rows:  # max_rows limits the selection, not the model
         selected = train.select(kept)
     model, chosen = tuned(plan.model, selected, plan.metric, run)
-    return Fit(selected, kept, steps, model, chosen, fit_model(model, selected))
+    path = None if run.subset_only else plan.chain.path(steps, train)
+    return Fit(selected, kept, steps, model, chosen, fit_model(model, selected), path)
 
 
 def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number: int) -> FoldResult:
@@ -85,7 +90,19 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     reliance = measure_reliance(
         fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)
     )
-    return FoldResult(fit.kept, predicted, metrics, baselines, reliance)
+    by_size = [_predict_at(k, fit, train, test, predicted) for k in plan.sizes]
+    return FoldResult(
+        fit.kept, predicted, metrics, baselines, reliance, stacked(by_size, plan.metric) if by_size else None
+    )
+
+
+def _predict_at(k: int, fit: Fit, train: Table, test: Table, selected: Predictions) -> Predictions:
+    """The predictions of the fold's model on its subset of one size; ``selected`` if that is the selected one."""
+    mask = fit.kept if fit.path is None else fit.path.subset_at(k)
+    if np.array_equal(mask, fit.kept):
+        return selected
+    subset = train.select(mask)
+    return fit_model(fit.model, subset).predict(fit.model.inputs(test.select(mask), subset))
 
 
 def run_fold(plan: Plan, number: int, threads: int) -> FoldResult:

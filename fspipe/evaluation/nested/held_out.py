@@ -99,7 +99,7 @@ class Sampling:
         return variance if variance > rounding else 0.0
 
 
-def jackknife(metric: Metric, folds: Sequence[HeldOut]) -> Sampling:
+def jackknife(metric: Metric, folds: Sequence[HeldOut], budget: int = _BUDGET) -> Sampling:
     """Leave out each cluster of each fold in turn, or random blocks of clusters where there are many.
 
     It serves any metric, and for ROC AUC it agrees with DeLong's variance. Repeats use the same rows again, so
@@ -108,7 +108,7 @@ def jackknife(metric: Metric, folds: Sequence[HeldOut]) -> Sampling:
     parts, n_repeats = scored_together(metric, folds), len({fold.repeat for fold in folds})
     n_models = len(parts[0].predicted)
     call = _BATCHED_CALL if metric.is_batched else _UNBATCHED_CALL
-    total = np.clip(_BUDGET // (n_models * (len(parts[0].y) + call)), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    total = np.clip(budget // (n_models * (len(parts[0].y) + call)), _FEWEST_BLOCKS, _MOST_BLOCKS)
     covariance, freedom, rng = np.zeros((n_models, n_models)), 0, np.random.default_rng(0)
     undefined = False
     for part in parts:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import FoldResult
 from fspipe.evaluation.nested.held_out import HeldOut, jackknife, overall_scores, row_clusters, stacked
 from fspipe.evaluation.nested.intervals import Estimate, stability, widening
 from fspipe.evaluation.plan import Plan
 from fspipe.metrics.metric import Metric
+
+_SIDE_BUDGET = 2_000_000  # predictions to score for the intervals of other models
 
 
 class Scores:
@@ -55,6 +58,16 @@ class Scores:
 
     def gain(self, baseline: str) -> Estimate:
         return self._estimate(self._own - self._baselines[baseline])
+
+    def of_other_models(self, batches: Sequence[Predictions]) -> list[Estimate]:
+        """The score of each of several further models, given each fold's batch of them."""
+        folds = [replace(part, predicted=batch) for part, batch in zip(self.held_out, batches, strict=True)]
+        sampling = jackknife(self.metric, folds, _SIDE_BUDGET)
+        errors = np.sqrt(self._widening * sampling.covariance.diagonal())
+        return [
+            Estimate(float(score), float(error), sampling.freedom, sampling.n_clusters)
+            for score, error in zip(overall_scores(self.metric, folds), errors, strict=True)
+        ]
 
     def fields(self) -> dict[str, Any]:
         """The Result's fields about the score."""

@@ -16,6 +16,7 @@ from fspipe.evaluation.nested import tables
 from fspipe.evaluation.nested.coefficients import coefficient_table
 from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain, run_fold
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
+from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance.tests import significance
@@ -48,7 +49,13 @@ def _select_and_score(
     table, run = plan.development.take_rows(rows), plan.context(executor.n_jobs, True)
     with plan.run.progress.task("Selecting", None):
         fit = fit_chain(plan, table, run)
-        holdout = assess(plan, fit, table, plan.holdout, run, 0) if plan.holdout else None
+        sizes = sizes_to_score(fit)
+        scoring = replace(plan, sizes=sizes)
+        holdout = (
+            assess(scoring if plan.holdout_only else plan, fit, table, plan.holdout, run, 0)
+            if plan.holdout
+            else None
+        )
     if on_fit:
         on_fit(fit)
     task, train_score = table.task, fit.train_score(table, plan.metric)
@@ -78,11 +85,12 @@ def _select_and_score(
         stage_tables=tables.stage_tables(table, fit.steps),
         coefficients=coefficient_table(fit),
     )
-    fates = tables.fates(table, fit)
+    fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
     del table, fit
-    folds = [holdout] if holdout and plan.holdout_only else _run_folds(plan, executor)
+    folds = [holdout] if holdout and plan.holdout_only else _run_folds(scoring, executor)
     result.features = tables.feature_table(plan, fates, folds)
     scores = Scores(plan, folds, train_score) if folds else None
+    result.sizes = size_table(sizes, subsets, folds, scores)
     if scores:
         result = replace(result, **scores.fields())
         result.folds = tables.fold_table(plan, folds)

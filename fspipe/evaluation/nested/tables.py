@@ -38,7 +38,8 @@ def fates(table: Table, fit: Fit) -> dict[str, Any]:
         gone = np.flatnonzero(~step.selection.kept)
         dropped_by[step.entered[gone]] = step.label
         reason[step.entered[gone]] = [step.selection.reason(j) for j in gone.tolist()]
-    return {"feature": table.names, "selected": fit.kept, "dropped_by": dropped_by, "reason": reason}
+    fate = {"feature": table.names, "selected": fit.kept, "dropped_by": dropped_by, "reason": reason}
+    return fate | {"rank": pd.array(fit.path.ranks if fit.path else [None] * table.n_features, "Int64")}
 
 
 def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult]) -> pd.DataFrame:
@@ -53,6 +54,7 @@ def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult])
         )
         if table.time is not None and permutation_scheme(table).invalid:  # whatever trends would pass
             columns |= {"p_value": np.nan, "p_adjusted": np.nan}
+    columns["rank"] = columns.pop("rank")  # the last column
     return _in_file_order(columns, table.schema.position)
 
 

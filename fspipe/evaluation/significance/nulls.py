@@ -50,7 +50,7 @@ class Null:
 
 def null_score(null: Null, number: int, threads: int) -> float:
     """The score of one null data set. One that cannot be scored counts against significance."""
-    plan, run = null.plan, null.plan.context(threads)
+    plan, run = null.plan, replace(null.plan.context(threads), subset_only=True)
     held_out = []
     try:
         for repeat, train, test, rows in null.folds(run.rng(null.name, number)):

@@ -22,7 +22,6 @@ from fspipe.stages.wrappers.search_reasons import SearchReasons
 from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records
 
 USUAL_SIZE = 25  # for estimates: where a search of many features tends to stop growing
-_DRIVER_SECONDS = 2e-6  # for each subset
 
 
 class SearchStage(SubsetStage):
@@ -95,7 +94,7 @@ class SearchStage(SubsetStage):
         if nothing := constant_target(table):
             return nothing
         space = self.space(table)
-        if space.low == space.n and not run.final:
+        if space.low == space.n and run.subset_only:
             return Selection(np.ones(table.n_features, dtype=bool))
         scorer, notes = self.scorer(table, run)
         driver = self._explore(space, scorer, run)
@@ -103,12 +102,16 @@ class SearchStage(SubsetStage):
         chosen = self.choose(archive.path, space, scorer.metric)
         kept = table.units.mask(chosen.subset)
         notes += self._stop_notes(driver) + self.shortfall(chosen.subset, table)
+        subsets = [entry.subset for entry in archive.path]
         if not run.final:
-            return Selection(kept, notes=notes)
+            return Selection(kept, notes=notes, subsets=subsets)
         tables = records(archive, table)
         facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": chosen.score}
-        facts["inner_metric"] = scorer.metric.name + " on the training rows" * (fold_count(self.folds) == 0)
-        return Selection(kept, self._reasons(driver, chosen, table), tables=tables, facts=facts, notes=notes)
+        facts["inner_metric"] = scorer.metric.name
+        if fold_count(self.folds) == 0:
+            facts["inner_metric"] += " on the training rows"
+        reasons = self._reasons(driver, chosen, table)
+        return Selection(kept, reasons, tables=tables, facts=facts, notes=notes, subsets=subsets)
 
     def _explore(self, space: Space, scorer: Scorer, run: Context) -> Driver:
         archive, budget = Archive(space, self.remembered()), self.max_evaluations

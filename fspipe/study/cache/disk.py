@@ -45,7 +45,10 @@ class DiskCache(Cache):
         run: Context,
         compute: Callable[[Context], T],
     ) -> T:
-        table, inputs = tables[0], cache(partial(self.keys.of, subject, tables, run.seed, run.final))
+        table, inputs = (
+            tables[0],
+            cache(partial(self.keys.of, subject, tables, run.seed, run.final, run.subset_only)),
+        )
         if self._was_slow.get(subject, True) and self.entries.exist():
             for used in _USES:  # only running a stage shows what it uses of the run
                 found = self.entries.get(self._key(inputs(), used, table, run))
@@ -58,7 +61,9 @@ class DiskCache(Cache):
         worth = _WORTH + _WORTH_A_ROW * table.n_rows + _WORTH_A_FEATURE * table.n_features
         self._was_slow[subject] = seconds > worth
         if seconds > worth and UNREPEATABLE not in used:
-            kept = Selection(result.kept) if isinstance(result, Selection) and not run.final else result
+            kept: Any = result
+            if isinstance(result, Selection) and not run.final:
+                kept = Selection(result.kept, priority=result.merit, subsets=result.subsets)
             self.entries.put(self._key(inputs(), used, table, run), kept)
         return result
 

@@ -1,0 +1,49 @@
+"""The size curve: the nested score of the best subset of each size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fspipe.data.table import Table
+from fspipe.evaluation.nested.fold import Fit, FoldResult
+from fspipe.evaluation.nested.scores import Scores
+from fspipe.evaluation.nested.tables import names_of
+from fspipe.scorers.engines import find_engine
+
+_FEW = (1, 2, 3, 5, 8, 12, 20, 50)
+_MANY = (*range(1, 13), 15, 20, 25, 30, 40, 50, 75, 100)
+_QUICK_CELLS = 200_000  # rows x outputs, up to which a model that fspipe fits itself gets many sizes
+_ALWAYS_UP_TO = 20
+
+
+def sizes_to_score(fit: Fit) -> list[int]:
+    """The selected size, and others up to twice it or 20. Each costs a fit in each fold, so slow models get few."""
+    if fit.path is None:
+        return []
+    train, selected = fit.train, fit.train.units.count
+    quick = find_engine(fit.model)[0] and train.n_rows * train.task.n_outputs**2 <= _QUICK_CELLS
+    most = min(max(2 * selected, _ALWAYS_UP_TO), len(fit.path.order))
+    return sorted({k for k in (*(_MANY if quick else _FEW), selected) if 0 < k <= most})
+
+
+def final_subsets(table: Table, fit: Fit, sizes: Sequence[int]) -> list[list[str]]:
+    return [names_of(table, fit.path.subset_at(k)) for k in sizes] if fit.path else []
+
+
+def size_table(
+    sizes: Sequence[int], subsets: list[list[str]], folds: Sequence[FoldResult], scores: Scores | None
+) -> pd.DataFrame | None:
+    """A row for each size. ``gain`` is over all features, and ``features`` is the final fit's subset."""
+    if not sizes:
+        return None
+    frame = pd.DataFrame({"k": sizes} | dict.fromkeys(["score", "score_low", "score_high", "gain"], np.nan))
+    if scores:
+        estimates = scores.of_other_models([fold.by_size for fold in folds if fold.by_size is not None])
+        frame["score"] = [estimate.value for estimate in estimates]
+        frame[["score_low", "score_high"]] = [
+            e.score_interval(scores.metric) or [np.nan] * 2 for e in estimates
+        ]
+        if "all_features" in folds[0].baselines:
+            frame["gain"] = frame["score"] - scores.baseline("all_features")
+    return frame.assign(features=subsets)

@@ -1,0 +1,68 @@
+"""The size curve, and subsets of other sizes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes
+
+import fspipe
+from fspipe import Chain, UserError, evaluate, make_stage
+
+X, y = load_diabetes(return_X_y=True, as_frame=True)
+QUICK = {"permutations": 0, "n_jobs": 1}
+
+
+@pytest.mark.parametrize("method", ["anova", "forward", "backward", "rfe"])
+def test_each_size_scores_as_a_study_of_that_size_does(method):
+    curve = evaluate(make_stage(method), X, y, **QUICK)
+    for k in (1, 3, 7):
+        fixed = evaluate(make_stage(method, k=k), X, y, **QUICK)
+        row = curve.sizes.set_index("k").loc[k]
+        assert curve.subset(k) == row["features"] == fixed.selected
+        assert (row["score"], row["gain"]) == pytest.approx(
+            (fixed.score, fixed.gains["all_features"]["mean"])
+        )
+        assert row["score_low"] < row["score"] < row["score_high"]
+
+
+def test_larger_subsets_take_back_what_earlier_stages_dropped_but_no_constant():
+    stages = {
+        "clean": make_stage("quality"),
+        "screen": make_stage("anova", k=4),
+        "search": make_stage("forward", k=2),
+    }
+    result = evaluate(Chain(list(stages.items())), X.assign(constant=1), y, keep=["age"], **QUICK)
+    assert result.subset(2) == result.selected
+    assert (
+        result.subset(6) == make_stage("anova", k=6, keep=["age"]).fit(X, y).get_feature_names_out().tolist()
+    )
+    assert result.subset(9) == list(X)
+    with pytest.raises(UserError, match="from 1 to 9"):
+        result.subset(10)
+
+
+def test_on_noise_no_size_beats_chance():
+    rng = np.random.default_rng(0)
+    result = evaluate(make_stage("anova", k=5), rng.normal(size=(80, 2000)), np.arange(80) % 2, **QUICK)
+    assert (result.sizes["score_low"] < 0.5).all()
+
+
+def test_a_chain_that_ranks_nothing_has_no_curve():
+    result = evaluate(make_stage("variance"), X, y, **QUICK)
+    with pytest.raises(UserError, match="none of its stages ranks"):
+        result.subset(2)
+
+
+def test_a_stored_run_gives_its_other_subsets(command, tracked):
+    X.assign(y=y).to_csv("table.csv", index=False)
+    study = [
+        "data.path=table.csv",
+        "data.target=y",
+        "pipeline=none",
+        "stages.s.method=anova",
+        "significance.test=none",
+    ]
+    assert "Score by number of features" in command(*study).out
+    assert command("apply", "last", "table.csv", "-o", "out.csv", "--k", 2).status == 0
+    assert list(pd.read_csv("out.csv")) == ["bmi", "s5", "y"]
+    assert tracked()[0].data.metrics["score_by_size"] == pytest.approx(fspipe.load().sizes["score"].iloc[-1])
