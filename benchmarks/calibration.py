@@ -1,91 +1,12 @@
 """python -m benchmarks.calibration [WORD ...]: false positives and power of every p-value, by design."""
 
 import argparse
-from dataclasses import replace
-from functools import cache
 
 import joblib
 import numpy as np
-import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from benchmarks.designs import DESIGNS, Study
-from fspipe import Chain, Context, make_stage
-from fspipe.data.ingest import make_table
-from fspipe.data.table import Table
-from fspipe.evaluation.nested.fold import fit_chain, run_fold
-from fspipe.evaluation.nested.importance import importance_columns
-from fspipe.evaluation.nested.scores import Scores
-from fspipe.evaluation.plan import Plan, make_plan
-from fspipe.evaluation.protocol import Protocol
-from fspipe.evaluation.significance.tests import significance
-from fspipe.runtime.executor import Executor
-
-LEVEL, LIMIT, COVERAGE = 0.05, 0.065, 0.9
-SIGNAL = 0.8
-TESTS = ("refit", "frozen", "feature")
-
-
-def plan_of(study: Study, seed: int) -> Plan:
-    # Always keeping three is the hard case: the model is never the dummy, whose p-value is 1.
-    chain = Chain([("screen", make_stage("anova", k=3))], keep=study.keep or None)
-    protocol = Protocol(**{"test": "refit"} | study.protocol, seed=seed, baselines=["dummy"], permutations=19)
-    return make_plan(
-        chain, make_table(study.X, study.y, **study.rows), protocol, Context(study.model, seed=seed)
-    )
-
-
-@cache
-def new_rows(title: str) -> Table:
-    """Enough further studies of a design, end to end, to give a model's true score."""
-    studies = [DESIGNS[title](np.random.default_rng([seed, 2]), SIGNAL) for seed in range(100)]
-    X = pd.concat([pd.DataFrame(study.X) for study in studies])
-    X = X if isinstance(studies[0].X, pd.DataFrame) else X.add_prefix("x")
-    weights = [study.rows.get("sample_weight", np.ones(len(study.y))) for study in studies]
-    table = make_table(
-        X, np.concatenate([study.y for study in studies]), sample_weight=np.concatenate(weights)
-    )
-    return table.constrained(studies[0].keep)
-
-
-def trial(title: str, signal: float, seed: int) -> dict[str, float]:
-    """One simulated study, through the steps of ``fspipe.evaluate`` but without building its tables."""
-    study = DESIGNS[title](np.random.default_rng([seed, int(signal > 0)]), signal)
-    plan = plan_of(study, seed)
-    folds = [run_fold(plan, number, 1) for number in range(len(plan.splits))]
-    final = fit_chain(plan, plan.development, plan.context(1))
-    scores = Scores(plan, folds, final.train_score(plan.development, plan.metric))
-    found = dict.fromkeys(TESTS, np.nan)
-    tests = {"refit": plan.protocol.test, "frozen": "frozen"}
-    if "time" in study.rows or plan.protocol.test == "within_class":
-        del tests["frozen"]
-    for column, test in tests.items():
-        outcome = significance(replace(plan, protocol=replace(plan.protocol, test=test)), scores, Executor())
-        found[column] = outcome.get("gain_p_value" if study.keep else "p_value") or 1.0  # withheld: no claim
-    evidence = [
-        (test, fold.kept, fold.reliance) for (_, (_, test)), fold in zip(plan.splits, folds, strict=True)
-    ]
-    adjusted = importance_columns(plan.table, evidence)["p_adjusted"]
-    found["feature"] = min(adjusted[~np.isin(plan.table.schema.position, study.stand_ins)], default=np.nan)
-    found["excess"] = scores.gain("keep_only" if study.keep else "dummy").value
-    if signal:
-        low, high = scores.score.score_interval(plan.metric) or (np.nan, np.nan)
-        new = new_rows(title)
-        new = new.select(np.isin(new.names, plan.table.names))
-        truth = plan.metric(new.y, final.predict(new), new.weights)[0]
-        found |= {"covered": low <= truth <= high, "width": high - low}
-    return found
-
-
-def trials(title: str, signal: float, seeds: range) -> pd.DataFrame:
-    with threadpool_limits(1):
-        return pd.DataFrame([trial(title, signal, seed) for seed in seeds])
-
-
-def rates(frame: pd.DataFrame) -> pd.Series:
-    """The share of studies that each test calls significant."""
-    p = frame[list(TESTS)]
-    return (p <= LEVEL).mean().where(p.notna().any())
+from tests.evaluation.designs import DESIGNS
+from tests.evaluation.simulation import COVERAGE, LIMIT, SIGNAL, TESTS, rates, trials
 
 
 def row(title: str, nulls: int, planted: int) -> tuple[str, bool]:

@@ -107,9 +107,8 @@ class SearchStage(SubsetStage):
             return Selection(kept, notes=notes, subsets=subsets)
         tables = records(archive, table)
         facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": chosen.score}
-        facts["inner_metric"] = scorer.metric.name
-        if fold_count(self.folds) == 0:
-            facts["inner_metric"] += " on the training rows"
+        rows = " on the training rows" if fold_count(self.folds) == 0 else ""
+        facts["inner_metric"] = scorer.metric.name + rows
         reasons = self._reasons(driver, chosen, table)
         return Selection(kept, reasons, tables=tables, facts=facts, notes=notes, subsets=subsets)
 

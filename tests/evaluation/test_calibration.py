@@ -5,23 +5,23 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from benchmarks import calibration
-from benchmarks.designs import DESIGNS
 from fspipe.evaluation.nested.study import fold
+from tests.evaluation import simulation
+from tests.evaluation.designs import DESIGNS
 
 NULLS, PLANTED = 25, 8
 
 
 @pytest.fixture(scope="module")
 def nulls():
-    return {title: calibration.trials(title, 0.0, range(NULLS)) for title in DESIGNS}
+    return {title: simulation.trials(title, 0.0, range(NULLS)) for title in DESIGNS}
 
 
 def test_false_positives_stay_near_the_level(nulls):
     pooled = pd.concat(nulls.values())
-    assert (calibration.rates(pooled) <= binom.ppf(0.99, len(pooled), 0.05) / len(pooled)).all()
+    assert (simulation.rates(pooled) <= binom.ppf(0.99, len(pooled), 0.05) / len(pooled)).all()
     for title, found in nulls.items():
-        assert calibration.rates(found).max() * NULLS <= binom.ppf(0.9995, NULLS, 0.05), title
+        assert simulation.rates(found).max() * NULLS <= binom.ppf(0.9995, NULLS, 0.05), title
 
 
 def test_null_scores_are_not_above_chance(nulls):
@@ -31,8 +31,9 @@ def test_null_scores_are_not_above_chance(nulls):
 
 
 def test_planted_signal_is_found():
-    planted = pd.concat(calibration.trials(title, calibration.SIGNAL, range(PLANTED)) for title in DESIGNS)
-    assert (calibration.rates(planted) > 0.5).all()
+    planted = pd.concat(simulation.trials(title, simulation.SIGNAL, range(PLANTED)) for title in DESIGNS)
+    assert (simulation.rates(planted) > 0.5).all()
+    assert planted["covered"].mean() >= simulation.COVERAGE
 
 
 def test_selecting_outside_the_folds_would_be_caught(monkeypatch):
@@ -45,5 +46,5 @@ def test_selecting_outside_the_folds_would_be_caught(monkeypatch):
         return fit
 
     monkeypatch.setattr(fold, "fit_chain", leaky)
-    excess = calibration.trials("Independent rows", 0.0, range(NULLS))["excess"]
+    excess = simulation.trials("Independent rows", 0.0, range(NULLS))["excess"]
     assert np.mean(excess) > 3 * excess.sem()
