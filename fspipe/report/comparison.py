@@ -81,6 +81,7 @@ def named_findings(comparison: Comparison) -> tuple[list[str], list[str]]:
     leading: list[str] = []
     others: list[str] = []
     for message, labels in runs.items():
+        labels.sort(key=lambda label: label not in leaders)  # a long list is cut short
         who = "Every run" if len(labels) == len(comparison.results) else capital(named_runs(labels))
         (leading if leaders.intersection(labels) else others).append(f"{who}: {message}")
     return leading, others

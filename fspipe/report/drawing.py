@@ -78,9 +78,10 @@ def _style() -> Iterator[None]:
 def draw(charts: Sequence[Chart]) -> NotebookFigure:
     """One figure, with the charts in two columns."""
     with _style():
-        figure, top = NotebookFigure(), 0.0
+        figure, top = NotebookFigure(), -_LINE
         for first in range(0, len(charts), 2):
             pair = enumerate(charts[first : first + 2])
+            top += _LINE
             top = max(
                 _draw(figure.add_axes((0, 0, 1, 1)), chart, at * (_WIDTH + 0.3), top) for at, chart in pair
             )
@@ -154,14 +155,23 @@ def _draw(axes: Any, chart: Chart, left: float, top: float) -> float:
             write(_MARGIN, top + (row + 0.5) * step, label, url=_link(name) if "…" in label else None)
             write(_WIDTH - _MARGIN, top + (row + 0.5) * step, value, ha="right")
     room = _WIDTH - indent - right
-    ticks = [width(text) + 0.06 for text in axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())]
-    crowded = sum(ticks[1:]) > room
+    ticks = _tick_widths(axes)
+    if sum(ticks) > room and chart.x.ticks is None and not chart.x.log:
+        axes.locator_params("x", nbins=max(2, int(0.8 * room / max(ticks))))
+    crowded = sum(ticks) > room and chart.x.ticks is not None
     axes.tick_params("x", labelrotation=90 if crowded else 0)
+    axes.spines["bottom"].set_visible(bool(ticks))
     bottom = top + height + (max(ticks) + 0.15 if crowded else 0.32 if ticks else 0)
     write(indent + room / 2, bottom, chart.x.title, color=SOFT, ha="center")
     box = Bbox.from_bounds(left + indent, -top - height, room, height)
     axes.set_axes_locator(lambda *_: box.transformed(inches - figure.transFigure))
     return bottom + 0.12
+
+
+def _tick_widths(axes: Any) -> list[float]:
+    low, high = axes.get_xlim()
+    shown = [at for at in axes.get_xticks() if low <= at <= high]
+    return [width(text) + 0.06 for text in axes.xaxis.get_major_formatter().format_ticks(shown)]
 
 
 def _set_axis(axes: Any, name: str, wanted: Axis, grid: bool) -> None:
