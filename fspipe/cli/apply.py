@@ -10,6 +10,8 @@ from fspipe.config.source import Source
 from fspipe.io.apply import write_columns
 from fspipe.io.settings import is_url
 from fspipe.runtime.errors import UserError, counted
+from fspipe.study.inputs import readable
+from fspipe.tracking.credentials import hide_password
 from fspipe.tracking.lookup import load
 
 # Settings that describe the run's own file. They carry over only when the same file is given.
@@ -32,7 +34,7 @@ def main(args: Sequence[str]) -> None:
     if not selected:
         raise UserError("That run selected no features, so there is nothing to keep.")
     data = result.config["data"]
-    path = options.table if is_url(options.table) else str(Path(options.table).resolve())
+    path = hide_password(options.table) if is_url(options.table) else str(Path(options.table).resolve())
     carried = ("id", "transpose", *(_OF_ONE_FILE if data["path"] == path else ()))
     document = {key: data.get(key) for key in carried} | {"path": path}
     if data["header"] is False:
@@ -44,5 +46,6 @@ def main(args: Sequence[str]) -> None:
         if options.features_only
         else [str(name) for name in (data["id"], result.target) if name is not None]
     )
-    rows = write_columns(Path(settings.source_name), options.output, selected, beside, settings)
+    with readable(settings, None) as revealed:
+        rows = write_columns(Path(settings.source_name), options.output, selected, beside, revealed)
     say(f"Wrote {counted(rows, 'row')} of {counted(len(selected), 'selected feature')} to {options.output}")

@@ -4,13 +4,14 @@ import os
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 import sqlalchemy
 
 from fspipe.io.dataset import load_dataset
 from fspipe.io.settings import DataSettings
 from tests.io.samples import CLEAN, assert_clean, refused
-from tests.test_server import needs_postgres, postgres
+from tests.test_server import PASSWORD, needs_postgres, postgres
 
 QUICK = ("data.target=churn", "pipeline=none", "significance.permutations=0", "n_jobs=1")
 SOME = "SELECT age, income, churn FROM people WHERE city NOT LIKE '%:x%' ORDER BY day"
@@ -74,3 +75,22 @@ def test_a_sqlite_file_is_relative_to_its_study(command, folder, sqlite):
     (folder / "studies").mkdir()
     (folder / "studies" / "s.yaml").write_text(f'data: {{path: "../clinic.db", query: "{SOME}"}}')
     assert "40 rows" in command("check", "studies/s.yaml", *QUICK).out
+
+
+@needs_postgres
+def test_the_password_is_written_nowhere(command, folder, server, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # where a password that has been seen is kept
+    calls = [
+        command("init", server, f"data.query={SOME}", "-t", "churn"),
+        command(f"data.path={server}", f"data.query={SOME}", *QUICK),
+        command("apply", "last", server, "-o", "out.csv"),
+    ]
+    assert [call.status for call in calls] == [0, 0, 0], [call.err for call in calls]
+    assert pd.read_csv("out.csv").equals(CLEAN[["age", "income", "churn"]])
+    calls.append(
+        command("apply", "last", server.replace("ann", "bob"), f"data.query={SOME}", "-o", "out.csv")
+    )
+    assert "The query failed" in calls[-1].err
+    written = [path.read_bytes().decode("latin-1") for path in folder.rglob("*") if path.is_file()]
+    shown = [call.out + call.err for call in calls]
+    assert not [text[:200] for text in written + shown if PASSWORD.partition("/")[0] in text]
