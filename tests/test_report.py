@@ -93,7 +93,7 @@ def test_the_page_gives_the_answer_and_every_figure(full):
     charts = figures(full)
     assert set(charts) == {
         "scores", "funnel", "importance", "folds", "null", "embed.importance", "embed.penalty_path", "search.path",
-        "roc", "precision_recall", "calibration",
+        "sizes", "roc", "precision_recall", "calibration",
     }  # fmt: skip
     assert all(f'aria-label="{chart.title}"' in page for chart in charts.values())
     assert page.count("<script") == 1
@@ -119,7 +119,11 @@ def test_figures_show_the_results_own_numbers(full):
 @pytest.mark.parametrize(
     ("make", "words", "names"),
     [
-        (lambda: study(make_stage("anova", threshold=1e9)), "Nothing was selected", {"scores", "funnel"}),
+        (
+            lambda: study(make_stage("anova", threshold=1e9)),
+            "Nothing was selected",
+            {"sizes", "scores", "funnel"},
+        ),
         (
             lambda: study(make_stage("lasso"), folds=0),
             "no score for new rows",
@@ -128,7 +132,7 @@ def test_figures_show_the_results_own_numbers(full):
         (
             lambda: study(make_stage("anova"), folds=0, holdout=0.3),
             "a holdout of 54 rows",
-            {"scores", "funnel", "importance", *CURVES},
+            {"sizes", "scores", "funnel", "importance", *CURVES},
         ),
         (
             lambda: study(Chain([]), load_diabetes),
@@ -139,7 +143,7 @@ def test_figures_show_the_results_own_numbers(full):
         (
             lambda: study(make_stage("anova", k=2), keep=["<script>"], permutations=19, folds=2),
             "Gain over keep",
-            {"scores", "funnel", "importance", "folds", "null", "gain", *CURVES},
+            {"scores", "funnel", "importance", "folds", "null", "gain", "sizes", *CURVES},
         ),
     ],
     ids=["empty", "no folds", "holdout only", "no stages", "nothing at all", "keep"],
@@ -173,14 +177,10 @@ def test_the_holdouts_interval_is_drawn(full):
 
 
 def test_the_size_curve_leads_the_figures(full):
-    sized = replace(full)
-    sized.sizes = pd.DataFrame(
-        {"k": [1, 2], "score": [0.7, 0.9], "score_low": [0.6, 0.8], "score_high": [0.8, 0.95], "gain": 0.0}
-        | {"features": [["a"], ["a", "b"]]}
-    )
-    page = render_report(sized)
+    page, size = render_report(full), full.sizes.iloc[0]
     assert page.split('<figure aria-label="')[1].startswith("Score by number of features")
-    assert "<title>0.900 with 2: a, b</title>" in page
+    assert figures(full)["sizes"].marks[-1].x == [len(full.selected)]
+    assert f"<title>{size.score:.3f} with 1: {escape(size.features[0])}</title>" in page
 
 
 def test_association_and_ratios_show_where_the_result_has_them(full):

@@ -76,10 +76,9 @@ def _truncation_note(total: int) -> str:
 
 
 def _sizes(result: Result) -> Chart | None:
-    sizes = getattr(result, "sizes", None)
-    if sizes is None or len(sizes) < 2:
+    if result.sizes is None or result.sizes["score"].count() < 2:
         return None
-    sizes = sizes.sort_values("k").astype(dict.fromkeys(["score", "score_low", "score_high"], float))
+    sizes = result.sizes.sort_values("k").astype(dict.fromkeys(["score", "score_low", "score_high"], float))
     ks, scores = sizes["k"].tolist(), sizes["score"].tolist()
     marks: list[Mark] = [Line(ks, scores)]
     for size in sizes.itertuples():
