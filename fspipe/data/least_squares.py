@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.data.table import BLOCK_CELLS
 from fspipe.runtime.errors import UserError
 
 EXPLAINED = 1e-10  # a smaller share of a variance than this is rounding
 MAX_COLUMNS = 3000
 _REFILLS = 30
+_BLOCK_CELLS = 2**20
 
 
 def indicators(codes: np.ndarray) -> sparse.csr_array:
@@ -33,14 +33,17 @@ class LeastSquares:
     """A fit with an intercept. Outcomes have the shape (n_rows, n_outcomes).
 
     The factor with the most levels is absorbed, so that its levels cost neither memory nor time.
+    If ``limited``, more than ``MAX_COLUMNS`` other columns are refused.
     """
 
-    def __init__(self, factors: Sequence[np.ndarray], numbers: Any, w: np.ndarray) -> None:
+    def __init__(
+        self, factors: Sequence[np.ndarray], numbers: Any, w: np.ndarray, limited: bool = True
+    ) -> None:
         self.factors = sorted((np.unique(codes, return_inverse=True)[1] for codes in factors), key=np.max)
         self.numbers, self.w = sparse.csr_array(numbers), w
         *others, self._stratum = self.factors or [np.zeros(len(w), dtype=np.intp)]
         strata, rest = indicators(self._stratum), sparse.hstack([*map(indicators, others), self.numbers])
-        if rest.shape[1] > MAX_COLUMNS:
+        if limited and rest.shape[1] > MAX_COLUMNS:
             raise UserError(
                 f"Adjusting for keep takes {rest.shape[1]:,} columns besides the categorical with the most "
                 f"levels, and a filter allows {MAX_COLUMNS:,}. Keep fewer features, or merge their levels."
@@ -91,7 +94,8 @@ class LeastSquares:
         centred -= self.w @ centred / np.maximum(self.w @ ~missing, 1e-300)
         centred[missing] = 0.0
         found = centred - self.fitted(centred)
-        if len(partly := np.flatnonzero(missing.any(axis=0))):
+        partly = np.flatnonzero(missing.any(axis=0))
+        if len(partly):
             found[:, partly] = self._where_seen(centred[:, partly], ~missing[:, partly])
         found *= self.w @ found**2 > EXPLAINED * (self.w @ centred**2)
         found[missing] = np.nan
@@ -116,7 +120,7 @@ class LeastSquares:
         """Each sparse outcome's sum of squared residuals under the weights ``w``, without forming them."""
         weighted = (sparse.diags_array(w) @ self.design).T
         products, found = weighted @ self.design, w @ outcomes.power(2)
-        width = max(1, BLOCK_CELLS // self.design.shape[1])
+        width = max(1, _BLOCK_CELLS // self.design.shape[1])
         for start in range(0, len(found), width):
             block = outcomes[:, start : start + width]
             slopes = self.solve(self.products(block))

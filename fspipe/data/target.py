@@ -1,13 +1,24 @@
 """What is predicted. Code that would otherwise ask which task it is asks the Target instead."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from fspipe.data.least_squares import LeastSquares
 from fspipe.data.predictions import Predictions
+from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX
 from fspipe.runtime.errors import listing
+
+_LEAST_CHANCE = 0.01  # of a class, as a part of its share of all rows
+
+
+class Loss(NamedTuple):
+    """What a linear model of some rows minimises."""
+
+    family: int  # names the compiled loss, with its gradient and curvature
+    response: np.ndarray  # (n_outputs, n_rows): what the outputs are fitted to
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,7 @@ class Target:
     estimator_type: ClassVar[str]  # scikit-learn's tag
     default_model: ClassVar[str]
     loss_metric: ClassVar[str]  # the negated loss that its linear model minimises
+    penalty_name: ClassVar[str]  # scikit-learn's name for the setting of that model's penalty
 
     classes: tuple[Any, ...] = ()
     positive: int = 1  # of two classes, the code of the one that f1, precision and recall refer to
@@ -66,6 +78,14 @@ class Target:
         """The target as a matrix (n_rows, n_columns) on which squared errors make sense."""
         return y[:, None]
 
+    def variables(self, y: np.ndarray) -> np.ndarray:
+        """The ``columns`` that occur in these rows. Tests of association correlate features with them."""
+        return self.columns(y)
+
+    def varies(self, y: np.ndarray) -> bool:
+        """Whether these rows leave anything to predict."""
+        return bool(y.min() < y.max())
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Codes from 0 for the kinds of row that every fold and subsample should hold in proportion."""
         return np.zeros(len(y), dtype=np.intp)
@@ -81,6 +101,27 @@ class Target:
         """A clause on what these rows have few of, if anything."""
         others = len(y) - np.unique(y, return_counts=True)[1].max()
         return f"the target has one value in all but {others:,}" if others < len(y) / 2 else None
+
+    # Fitting
+
+    def loss(self, y: np.ndarray, one_vs_rest: bool = False) -> Loss:
+        """The loss that penalised linear models minimise on these rows."""
+        raise NotImplementedError
+
+    def tree_outputs(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For trees, which minimise squared error: each row's one output that is not 0, and its value there.
+
+        Outputs count from 0 to ``n_tree_outputs``. Values are scaled so that errors are shares of the whole.
+        """
+        raise NotImplementedError
+
+    @property
+    def n_tree_outputs(self) -> int:
+        return 1
+
+    def given(self, y: np.ndarray, kept: LeastSquares) -> dict[str, np.ndarray]:
+        """The ``y`` or ``weights`` of a table in which the features of the fit ``kept`` say nothing about it."""
+        raise NotImplementedError
 
     # Predictions
 
@@ -119,10 +160,26 @@ class Regression(Target):
     estimator_type = "regressor"
     default_model = "ridge"
     loss_metric = "neg_mean_squared_error"
+    penalty_name = "alpha"
 
     @property
     def usual_metrics(self) -> list[str]:
         return ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+
+    def loss(self, y: np.ndarray, one_vs_rest: bool = False) -> Loss:
+        shifted = y - y[0]  # a constant becomes exactly 0
+        return Loss(LINEAR, (shifted - shifted.mean())[None])
+
+    def tree_outputs(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        centred = y - y @ weights / len(y)
+        return np.zeros(len(y)), centred / (np.sqrt(np.square(centred) @ weights / len(y)) or 1.0)
+
+    def given(self, y: np.ndarray, kept: LeastSquares) -> dict[str, np.ndarray]:
+        """The residuals."""
+        values = np.unique(y)
+        if 1 < len(values) < len(y) / 2:  # the residuals of whole numbers would give their fitted values away
+            y = y + np.median(np.diff(values)) * np.random.default_rng(0).random(len(y))
+        return {"y": kept.residuals(y[:, None])[:, 0]}
 
 
 @dataclass(frozen=True)
@@ -133,10 +190,10 @@ class Classification(Target):
     estimator_type = "classifier"
     default_model = "logistic"
     loss_metric = "neg_log_loss"
+    penalty_name = "C"
 
-    by_rarity: bool = field(
-        default=False, compare=False
-    )  # neither the user nor a label chose the positive class
+    # Whether neither the user nor a label chose the positive class.
+    by_rarity: bool = field(default=False, compare=False)
 
     @property
     def usual_metrics(self) -> list[str]:
@@ -165,6 +222,9 @@ class Classification(Target):
     def columns(self, y: np.ndarray) -> np.ndarray:
         return np.eye(self.n_classes)[y]
 
+    def variables(self, y: np.ndarray) -> np.ndarray:
+        return (y[:, None] == np.unique(y)).astype(float)
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 
@@ -178,6 +238,28 @@ class Classification(Target):
     def scarcity(self, y: np.ndarray) -> str:
         counts = np.bincount(y, minlength=self.n_classes)
         return f"the class '{self.classes[counts.argmin()]}' has {counts.min():,}"
+
+    def loss(self, y: np.ndarray, one_vs_rest: bool = False) -> Loss:
+        indicators = np.ascontiguousarray(self.variables(y).T)
+        if len(indicators) < 3:
+            return Loss(LOGISTIC, indicators[-1:])
+        return Loss(LOGISTIC if one_vs_rest else SOFTMAX, indicators)
+
+    def tree_outputs(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.n_classes > 2:
+            return y, np.full(len(y), np.sqrt(0.5))
+        return np.zeros(len(y)), y.astype(float)
+
+    @property
+    def n_tree_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    def given(self, y: np.ndarray, kept: LeastSquares) -> dict[str, np.ndarray]:
+        """Overlap weights (Li and Li 2019): the classes keep their totals, and become alike in the features."""
+        classes, w = self.variables(y), kept.w
+        chance = np.maximum(kept.fitted(classes), _LEAST_CHANCE * (w @ classes) / w.sum())
+        balanced = w / (chance * classes).sum(axis=1) / (1 / chance).sum(axis=1)
+        return {"weights": balanced * (classes @ ((w @ classes) / (balanced @ classes)))}
 
     def dummy(self, y: np.ndarray, weights: np.ndarray | None, n_rows: int) -> Predictions:
         counts = np.bincount(y, weights, self.n_classes)

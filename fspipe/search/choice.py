@@ -1,6 +1,5 @@
 """The choice rule: from the best subset of each size to one of them."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,11 +8,14 @@ from fspipe.runtime.ties import beats
 from fspipe.search.archive import Entry
 
 
-def standard_error(folds: np.ndarray) -> float:
-    """Of the mean over folds; 0 for a single fold."""
-    values, n = folds.tolist(), len(folds)
-    mean = sum(values) / n
-    return math.sqrt(sum((value - mean) ** 2 for value in values) / (n * (n - 1))) if n > 1 else 0.0
+def standard_error(folds: np.ndarray) -> np.ndarray:
+    """Of the mean over folds, which are the last axis; 0 for a single fold."""
+    return np.sqrt(folds.var(axis=-1) / max(folds.shape[-1] - 1, 1))
+
+
+def within_one_se(behind: np.ndarray) -> np.ndarray:
+    """Whether trailing the best by this much in each fold is, on average, within one standard error of 0."""
+    return behind.mean(axis=-1) <= standard_error(behind)
 
 
 def choose(path: Sequence[Entry], tolerance: float = 0.0, rounding: float = 0.0) -> Entry:
@@ -24,8 +26,7 @@ def choose(path: Sequence[Entry], tolerance: float = 0.0, rounding: float = 0.0)
     top = max(entry.score for entry in path)
     best = next(entry for entry in path if not beats(top - rounding, entry.score))
     for entry in path:
-        behind = best.score - entry.score
-        if behind <= tolerance and behind <= standard_error(best.folds - entry.folds):
+        if best.score - entry.score <= tolerance and within_one_se(best.folds - entry.folds):
             return entry
     return best
 

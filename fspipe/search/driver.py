@@ -11,7 +11,7 @@ from fspipe.search.archive import Archive
 from fspipe.search.protocol import Batch, Search
 from fspipe.search.space import Subset
 
-Score = Callable[[list[Subset], Subset | None], np.ndarray]  # subsets and their base -> subsets x folds
+Score = Callable[[list[Subset], Subset | None], np.ndarray]  # subsets and their base -> (n_subsets, n_folds)
 _MOST_IDLE = 1000  # batches in a row with nothing new, after which an endless search has run dry
 
 
@@ -59,8 +59,6 @@ class Driver:
             part, new = new[: int(room)], new[int(room) :]
             answers.update(zip(part, self.archive.add(part, self.score(part, batch.base)), strict=True))
             self.advance(len(part))
-        if len(answers) == len(batch.subsets):
-            return np.array(list(answers.values()))
         return np.array([answers[subset] for subset in batch.subsets])
 
     def _out_of_time(self) -> bool:

@@ -17,8 +17,8 @@ def every_subset(space: Space) -> Search:
         stream = (
             combinations(range(space.n), size) if space.max_cost is None else _affordable(space, (), size)
         )
-        while subsets := list(islice(stream, _BATCH)):
-            yield Batch(subsets)
+        for first in stream:
+            yield Batch([first, *islice(stream, _BATCH - 1)])
 
 
 def _affordable(space: Space, start: Subset, size: int) -> Iterator[Subset]:

@@ -24,8 +24,9 @@ def neighbours(space: Space, subset: Subset) -> Iterator[Batch]:
     yield from (Batch(options, subset) for options in (smaller, larger) if options)
     if len(subset) >= space.low and len(smaller) + len(larger) < space.n:
         for base in space.removals(subset):
-            if swaps := [swap for swap in space.additions(base) if swap != subset]:
-                yield Batch(swaps, base)
+            exchanges = [other for other in space.additions(base) if other != subset]
+            if exchanges:
+                yield Batch(exchanges, base)
 
 
 def hill_climbing(space: Space, rng: np.random.Generator, restarts: int, patience: int | None) -> Search:

@@ -58,10 +58,13 @@ def _mutated(genes: set[int], n: int, flips: float, draw: Callable[[], float]) -
 
 
 def _picks(n: int, mean: float, draw: Callable[[], float]) -> Iterator[int]:
-    """Numbers below ``n``: ``mean`` of them on average, or half. The gaps are drawn, so ``n`` costs nothing."""
+    """Numbers below ``n``: ``mean`` of them on average, or half. The steps are drawn, so ``n`` costs nothing."""
     at, rate = -1, math.log1p(-min(mean / max(n, 1), 0.5))
-    while rate and (gap := math.log1p(-draw()) / rate) < n - at - 1:
-        at += 1 + int(gap)
+    while rate:
+        skipped = math.log1p(-draw()) / rate
+        if skipped >= n - at - 1:
+            return
+        at += 1 + int(skipped)
         yield at
 
 
@@ -88,7 +91,8 @@ def ant_colony(
 ) -> Search:
     """Ants draw units by their pheromone and, less and less, by how well each does alone."""
     appeal = np.zeros(space.n)
-    if heuristic and (singles := space.additions(())):
+    singles = space.additions(()) if heuristic else []
+    if singles:
         order = np.array(singles)[best_first((yield Batch(singles, ()))), 0]
         appeal[:] = -heuristic * np.log(space.n)
         appeal[order] = -heuristic * np.log(np.arange(1, len(order) + 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fspipe.runtime.ties import TIE, beats, best_first
+from fspipe.runtime.ties import at_least, beats, best_first
 from fspipe.search.space import Subset
 
 
@@ -29,10 +29,8 @@ def only(subset: Subset) -> Search:
 
 def winner(subsets: list[Subset], scores: np.ndarray) -> tuple[Subset, float]:
     """The best subset and its score. Of those that tie, the first."""
-    values = scores.tolist()
-    top = max(values)
-    level = top - TIE * abs(top)
-    return next(pair for pair in zip(subsets, values, strict=True) if pair[1] >= level)
+    best = int(at_least(scores, scores.max()).argmax())
+    return subsets[best], float(scores[best])
 
 
 def ranked(scores: dict[Subset, float]) -> list[Subset]:

@@ -94,7 +94,9 @@ def trim(space: Space, chosen: Callable[[], Subset]) -> Search:
     A search for the top score leaves small sizes poorly explored, and a rule that prefers them needs both.
     """
     tried = set()
-    while (current := chosen()) not in tried and len(current) > space.low:
+    for current in iter(chosen, None):
+        if current in tried or len(current) <= space.low:
+            return
         tried.add(current)
         options = space.removals(current)
         scores = yield Batch(options, current)

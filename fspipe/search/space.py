@@ -4,7 +4,6 @@ import math
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
 
 import numpy as np
 
@@ -21,7 +20,9 @@ class Space:
     n: int
     low: int
     high: int
-    prices: np.ndarray | None = None  # units x items; an item is paid for once, by whichever unit needs it
+    prices: np.ndarray | None = (
+        None  # (n_units, n_items); an item is paid for once, by whichever unit needs it
+    )
     fixed_cost: float = 0.0
     max_cost: float | None = None
 
@@ -72,17 +73,8 @@ class Space:
 
     def fill(self, priorities: np.ndarray, sizes: np.ndarray) -> list[Subset]:
         """For each row of priorities, its highest affordable units, as near its size as the limits allow."""
-        wanted = np.clip(sizes, max(self.low, 1), self.high)
-        most = wanted.max(initial=1)
-        tops = np.sort(np.partition(priorities, -most, axis=1)[:, -most:], axis=1)
-        chosen = priorities >= tops[np.arange(len(tops)), -wanted, None]
-        units, ends = (np.flatnonzero(chosen) % self.n).tolist(), chosen.sum(axis=1).cumsum().tolist()
-        subsets = [tuple(units[start:end]) for start, end in pairwise([0, *ends])]
-        # Only a tie or the cost limit needs all units in order.
-        return [
-            subset if len(subset) == size and self.affords(subset) else self._first(row, size)
-            for subset, size, row in zip(subsets, wanted.tolist(), priorities, strict=True)
-        ]
+        wanted = np.clip(sizes, max(self.low, 1), self.high).tolist()
+        return [self._first(row, size) for row, size in zip(priorities, wanted, strict=True)]
 
     def random(self, rng: np.random.Generator, count: int) -> list[Subset]:
         """Allowed subsets, of sizes drawn evenly."""
@@ -90,10 +82,10 @@ class Space:
         return self.fill(rng.random((count, self.n)), sizes)
 
     def masks(self, subsets: list[Subset]) -> np.ndarray:
-        """Subsets x units: who is a member."""
+        """(n_subsets, n_units): who is a member."""
         masks = np.zeros((len(subsets), self.n), dtype=bool)
-        rows = np.repeat(np.arange(len(subsets)), [len(subset) for subset in subsets])
-        masks[rows, np.fromiter(chain.from_iterable(subsets), np.intp, len(rows))] = True
+        for mask, subset in zip(masks, subsets, strict=True):
+            mask[list(subset)] = True
         return masks
 
     def _first(self, priorities: np.ndarray, size: int) -> Subset:

@@ -1,6 +1,6 @@
-"""Taking the features in ``keep`` out of the other features and the target, so that filters see what is added.
+"""Taking the features in ``keep`` out of the other features and the target, to see what those add.
 
-One regression on the kept features serves all filters. Tests correlate its residuals (see ``partial``). The
+One regression on the kept features serves all filters. Tests correlate its residuals (see ``filters.partial``). The
 other filters run unchanged on the table that ``given_keep`` returns.
 """
 
@@ -12,7 +12,6 @@ from fspipe.stages.summaries import empty_like, varies_encoded, with_values
 
 _MOST_PIECES = 8
 _ROWS_A_PIECE = 20
-_LEAST_CHANCE = 0.01  # of a class, as a part of its share of all rows
 
 
 def adjusts(table: Table) -> bool:
@@ -23,7 +22,7 @@ def adjusts(table: Table) -> bool:
 def on_keep(table: Table, rows: np.ndarray | slice = slice(None), count: int | None = None) -> LeastSquares:
     """The regression on the kept features in some rows, of which ``count`` are independent.
 
-    A number enters as a broken line, since a feature and a target that both curve with it would otherwise
+    A number enters as a linear spline, since a feature and a target that both curve with it would otherwise
     seem linked. Missing values are a level, or have an indicator.
     """
 
@@ -31,14 +30,14 @@ def on_keep(table: Table, rows: np.ndarray | slice = slice(None), count: int | N
         kept, w = table.schema.keep & varies_encoded(table), table.row_weights[rows]
         coded, numeric = (np.flatnonzero(kept & (table.schema.categorical == v)) for v in (True, False))
         pieces = min(max((count or len(w)) // (_ROWS_A_PIECE * max(len(numeric), 1)), 1), _MOST_PIECES)
-        lines = [line for j in numeric for line in _broken_line(table.column(j)[rows], w, pieces)]
+        ramps = [ramp for j in numeric for ramp in _spline_basis(table.column(j)[rows], w, pieces)]
         factors = [np.nan_to_num(table.column(j)[rows], nan=-1) for j in coded]
-        return LeastSquares(factors, np.reshape(lines, (len(lines), len(w))).T, w)
+        return LeastSquares(factors, np.reshape(ramps, (len(ramps), len(w))).T, w)
 
     return table.memo(("on keep", count), build) if isinstance(rows, slice) else build()
 
 
-def _broken_line(x: np.ndarray, w: np.ndarray, pieces: int) -> list[np.ndarray]:
+def _spline_basis(x: np.ndarray, w: np.ndarray, pieces: int) -> list[np.ndarray]:
     """Ramps between quantiles, which add up to the straight line."""
     seen = ~np.isnan(x)
     if not seen.any():
@@ -49,12 +48,6 @@ def _broken_line(x: np.ndarray, w: np.ndarray, pieces: int) -> list[np.ndarray]:
     knots = np.unique([values[0], *inner, values[-1]])
     ramps = [np.clip((x - low) / step, 0, 1) for low, step in zip(knots[:-1], np.diff(knots), strict=True)]
     return [np.nan_to_num(ramp) for ramp in ramps] + ([] if seen.all() else [1.0 - seen])
-
-
-def target_variables(table: Table) -> np.ndarray:
-    """The target, or an indicator of each class that occurs: (n_rows, n_variables)."""
-    y = table.y[:, None]
-    return (y == np.unique(y)).astype(float) if table.task.n_classes else y
 
 
 def residual_features(table: Table, discrete: bool = False) -> Table:
@@ -89,17 +82,4 @@ def given_keep(table: Table) -> tuple[Table, Table]:
     if not adjusts(table):
         return table, table
     features = residual_features(table)
-    if table.task.n_classes:
-        return features, features.changed(weights=balancing_weights(table))
-    y, values = table.y, np.unique(table.y)
-    if 1 < len(values) < len(y) / 2:  # the residuals of whole numbers would give their fitted values away
-        y = y + np.median(np.diff(values)) * np.random.default_rng(0).random(len(y))
-    return features, features.changed(y=on_keep(table).residuals(y[:, None])[:, 0])
-
-
-def balancing_weights(table: Table) -> np.ndarray:
-    """Overlap weights (Li and Li 2019): the classes keep their totals, and become alike in the kept features."""
-    classes, w = target_variables(table), table.row_weights
-    chance = np.maximum(on_keep(table).fitted(classes), _LEAST_CHANCE * (w @ classes) / w.sum())
-    balanced = w / (chance * classes).sum(axis=1) / (1 / chance).sum(axis=1)
-    return balanced * (classes @ ((w @ classes) / (balanced @ classes)))
+    return features, features.changed(**table.task.given(table.y, on_keep(table)))

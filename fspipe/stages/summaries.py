@@ -1,6 +1,5 @@
-"""What filters learn about columns without the target, computed once for a table."""
+"""What stages learn about columns without the target, computed once for a table."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -18,18 +17,23 @@ def row_shares(table: Table) -> np.ndarray:
     return table.row_weights / table.row_weights.sum()
 
 
+def effective_size(weights: np.ndarray) -> float:
+    """Kish's effective sample size: how many equal rows would give a mean as precise as these weights do."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def varies(table: Table) -> np.ndarray:
     """Per feature: whether its values can tell rows apart. Those of constants and free text cannot."""
     return (table.profile.squares > 0) & (table.schema.kinds != Kind.TEXT.value)
 
 
 def varies_encoded(table: Table) -> np.ndarray:
-    """Per feature: whether a model sees it vary. A categorical's gaps are a level, and free text is blank."""
+    """Per feature: whether a model sees it vary. A categorical's missing values are a level, and free text is blank."""
 
     def compute() -> np.ndarray:
         found, kinds = table.profile, table.schema.kinds
-        gappy = (kinds == Kind.CATEGORICAL) & (found.n_seen > 0) & (found.n_seen < table.n_rows)
-        return ((found.high > found.low) | gappy) & (kinds != Kind.TEXT)
+        has_missing = (kinds == Kind.CATEGORICAL) & (found.n_seen > 0) & (found.n_seen < table.n_rows)
+        return ((found.high > found.low) | has_missing) & (kinds != Kind.TEXT)
 
     return table.memo("varies_encoded", compute)
 
@@ -66,8 +70,3 @@ def _ranks(table: Table) -> Any:
     for j in np.flatnonzero(table.schema.categorical):
         out[:, j] = table.column(j)
     return out
-
-
-def stored_cells(table: Table) -> float:
-    """About how many values a pass over ``strips`` reads."""
-    return table.n_rows * table.n_features * table.store.size / math.prod(table.store.shape)

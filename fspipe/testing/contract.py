@@ -38,11 +38,11 @@ def _check(function: Callable[[Stage], None]) -> Callable[[Stage], None]:
 
 def _messy(task: str) -> tuple[pd.DataFrame, pd.Series]:
     rng = np.random.default_rng(7)
-    X = pd.DataFrame(rng.normal(size=(_ROWS, 4)), columns=["x10", "x2", "noise", "gappy"])
+    X = pd.DataFrame(rng.normal(size=(_ROWS, 4)), columns=["x10", "x2", "noise", "incomplete"])
     X["colour"] = rng.choice(["red", "green", "blue"], _ROWS)
     X["flat"] = 1.0
     signal = 2 * X["x10"] - X["x2"] + 2 * (X["colour"] == "red") + rng.normal(size=_ROWS) / 2
-    X.loc[rng.random(_ROWS) < 0.2, "gappy"] = np.nan
+    X.loc[rng.random(_ROWS) < 0.2, "incomplete"] = np.nan
     X.loc[rng.random(_ROWS) < 0.1, "colour"] = None
     return X, signal if task == "regression" else (signal > signal.median()).map({True: "yes", False: "no"})
 
@@ -97,10 +97,10 @@ def sparse_input_gives_the_dense_answer(stage: Stage) -> None:
 @_check
 def keep_and_feature_groups_hold(stage: Stage) -> None:
     for task in stage.tasks:
-        settings = {"keep": ["noise"], "feature_groups": {"pair": ["x10", "gappy"]}, "max_rows": 100}
+        settings = {"keep": ["noise"], "feature_groups": {"pair": ["x10", "incomplete"]}, "max_rows": 100}
         chosen = _chosen(stage, *_messy(task), settings)
         assert "noise" in chosen, "a feature in keep was dropped"
-        assert ("x10" in chosen) == ("gappy" in chosen), "a feature group was split"
+        assert ("x10" in chosen) == ("incomplete" in chosen), "a feature group was split"
 
 
 @_check

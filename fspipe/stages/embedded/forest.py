@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fspipe.core.context import Context
 from fspipe.core.splits import clusters
+from fspipe.data.least_squares import LeastSquares
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.kernels.trees.forest import FEW_LEVELS, Columns, Growth, Rows, Totals, grow
@@ -39,18 +40,14 @@ class TreeFeatures:
     @classmethod
     def of(cls, table: Table, max_bins: int, most_levels: int) -> "TreeFeatures":
         """Categoricals with more than ``most_levels`` are left for each tree to encode."""
-        key = ("forest bins", max_bins, most_levels)
-        return table.memo(key, lambda: cls._build(table, max_bins, most_levels))
-
-    @classmethod
-    def _build(cls, table: Table, max_bins: int, most_levels: int) -> "TreeFeatures":
         require_memory(
             2.0 * table.n_rows * table.n_features,
             f"Binning {table.n_rows:,} rows by {table.n_features:,} features",
             "Put a filter with a k before this stage, or set its max_rows.",
         )
         schema, weights = table.schema, table.row_weights
-        if (matrix := non_zeros(table)) is not None:
+        matrix = non_zeros(table)
+        if matrix is not None:
             bins = bin_non_zeros(matrix, weights, max_bins)
         else:
             bins = np.empty((table.n_features, table.n_rows), dtype=np.uint8)
@@ -84,17 +81,11 @@ class TreeFeatures:
 
 
 def target_rows(table: Table) -> Rows:
-    """The target, scaled so that its error is the misclassification rate or the share of variance missed."""
-    n, n_classes = table.n_rows, table.task.n_classes
-    weights = np.ones(n) if table.weights is None else table.weights / table.weights.mean()
-    output, value = np.ones(n, dtype=np.uint32), table.y.astype(float)
-    if n_classes > 2:
-        output, value = (table.y + 1).astype(np.uint32), np.full(n, math.sqrt(0.5))
-    elif not n_classes:
-        value -= value @ weights / n
-        value /= math.sqrt(np.square(value) @ weights / n) or 1.0
-    cluster = _drawn_together(table)
-    return Rows(output, value, weights, cluster, n_classes if n_classes > 2 else 1, int(cluster.max()) + 1)
+    """The target as trees fit it, with the rows' weights and clusters."""
+    weights, cluster = table.row_weights / table.row_weights.mean(), _drawn_together(table)
+    output, value = table.task.tree_outputs(table.y, weights)
+    n_outputs, n_clusters = table.task.n_tree_outputs, int(cluster.max()) + 1
+    return Rows((output + 1).astype(np.uint32), value, weights, cluster, n_outputs, n_clusters)
 
 
 def beyond_kept(rows: Rows, table: Table) -> Rows:
@@ -102,19 +93,15 @@ def beyond_kept(rows: Rows, table: Table) -> Rows:
 
     Curves and interactions are left to the trees, as is a target of more than two classes.
     """
-    schema = table.schema
-    if rows.n_outputs > 1 or not schema.keep.any():
+    schema, linear = table.schema, np.array(table.schema.keep)
+    for j in np.flatnonzero(schema.keep & schema.categorical):
+        linear[j] = len(schema.levels[j]) <= _MOST_LEVELS
+    if rows.n_outputs > 1 or not linear.any():
         return rows
-    widths = np.array(
-        [len(schema.levels[j]) if schema.categorical[j] else 1 for j in np.flatnonzero(schema.keep)]
+    kept = table.memo(
+        "linear in keep", lambda: LeastSquares([], table.select(linear).matrix(), rows.weight, limited=False)
     )
-    linear = np.array(schema.keep)
-    linear[schema.keep] = widths <= _MOST_LEVELS
-    if not linear.any():
-        return rows
-    X, root = np.column_stack([np.ones(table.n_rows), table.select(linear).matrix()]), np.sqrt(rows.weight)
-    residual = rows.value - X @ np.linalg.lstsq(X * root[:, None], rows.value * root, rcond=None)[0]
-    return rows._replace(value=residual.round(9))  # a perfect fit leaves nothing to split
+    return rows._replace(value=kept.residuals(rows.value[:, None])[:, 0].round(9))  # equal rows stay equal
 
 
 def _drawn_together(table: Table) -> np.ndarray:
@@ -151,10 +138,13 @@ class TreeStage(Stage):
 
     def binned(self, table: Table) -> TreeFeatures:
         """The table's features, ready for trees."""
-        if self.importance == "impurity":
-            return TreeFeatures.of(table, self.max_bins, MOST_BINS + 1)
         supported = (int(_drawn_together(table).max()) + 1) // _ROWS_A_LEVEL
-        return TreeFeatures.of(table, self.max_bins, max(FEW_LEVELS, min(supported, _MOST_LEVELS)))
+        levels = (
+            MOST_BINS + 1 if self.importance == "impurity" else max(FEW_LEVELS, min(supported, _MOST_LEVELS))
+        )
+        return table.memo(
+            ("forest bins", self.max_bins, levels), lambda: TreeFeatures.of(table, self.max_bins, levels)
+        )
 
     def growth(self, tried: int, bagged: bool, random_columns: bool, predict: bool = False) -> Growth:
         least = self.min_samples_leaf - 1e-6 if self.min_samples_leaf > 1 else 0.0
@@ -230,6 +220,5 @@ class ForestStage(TreeStage):
         """Per unit: the importance that was asked for."""
         if self.importance == "impurity":
             return shares(totals.impurity)
-        return (
-            totals.oob_impurity if self.importance == "oob_impurity" else totals.damage
-        ) / self.n_estimators
+        total = totals.oob_impurity if self.importance == "oob_impurity" else totals.damage
+        return total / self.n_estimators

@@ -7,14 +7,15 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.models.penalty_path import EXACT, PenaltyPath, Problem
+from fspipe.data.target import Regression
+from fspipe.models.penalty_path import EXACT, PenaltyPath
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.memory import require_memory
 from fspipe.runtime.params import Fraction
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.knockoff_copies import Copies, fixed_copies, gaussian_copies
-from fspipe.stages.embedded.penalty_choice import pass_count
+from fspipe.stages.embedded.penalty_choice import make_problem, pass_count
 from fspipe.stages.selection import Selection
 
 
@@ -40,6 +41,11 @@ class Knockoffs(Stage):
     construction
         fixed needs more than twice as many rows as encoded columns. gaussian draws from a normal law with
         an estimated covariance; it takes wide data, but is approximate, so no rate is stated.
+
+    Attributes
+    ----------
+    facts_
+        ``fdr``: the rate that is guaranteed, or None. ``threshold``: the score needed. ``construction``: as used.
 
     Examples
     --------
@@ -108,12 +114,10 @@ class Knockoffs(Stage):
             "fdr": None if doubt else self.fdr,
             "threshold": None if level == np.inf else level,
         }
-        linear = (
-            "" if table.task.n_classes else "the target is linear in the features with normal errors, or "
-        )
-        claim = (
-            f"The false discovery rate is at most {self.fdr:g} if {linear}the features are jointly normal."
-        )
+        condition = "the features are jointly normal"
+        if isinstance(table.task, Regression):
+            condition = f"the target is linear in the features with normal errors, or {condition}"
+        claim = f"The false discovery rate is at most {self.fdr:g} if {condition}."
         selection.notes = [f"No false discovery rate is guaranteed, since {doubt}." if doubt else claim]
         if level == np.inf:
             selection.notes.append(
@@ -151,7 +155,7 @@ def _contest(table: Table, copies: Copies) -> np.ndarray:
     kept = table.matrix("standard")[:, table.schema.keep[table.encoding.feature]]
     entrant = np.concatenate([copies.unit, copies.unit + count, np.full(kept.shape[1], -1)])
     X = np.hstack([copies.matrix, kept]) if kept.size else copies.matrix
-    path = PenaltyPath(Problem.of(X, table.y, None, entrant < 0))
+    path = PenaltyPath(make_problem(table, X, entrant < 0))
     wanted = max(1, min(len(np.unique(copies.unit)), table.n_rows // 4))
     pass_count(path, path.grid(), entrant, wanted, EXACT)
     sizes = np.bincount(entrant + 1, np.abs(path.coef).sum(axis=1), 2 * count + 1)[1:].astype(float)
@@ -164,9 +168,12 @@ def _doubt(table: Table, construction: str) -> str:
         return "an earlier stage used the target"
     if construction == "gaussian":
         return "gaussian knockoffs rest on an estimated covariance"
-    if table.task.n_classes and len(odd := table.names[_far_from_normal(table) & ~table.schema.keep]):
-        return f"for classes the features must be normal, and these are clearly not: {listing(odd, 5)}"
-    return ""
+    if isinstance(table.task, Regression):
+        return ""
+    odd = listing(table.names[_far_from_normal(table) & ~table.schema.keep], 5)
+    return (
+        f"for {table.task.name} the features must be normal, and these are clearly not: {odd}" if odd else ""
+    )
 
 
 def _far_from_normal(table: Table) -> np.ndarray:

@@ -4,12 +4,13 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.kernels.linear.path_losses import LINEAR
 from fspipe.models.penalty_path import Problem
 from fspipe.runtime.errors import counted
 from fspipe.runtime.params import Fraction
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are, penalty_name
+from fspipe.stages.embedded.penalised import PenalisedStage, Restore, as_they_are
 from fspipe.stages.embedded.sparse import on_equal_terms, standardised
 from fspipe.stages.selection import Selection
 
@@ -22,6 +23,13 @@ class Lasso(PenalisedStage):
     otherwise it is set to let in ``k`` features, or ``fraction`` of them; otherwise it is cross-validated.
     A feature's score is the sum of its absolute coefficients. By default those above 0 stay. If ``k`` asks
     for more than have one, those nearest to entering make up the number. ``max_k`` leaves the penalty alone.
+
+    Attributes
+    ----------
+    facts_
+        ``alpha`` or ``C``: the penalty that was used. ``chosen_by``: how it was set.
+    tables_
+        ``penalty_path``: the leading features' coefficients at each penalty.
 
     Examples
     --------
@@ -54,11 +62,12 @@ class Lasso(PenalisedStage):
         if not run.final:
             return selection
         assert selection.scores is not None
-        name, by_cut = penalty_name(table), selection.reason
+        name, by_cut = table.task.penalty_name, selection.reason
         at = f"{name} = {selection.facts[name]:.3g}"
         zero = selection.scores == 0
         selection.reason = lambda j: f"its coefficient is 0 at {at}" if zero[j] else by_cut(j)
-        if idle := int(table.units.reduce(zero & selection.kept, np.logical_and).sum()):
+        idle = int(table.units.reduce(zero & selection.kept, np.logical_and).sum())
+        if idle:
             note = f"The cut keeps {counted(idle, 'feature')} with no coefficient at {at}."
             selection.notes = [*selection.notes, note]
         return selection
@@ -90,6 +99,6 @@ class ElasticNet(Lasso):
 
     def pose(self, table: Table) -> tuple[Problem, Restore]:
         problem, restore = super().pose(table)
-        unit = 1.0 if self.alpha or table.task.n_classes else problem.spread
+        unit = problem.spread if problem.family == LINEAR and not self.alpha else 1.0
         problem.l1_ratio = float(self.l1_ratio / (self.l1_ratio + (1 - self.l1_ratio) / unit))
         return problem, restore

@@ -9,18 +9,19 @@ from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits
 from fspipe.data.table import Table
+from fspipe.kernels.linear.path_losses import LINEAR
 from fspipe.kernels.linear.standard_columns import Columns
 from fspipe.models.penalty_path import ROUGH, PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Positive
 from fspipe.runtime.ties import best_first
-from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
+from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, make_problem, reach_count
 from fspipe.stages.embedded.sparse import lateness
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _PATH_FEATURES = 50  # the recorded path follows this many features at most
 _NO_FOLDS = "There is too little data to cross-validate, so a fairly strong default penalty was used."
-# From a path's coefficients, ... x columns x outputs, to those of some of the table's encoded columns.
+# From a path's coefficients, (..., n_columns, n_outputs), to those of some of the table's encoded columns.
 Restore = Callable[[np.ndarray, np.ndarray | slice], np.ndarray]
 
 
@@ -71,7 +72,8 @@ class PenalisedStage(RankingStage):
         return not (self.alpha or self.C or self.count_to_reach(table))
 
     def check(self, table: Table, run: Context) -> None:
-        right, wrong = ("C", "alpha") if table.task.n_classes else ("alpha", "C")
+        right = table.task.penalty_name
+        wrong = "C" if right == "alpha" else "alpha"
         if getattr(self, wrong) is not None:
             raise UserError(
                 f"{self.title}: the penalty for {table.task.name} is set by {right}, not {wrong}. "
@@ -89,11 +91,10 @@ class PenalisedStage(RankingStage):
         if problem.l1_ratio:  # features at 0 follow the others, the nearest to entering first
             pull = encoding.per_feature(path.pull, np.maximum) / (path.penalty * problem.l1_ratio)
             priority = np.where(scores > 0, scores, pull - 2)
-        facts = {penalty_name(table): problem.setting(path.penalty), "chosen_by": how}
+        facts = {table.task.penalty_name: problem.setting(path.penalty), "chosen_by": how}
         facts |= {"l1_ratio": problem.l1_ratio} if 0 < problem.l1_ratio < 1 else {}
-        ranking = Ranking(
-            scores, priority=priority, facts=facts, notes=[_NO_FOLDS] if how == "default" else []
-        )
+        notes = [_NO_FOLDS] if how == "default" else []
+        ranking = Ranking(scores, priority=priority, facts=facts, notes=notes)
         if run.final:
             ranking.tables = {"penalty_path": _records(table, path, restore, grid, losses, priority)}
         return ranking
@@ -127,7 +128,7 @@ class PenalisedStage(RankingStage):
             return []
 
     def problem(self, table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float) -> Problem:
-        problem = Problem.of(X, table.y, table.weights, free, l1_ratio, self.multiclass == "ovr")
+        problem = make_problem(table, X, free, l1_ratio, self.multiclass == "ovr")
         problem.factor[-len(problem.targets) :] = self.penalise_intercept
         return problem
 
@@ -146,19 +147,15 @@ def _records(
     place = int(np.flatnonzero(grid == chosen.penalty)[0])
     found = PenaltyPath(problem).trace(grid, ROUGH / 4)
     found[place] = chosen.coef
-    lines = restore(found, encoding.columns(shown)).reshape(len(grid), -1).T
+    traces = restore(found, encoding.columns(shown)).reshape(len(grid), -1).T
     ends = np.cumsum(np.diff(encoding.starts)[shown]) * len(problem.targets)
-    owner = np.searchsorted(ends, np.arange(len(lines)), "right")
-    largest = np.lexsort((np.abs(lines[:, -1]), np.abs(lines[:, place]), owner))[ends - 1]
-    to_score = -1 if table.task.n_classes else -2  # the linear loss is half the squared error
+    owner = np.searchsorted(ends, np.arange(len(traces)), "right")
+    largest = np.lexsort((np.abs(traces[:, -1]), np.abs(traces[:, place]), owner))[ends - 1]
+    to_score = -2 if problem.family == LINEAR else -1  # the linear loss is half the squared error
     scores = [None] * len(grid) if losses is None else (to_score * losses.mean(axis=1)).tolist()
     steps = [(problem.setting(grid[step]), scores[step], step == place) for step in range(len(grid))]
     return [
         {"penalty": at, "feature": name, "coefficient": value, "inner_score": score, "chosen": is_chosen}
-        for name, line in zip(table.names[shown].tolist(), lines[largest].tolist(), strict=True)
-        for (at, score, is_chosen), value in zip(steps, line, strict=True)
+        for name, trace in zip(table.names[shown].tolist(), traces[largest].tolist(), strict=True)
+        for (at, score, is_chosen), value in zip(steps, trace, strict=True)
     ]
-
-
-def penalty_name(table: Table) -> str:
-    return "C" if table.task.n_classes else "alpha"

@@ -9,14 +9,28 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
+from fspipe.data.table import Table
 from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.kernels.linear.standard_columns import Columns, dense_columns
 from fspipe.models.penalty_path import EXACT, ROUGH, PenaltyPath, Problem
 from fspipe.runtime.ties import at_least
+from fspipe.search.choice import within_one_se
 
 Rule = Literal["best", "one_se"]
 _PATIENCE = 5  # penalties past the best, which is a factor of about three
 _NEGLIGIBLE = 1e-3
 _WORTH_THREADS = 10**5  # cells
+
+
+def make_problem(
+    table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float = 1.0, one_vs_rest: bool = False
+) -> Problem:
+    """The target's loss on the columns ``X``, of which ``free`` masks those that bear no penalty."""
+    family, response = table.task.loss(table.y, one_vs_rest)
+    if not isinstance(X, Columns):
+        X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(table.n_rows))
+    factor = np.append(~free, False).repeat(len(response)).astype(float)
+    return Problem(X, response, table.row_weights, factor, family, float(l1_ratio))
 
 
 def threads_for(problem: Problem, run: Context) -> Context:
@@ -27,7 +41,7 @@ def threads_for(problem: Problem, run: Context) -> Context:
 def cross_validate(
     problem: Problem, grid: np.ndarray, splits: Sequence[Split], run: Context, late: float = 1.0
 ) -> np.ndarray:
-    """Held-out losses, penalties x folds, for as much of the grid as could hold the best penalty.
+    """Held-out losses (n_penalties, n_folds), for as much of the grid as could hold the best penalty.
 
     Some columns enter at a penalty ``late`` times lower than others of equal evidence. The search waits for them.
     """
@@ -61,25 +75,17 @@ def _is_saturated(problem: Problem, first: float, loss: float) -> bool:
 
 def _is_past_the_best(losses: np.ndarray, totals: np.ndarray, best: int) -> bool:
     """Whether the held-out loss has clearly turned up, or has levelled off."""
-    if best < len(losses) - _PATIENCE and not _within_one_se(losses[-1:], losses[best])[0]:
+    if best < len(losses) - _PATIENCE and not within_one_se(losses[-1] - losses[best]):
         return True
     recent = totals[-_PATIENCE - 1 :]
     return recent.max() - recent.min() <= _NEGLIGIBLE * min(totals[best], totals[0] - totals[best])
-
-
-def _within_one_se(losses: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """For each row of fold losses, whether it exceeds ``best`` by at most the paired standard error."""
-    excess, folds = losses - best, len(best)
-    mean = excess.sum(axis=1) / folds
-    variance = ((excess - mean[:, None]) ** 2).sum(axis=1) / max(folds - 1, 1)
-    return mean <= np.sqrt(variance / folds)
 
 
 def choose(losses: np.ndarray, rule: Rule) -> int:
     """The place in the grid of the penalty that the rule picks."""
     totals = losses.sum(axis=1)
     best = int(at_least(-totals, -totals.min()).argmax())
-    return best if rule == "best" else int(_within_one_se(losses, losses[best]).argmax())
+    return best if rule == "best" else int(within_one_se(losses - losses[best]).argmax())
 
 
 def count_units(path: PenaltyPath, unit: np.ndarray) -> int:
@@ -108,7 +114,8 @@ def reach_count(path: PenaltyPath, grid: np.ndarray, unit: np.ndarray, count: in
     while found > count and high > low * 1.0001:
         middle = np.sqrt(low * high)
         path.walk(np.array([middle]), EXACT)
-        if (inside := count_units(path, unit)) >= count:
+        inside = count_units(path, unit)
+        if inside >= count:
             low, found = middle, inside
         else:
             high = middle

@@ -5,6 +5,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
+from fspipe.data.target import Regression
 from fspipe.kernels.trees.forest import Rows
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
@@ -29,6 +30,11 @@ class RandomForest(ForestStage, RankingStage):
 
     Noise scatters around 0. So by default those features stay that reach both the mean importance and twice
     the size of the most negative one; with oob_permutation, those that reach the size of the most negative.
+
+    Attributes
+    ----------
+    facts_
+        ``inner_oob_accuracy`` or ``inner_oob_r2``: the forest's score on the rows out of the bag.
 
     Examples
     --------
@@ -65,13 +71,10 @@ def _out_of_bag(
     if not seen.any():
         return {}
     mean = (votes[seen, 1:] / votes[seen, :1] + offset[seen, None])[None]
-    if not table.task.n_classes:
+    if isinstance(table.task, Regression):
         name, y, predicted = "r2", rows.value, mean[..., 0]
     else:
-        name, y, predicted = (
-            "accuracy",
-            table.y,
-            mean.argmax(axis=2) if rows.n_outputs > 1 else mean[..., 0] > 0.5,
-        )
+        name, y = "accuracy", table.y
+        predicted = mean.argmax(axis=2) if rows.n_outputs > 1 else mean[..., 0] > 0.5
     score = run.metric_for(name, table)(y[seen], Predictions(values=predicted), rows.weight[seen])
     return {f"inner_oob_{name}": float(score[0])}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fspipe.data.table import Table
+from fspipe.kernels.linear.path_losses import LINEAR
 from fspipe.models.gram_compression import worth_condensing
 from fspipe.models.penalty_path import Problem
 from fspipe.stages.catalog import register
@@ -20,6 +21,13 @@ class Ridge(PenalisedStage):
     The model is linear or logistic, on standardised features. The penalty is ``alpha`` or ``C`` if given,
     and otherwise cross-validated. A feature's score is the Euclidean norm of its coefficients. By default
     the better half stay.
+
+    Attributes
+    ----------
+    facts_
+        ``alpha`` or ``C``: the penalty that was used. ``chosen_by``: how it was set.
+    tables_
+        ``penalty_path``: the leading features' coefficients at each penalty.
 
     Examples
     --------
@@ -45,7 +53,7 @@ class Ridge(PenalisedStage):
 
 
 def _rotates(table: Table, n_columns: int) -> bool:
-    condensed = not table.task.n_classes and worth_condensing(table.n_rows, n_columns)
+    condensed = table.task.loss(table.y).family == LINEAR and worth_condensing(table.n_rows, n_columns)
     return not (condensed or table.encodes_sparsely) and non_zeros(table) is None
 
 
@@ -69,10 +77,8 @@ class _Components:
             self._axes, self.matrix = vectors / lengths, vectors * lengths
         if free.any():
             self.matrix = np.vstack([self.matrix.T, X[:, free].T]).T
-        self.free, self.widest = (
-            np.arange(self.matrix.shape[1]) >= len(lengths),
-            max(values[-1] / len(X), 1.0),
-        )
+        self.free = np.arange(self.matrix.shape[1]) >= len(lengths)
+        self.widest = max(values[-1] / len(X), 1.0)
         self._places = np.where(free, len(lengths) + np.cumsum(free) - 1, -1)
 
     def restore(self, coef: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.data.encoding import Encoding
 from fspipe.data.table import Table
 from fspipe.kernels.linear.standard_columns import Columns, sparse_columns
 from fspipe.stages.summaries import with_values
@@ -35,26 +34,17 @@ def _non_zeros(table: Table) -> Any:
         most -= np.count_nonzero(values != 0)
         if most < 0:
             return None
-    return sparse.hstack([_compress(values) for _, values in table.blocks()], format="csc")
-
-
-def _compress(values: np.ndarray) -> sparse.csc_matrix:
-    """Several times faster than SciPy's constructor."""
-    n, flat = len(values), values.ravel(order="F")
-    at = np.flatnonzero(flat != 0)
-    return sparse.csc_matrix(
-        (flat[at], at % n, np.searchsorted(at, np.arange(0, flat.size + 1, n))), values.shape
-    )
+    return sparse.hstack([sparse.csc_matrix(values) for _, values in table.blocks()], format="csc")
 
 
 def standardised(table: Table) -> np.ndarray | Columns:
     """``table.matrix("standard")``, in sparse form if the table is mostly zeros or has many levels."""
     if table.encodes_sparsely and table.schema.categorical.any():
-        return table.memo("standard levels", lambda: _with_levels(table))
+        return table.memo("sparse standard", lambda: _sparse_standard(table))
     matrix = non_zeros(table)
     if matrix is None:
         return table.matrix("standard")
-    return table.memo("standard non-zeros", lambda: _standardise(matrix, with_values(table, matrix).encoding))
+    return table.memo("sparse standard", lambda: _sparse_standard(with_values(table, matrix)))
 
 
 def on_equal_terms(table: Table) -> np.ndarray | Columns:
@@ -88,24 +78,12 @@ def _lag(levels: int, share: float) -> float:
     return max(1.0, (2 * np.log(levels) * share) ** -0.5)
 
 
-def _with_levels(table: Table) -> Columns:
-    encoding = table.encoding
-    X = encoding.transform_sparse(table, centred=not table.is_sparse).tocsc()
-    centres = encoding.mean / encoding.scale if table.is_sparse else np.zeros(X.shape[1])
-    return sparse_columns(X.data, X.indices, X.indptr, centres, table.n_rows)
-
-
-def _standardise(matrix: Any, encoding: Encoding) -> Columns:
-    n, sizes, values, mean, scale = (
-        matrix.shape[0],
-        np.diff(matrix.indptr),
-        matrix.data,
-        encoding.mean,
-        encoding.scale,
-    )
-    if np.isnan(values).any():
-        values = np.where(np.isnan(values), mean.repeat(sizes), values)
+def _sparse_standard(table: Table) -> Columns:
+    """Columns are centred after each product, so that zeros stay zeros."""
+    mean, scale = table.encoding.mean, table.encoding.scale
+    X = table.encoding.transform_sparse(table, "filled").tocsc()
+    sizes = np.diff(X.indptr)
     # A full column may lie far from 0, where centring it after a product would lose its digits.
-    now = np.where(sizes == n, mean, 0.0)
-    values = (values - now.repeat(sizes) if now.any() else values) / scale.repeat(sizes)
-    return sparse_columns(values, matrix.indices, matrix.indptr, (mean - now) / scale, n)
+    now = np.where(sizes == table.n_rows, mean, 0.0)
+    values = (X.data - now.repeat(sizes)) / scale.repeat(sizes)
+    return sparse_columns(values, X.indices, X.indptr, (mean - now) / scale, table.n_rows)

@@ -15,7 +15,7 @@ from fspipe.runtime.params import Count, Positive
 from fspipe.runtime.ties import best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
+from fspipe.stages.embedded.penalty_choice import make_problem, pass_count, threads_for
 from fspipe.stages.embedded.sparse import on_equal_terms
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -47,6 +47,11 @@ class StabilitySelection(RankingStage):
     bound
         unimodal assumes that how often a noise feature is picked has one peak, which about halves c;
         worst_case assumes nothing.
+
+    Attributes
+    ----------
+    facts_
+        ``q``: how many each half picked. ``max_expected_false``: the bound, or None where none holds.
 
     Examples
     --------
@@ -87,7 +92,7 @@ class StabilitySelection(RankingStage):
         units, q = table.units, self._picks(table.units.count, table.n_rows)
         X, encoding = on_equal_terms(table), table.encoding
         unit = units.of_feature[encoding.feature]
-        problem = Problem.of(X, table.y, table.weights, unit < 0)
+        problem = make_problem(table, X, unit < 0)
         cluster = clusters(table)
         whole = table if cluster is None else table.changed(groups=cluster)
         rows = np.arange(table.n_rows)
@@ -99,11 +104,8 @@ class StabilitySelection(RankingStage):
                 advance(2)
                 return picks
 
-            halves = [
-                picks
-                for pair in threads_for(problem, run).map(pick_in_pair, range(self.pairs))
-                for picks in pair
-            ]
+            pairs = threads_for(problem, run).map(pick_in_pair, range(self.pairs))
+        halves = [picks for pair in pairs for picks in pair]
         picked = np.concatenate(halves)
         share = np.bincount(picked, minlength=units.count) / len(halves)
         # Among features picked equally often, those picked as the stronger come first.

@@ -46,12 +46,8 @@ class Tree(TreeStage, RankingStage):
     def rank(self, table: Table, run: Context) -> Ranking:
         binned, bagged = self.binned(table), self.importance == "oob_impurity"
         growth = self.growth(table.n_features, bagged, random_columns=False)
-        seeds = run.rng("tree").integers(2**64, size=self._n_trees, dtype=np.uint64)
+        seeds = run.rng("tree").integers(2**64, size=_SAMPLES if bagged else 1, dtype=np.uint64)
         totals = grow(binned.columns, binned.count, beyond_kept(target_rows(table), table), growth, seeds)
         scores = shares(totals.oob_impurity if bagged else totals.impurity)
         cut = Cut(threshold=self.default_threshold(scores[: table.units.count]))
         return Ranking(scores[binned.unit], priority=binned.last_if_constant(scores), cut=cut)
-
-    @property
-    def _n_trees(self) -> int:
-        return _SAMPLES if self.importance == "oob_impurity" else 1

@@ -1,19 +1,15 @@
 """The F test."""
 
-import numpy as np
-
-from fspipe.data.table import Table
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.association import AssociationStage, counted_rows
-from fspipe.stages.filters.strength import PERFECT, Association
+from fspipe.stages.filters.association import FTestStage
 
 
 @register("anova")
-class Anova(AssociationStage):
+class Anova(FTestStage):
     """The F test of each feature alone, on the rows in which it has a value.
 
-    For classes this is the one-way analysis of variance, and for amounts the test of a straight line. A
-    categorical gets the analysis of variance of an amount across its levels, or the contingency test against
+    For classes this is the one-way analysis of variance, and in regression the test of a straight line. A
+    categorical gets the analysis of variance of a numeric target across its levels, or the contingency test against
     classes, scored as chi-squared over its degrees of freedom. By default the features with an adjusted
     p-value of at most 0.05 stay.
 
@@ -32,8 +28,3 @@ class Anova(AssociationStage):
     """
 
     suits = "A first, fast screen for features that shift with the target on their own."
-
-    def statistic(self, found: Association, table: Table) -> np.ndarray:
-        n, df = counted_rows(table), np.maximum(found.df, 1.0)
-        f = found.explained / np.maximum(1 - found.explained, PERFECT) * found.residual_df(n) / df
-        return np.where(table.schema.categorical, n * found.strength / df, f) if table.task.n_classes else f

@@ -8,8 +8,9 @@ from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
 from fspipe.stages.filters.partial import Partial, measure_partial
-from fspipe.stages.filters.strength import Association, chi2_tail, evidence, f_tail, measure
 from fspipe.stages.ranking import PValueStage, Ranking
+from fspipe.stages.strength import PERFECT, Association, chi2_tail, evidence, f_tail, measure
+from fspipe.stages.summaries import effective_size
 
 
 def counted_rows(table: Table) -> np.ndarray:
@@ -20,7 +21,7 @@ def counted_rows(table: Table) -> np.ndarray:
 class AssociationStage(PValueStage):
     """A test of each feature alone. A subclass words the association as its own ``statistic``.
 
-    Features rank by their scores or, where gaps or levels make those incomparable, by the evidence in them.
+    Features rank by their scores or, where missing values or levels make those incomparable, by the evidence in them.
     """
 
     complexity = "rows x features"
@@ -84,7 +85,7 @@ class AssociationStage(PValueStage):
         else:
             ranking.notes = [f"No p-values: {obstacle}."]
             if max_p is not None:
-                naive = np.exp(-evidence(partial.found, _kish(table)))
+                naive = np.exp(-evidence(partial.found, _effective_rows(table)))
                 self._cut_without_p_values(ranking, naive, table, max_p)
         return ranking
 
@@ -99,17 +100,26 @@ class AssociationStage(PValueStage):
         ranking.notes = [*ranking.notes, f"max_p cannot be applied. {instead}"]
 
 
+class FTestStage(AssociationStage):
+    """Scores by the F statistic, which other filters also use as a measure of relevance."""
+
+    def statistic(self, found: Association, table: Table) -> np.ndarray:
+        n, df = counted_rows(table), np.maximum(found.df, 1.0)
+        f = found.explained / np.maximum(1 - found.explained, PERFECT) * found.residual_df(n) / df
+        return np.where(table.schema.categorical, n * found.strength / df, f) if table.task.n_classes else f
+
+
 def _priority(scores: np.ndarray, found: Association, table: Table) -> np.ndarray:
     varying = found.df > 0
     df, n = found.df[varying], table.profile.n_seen[varying]
     if not table.schema.categorical.any() and (df == df[:1]).all() and (n == table.n_rows).all():
         return scores
-    return evidence(found, _kish(table))
+    return evidence(found, _effective_rows(table))
 
 
-def _kish(table: Table) -> np.ndarray:
+def _effective_rows(table: Table) -> np.ndarray:
     w = table.row_weights
-    return _less_keep(table.profile.weight * (w.sum() / (w @ w)), table)
+    return _less_keep(table.profile.weight / w.sum() * effective_size(w), table)
 
 
 def _less_keep(n: np.ndarray, table: Table) -> np.ndarray:

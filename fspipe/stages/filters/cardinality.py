@@ -29,7 +29,7 @@ class Cardinality(FaultStage):
 
     Text goes if it has over 20 levels and over half as many as values, or if none of its values repeats.
 
-    Being all different never condemns a number. It goes only if it has no gaps, is whole, never repeats, and
+    Being all different never condemns a number. It goes only if it has no missing values, is whole, never repeats, and
     also meets one of these, none of which depends on the order of the rows or on having them all:
 
     - It is named as an identifier: ``id``, ``PassengerId``, ``order_id``, ``index``, ``row.names``.

@@ -10,11 +10,10 @@ from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.runtime.params import Count
 from fspipe.runtime.ties import beats, best_first
+from fspipe.search.space import Subset
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.discrete import Binned, BinningStage
 from fspipe.stages.selection import Selection
-
-Subset = tuple[int, ...]
 
 
 @register("cfs")
@@ -32,6 +31,11 @@ class CFS(BinningStage):
         Stop after extending this many subsets in a row without a new best.
     max_k
         The largest subset to try.
+
+    Attributes
+    ----------
+    facts_
+        ``merit``: that of the chosen subset.
 
     Examples
     --------

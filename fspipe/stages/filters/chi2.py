@@ -8,7 +8,7 @@ from fspipe.stages.adjustment import residual_features
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage, counted_rows
 from fspipe.stages.filters.discrete import BlindBinningStage, binned_features
-from fspipe.stages.filters.strength import Association, chi2_tail
+from fspipe.stages.strength import Association, chi2_tail
 from fspipe.stages.summaries import empty_like, with_values
 
 
@@ -16,7 +16,7 @@ from fspipe.stages.summaries import empty_like, with_values
 class Chi2(BlindBinningStage, AssociationStage):
     """Pearson's chi-squared for the table of a feature's levels against the classes, without Yates' correction.
 
-    Numbers are put in bins, and the rows with a gap are left out. This is not scikit-learn's ``chi2``, which
+    Numbers are put in bins, and the rows with a missing value are left out. This is not scikit-learn's ``chi2``, which
     takes each value as a count. Rare levels, weights, groups and time are treated as in ``anova``. By default
     the features with an adjusted p-value of at most 0.05 stay.
 

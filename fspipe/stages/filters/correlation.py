@@ -13,8 +13,8 @@ from fspipe.stages.catalog import register
 from fspipe.stages.filters.faults import Faults, without
 from fspipe.stages.filters.pairs import SHARED_ROWS, closest, comparable, correlations, tiles
 from fspipe.stages.filters.partners import PartnerStage
-from fspipe.stages.filters.strength import measure
 from fspipe.stages.selection import Selection
+from fspipe.stages.strength import measure
 from fspipe.stages.summaries import ranked
 
 

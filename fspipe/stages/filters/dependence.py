@@ -21,8 +21,8 @@ from fspipe.runtime.errors import listing
 from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.summaries import varies
 
-# Given lines ``a``, a vector ``b`` and an ``_inflation``: the variance of each ``a @ b`` were they unrelated and,
-# if that is estimated from few terms, its degrees of freedom.
+# Given ``a`` (n_variables, n_rows), a vector ``b`` and an ``_inflation``: the variance of each ``a @ b`` were they
+# unrelated and, if that is estimated from few terms, its degrees of freedom.
 NullVariance = Callable[[np.ndarray, np.ndarray, Any], tuple[np.ndarray, np.ndarray | None]]
 _NOTHING = 1e-20  # of a variance of 1, what rounding may leave behind
 _FEW_GROUPS = 100
@@ -104,15 +104,16 @@ def design_p_values(table: Table) -> np.ndarray:
     for owner, rows, x in _variables(table):
         design, y = whole if len(x.T) == table.n_rows else _Design(table, rows), table.y[rows]
         x = _standard(x, design.w)
-        for target in (y == code for code in _levels(y)) if table.task.n_classes else [y]:
-            p = design.test(x, _standard(target.astype(float), design.w))
+        targets = table.task.variables(y).T
+        for target in targets[:1] if len(targets) == 2 else targets:  # of two classes, one stands for both
+            p = design.test(x, _standard(target, design.w))
             np.fmin.at(least, owner, p)
             np.add.at(tests, owner, ~np.isnan(p))
     return np.minimum(least * np.maximum(tests, 1), 1.0)
 
 
 def _variables(table: Table) -> Iterator[tuple[np.ndarray, np.ndarray | slice, np.ndarray]]:
-    """Batches of variables as lines, with the feature of each and the rows in which they have a value."""
+    """Batches of shape (n_variables, n_rows), with the feature of each and the rows in which they have a value."""
     columns = table.profile
     usable = varies(table) & (columns.n_seen > 2) & ~table.schema.keep
     together = usable & (columns.n_seen == table.n_rows) & ~table.schema.categorical
@@ -259,10 +260,8 @@ def _within_groups(starts: np.ndarray, sizes: np.ndarray) -> NullVariance:
     def variance(a: np.ndarray, b: np.ndarray, inflation: Any) -> tuple[np.ndarray, np.ndarray]:
         squares, products = (np.add.reduceat(a * v, starts, axis=1) for v in (a, b))
         terms = squares * (np.add.reduceat(b * b, starts) / np.maximum(sizes - 1, 1))
-        shuffled, share = (
-            np.maximum(terms.sum(axis=1), _NOTHING),
-            squares / squares.sum(axis=1, keepdims=True),
-        )
+        shuffled = np.maximum(terms.sum(axis=1), _NOTHING)
+        share = squares / squares.sum(axis=1, keepdims=True)
         carriers = shuffled**2 / np.maximum((terms**2).sum(axis=1), _NOTHING**2)
         if len(sizes) <= _FEW_GROUPS:
             shuffled = np.maximum(shuffled, _over_shifts(a, b, 1.0)[0])
@@ -285,7 +284,7 @@ def _test(
     least: np.ndarray | None = None,
     inflation: np.ndarray | None = None,
 ) -> np.ndarray:
-    """P-values for centred lines ``x`` against a centred ``y``; NaN where there is nothing to test.
+    """P-values for centred ``x`` (n_variables, n_rows) against a centred ``y``; NaN where there is nothing to test.
 
     Weights may follow the target or the feature, so each is taken in turn as the side that is permuted
     against the other's weighted values. If they follow neither, both give about Kish's sample size.

@@ -11,6 +11,7 @@ from pydantic import Field
 from fspipe.core.context import Context
 from fspipe.data.schema import Kind
 from fspipe.data.table import BLOCK_CELLS, Table
+from fspipe.data.target import Regression
 from fspipe.kernels.statistics.counting import bin_columns, cross_tables, joint_entropies
 from fspipe.kernels.statistics.mdl import merged_bins
 from fspipe.runtime.errors import listing
@@ -20,7 +21,7 @@ from fspipe.stages.base import Stage
 from fspipe.stages.selection import Selection
 from fspipe.stages.summaries import row_shares
 
-MAX_BINS = 250  # with the bin for gaps, codes fit in a byte
+MAX_BINS = 250  # with the bin for missing values, codes fit in a byte
 BinCount = Annotated[int, Field(ge=2, le=MAX_BINS)]
 _ROUNDING = 1e-11  # a difference of entropies below this is 0
 
@@ -29,7 +30,7 @@ _ROUNDING = 1e-11  # a difference of entropies below this is 0
 class Binned:
     """Features as small codes. Entropies and informations are in nats."""
 
-    codes: np.ndarray  # features x rows
+    codes: np.ndarray  # (n_features, n_rows)
     sizes: np.ndarray  # each feature's codes are below this
     shares: np.ndarray  # each row's part of the total weight
 
@@ -96,7 +97,7 @@ class BinningStage(CountingStage):
         value is a bin. auto is the cube root of the number of rows, from 3 to 10. mdl cuts a feature
         only where the target justifies it (Fayyad and Irani 1993), so most noise scores 0, but so do
         features that matter only together. Each level of a categorical is a bin, up to 250, beyond which
-        the rarest share one. Gaps are a bin of their own.
+        the rarest share one. Missing values are a bin of their own.
     """
 
     bins: BinCount | Literal["auto", "mdl"] = "auto"
@@ -113,7 +114,7 @@ class BinningStage(CountingStage):
         features, y = binned_features(values, bins), scored.y
         if scored.weights is not values.weights:
             features = replace(features, shares=row_shares(scored))
-        if not table.task.n_classes:
+        if isinstance(table.task, Regression):
             y = bin_columns(y[None], features.shares, np.array([target_bins or self.n_bins(table)]))[0][0]
         y = y.astype(np.intp, copy=False)
         return _merge(table, features, y) if self.bins == "mdl" else features, y
@@ -138,7 +139,7 @@ def rows_counted(table: Table) -> float:
 
 
 def countable(table: Table, part: slice, block: np.ndarray) -> np.ndarray:
-    """A block with a line for each feature, infinity for gaps, free text blanked and rare levels pooled."""
+    """(n_features, n_rows), with infinity for missing values, free text blanked and rare levels pooled."""
     values = np.fmin(block.T, np.inf, order="C")
     for j in np.flatnonzero(table.schema.categorical[part]):
         if table.schema.kinds[part][j] == Kind.TEXT:
@@ -168,15 +169,13 @@ def _bin_features(table: Table, bins: int) -> Binned:
 
 
 def _merge(table: Table, fine: Binned, y: np.ndarray) -> Binned:
-    gaps = table.profile.n_seen < table.n_rows
-    n_ordered = np.where(table.schema.categorical, 0, fine.sizes - gaps)
+    has_missing = table.profile.n_seen < table.n_rows
+    n_ordered = np.where(table.schema.categorical, 0, fine.sizes - has_missing)
     merged = Binned(np.empty_like(fine.codes), np.empty_like(fine.sizes), fine.shares)
     for part, tables in fine.tables(y, rows_counted(table)):
         for j, renumbered in enumerate(merged_bins(tables, n_ordered[part]), part.start):
-            merged.codes[j], merged.sizes[j] = (
-                renumbered.take(fine.codes[j]),
-                renumbered[fine.sizes[j] - 1] + 1,
-            )
+            merged.codes[j] = renumbered.take(fine.codes[j])
+            merged.sizes[j] = renumbered[fine.sizes[j] - 1] + 1
     return merged
 
 

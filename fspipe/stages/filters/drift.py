@@ -11,9 +11,10 @@ from fspipe.data.table import Table
 from fspipe.kernels.statistics.counting import cross_tables
 from fspipe.runtime.params import Fraction, NonNegative
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.discrete import BlindBinningStage
+from fspipe.stages.filters.discrete import BlindBinningStage, binned_features
 from fspipe.stages.filters.faults import without
 from fspipe.stages.selection import Selection
+from fspipe.stages.summaries import effective_size
 
 
 @register("drift")
@@ -53,26 +54,23 @@ class Drift(BlindBinningStage):
         late = self._late(table)
         if not late.any():
             return Selection(without({}, table).kept, notes=["All rows have one time, so nothing can drift."])
-        binned, w = self.binned(table)[0], table.row_weights
+        binned, w = binned_features(table, self.n_bins(table)), table.row_weights
         sums = np.bincount(late, w)
         shares = cross_tables(binned.codes, binned.sizes, late, binned.shares) * (w.sum() / sums)
         used = shares.any(axis=2, keepdims=True)
         shares = np.where(shares > 0, shares, np.where(used, 0.5 / np.maximum(sums, np.bincount(late)), 1.0))
         index = (np.diff(shares) * np.diff(np.log(shares))).sum(axis=(1, 2))
         # Without drift, the index is a chi-squared variable times the sum of 1 / Kish's size of each side.
-        noise = (
-            chdtri(np.maximum(binned.sizes - 1, 1), self.chance) * (np.bincount(late, w * w) / sums**2).sum()
-        )
+        noise = chdtri(np.maximum(binned.sizes - 1, 1), self.chance)
+        noise *= sum(1 / effective_size(w[late == side]) for side in (0, 1))
         faults = {
             j: f"its population stability index between early and late rows is {index[j]:.3g}, "
             f"above {self.threshold:g}"
             for j in np.flatnonzero(index > np.maximum(noise, max(self.threshold, 1e-12))).tolist()
         }
         selection = without(faults, table)
-        selection.columns, selection.notes = (
-            {"psi": index},
-            _notes(table, index > self.threshold, index <= noise),
-        )
+        selection.columns = {"psi": index}
+        selection.notes = _notes(table, index > self.threshold, index <= noise)
         return selection
 
     def _late(self, table: Table) -> np.ndarray:
@@ -86,6 +84,7 @@ class Drift(BlindBinningStage):
 
 def _notes(table: Table, high: np.ndarray, by_chance: np.ndarray) -> list[str]:
     notes = ["There is no data.time, so the order of the rows stands for time."] if table.time is None else []
-    if spared := np.count_nonzero(high & by_chance):
+    spared = np.count_nonzero(high & by_chance)
+    if spared:
         notes.append(f"{spared:,} above the threshold stayed, as so few rows give such an index by chance.")
     return notes

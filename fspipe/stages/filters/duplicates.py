@@ -16,7 +16,7 @@ from fspipe.stages.selection import Selection
 class Duplicates(FaultStage):
     """Keeps one of each set of identical features: one in ``keep``, or else the first by name.
 
-    Numbers are identical if their values and their gaps are. Categoricals are identical if they divide the
+    Numbers are identical if they agree in every row, missing or not. Categoricals are identical if they divide the
     rows in the same way, whatever they call their levels.
 
     Examples

@@ -27,7 +27,7 @@ def without(faults: Mapping[int, str], table: Table) -> Selection:
 def precedence(table: Table) -> np.ndarray:
     """Features in the order in which they win as the partner that stays.
 
-    First ``keep``; then members of feature groups, which may stay anyway; then by fewest gaps; then by name.
+    First ``keep``; then members of feature groups, which may stay anyway; then by fewest missing values; then by name.
     """
     bundle = table.schema.bundle
     return np.lexsort((-table.profile.n_seen, np.bincount(bundle)[bundle] == 1, ~table.schema.keep))

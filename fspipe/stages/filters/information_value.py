@@ -15,7 +15,7 @@ class InformationValue(BinningStage, RankingStage):
     """The sum over bins of (a - b) ln(a / b), where a and b are the bin's shares of the two classes.
 
     A bin that lacks a class gets half a row of each, which keeps the value finite. More classes are scored
-    one against the rest, and averaged by their size. An amount is split at its median.
+    one against the rest, and averaged by their size. A numeric target is split at its median.
 
     By default features with a value of at least 0.02 stay, the usual mark of a weak predictor; 0.1 is
     called medium and 0.3 strong. Those marks assume thousands of rows: chance alone gives about

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fspipe.data.table import Table
-from fspipe.stages.adjustment import adjusts, balancing_weights
+from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage, counted_rows
-from fspipe.stages.filters.strength import Association, chi2_tail
+from fspipe.stages.strength import Association, chi2_tail
 from fspipe.stages.summaries import ranked
 
 
@@ -57,7 +57,9 @@ class Auc(Kruskal):
 
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         scores = 0.5 + found.contrast / np.maximum(table.profile.weight, np.finfo(float).tiny)
-        weights = balancing_weights(table) if adjusts(table) else table.row_weights
+        weights = (
+            table.task.given(table.y, on_keep(table))["weights"] if adjusts(table) else table.row_weights
+        )
         for j in np.flatnonzero(table.schema.categorical & (found.df > 0)):
             scores[j] = _auc_of_levels(table, j, weights)
         return np.minimum(scores, 1.0)

@@ -1,4 +1,4 @@
-"""Dropping features that are mostly gaps."""
+"""Dropping features that are mostly missing."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Missing(FaultStage):
     Parameters
     ----------
     threshold
-        Drop features whose share of gaps is above this.
+        Drop features whose share of missing values is above this.
 
     Examples
     --------
@@ -32,7 +32,7 @@ class Missing(FaultStage):
     threshold: Share = 0.5
 
     def select(self, table: Table, run: Context) -> Selection:
-        selection = without(gappy(table, self.threshold), table)
+        selection = without(mostly_missing(table, self.threshold), table)
         selection.columns = {"missing": missing_share(table)}
         return selection
 
@@ -42,7 +42,7 @@ def missing_share(table: Table) -> np.ndarray:
     return np.where(columns.n_seen < table.n_rows, 1 - columns.weight / table.row_weights.sum(), 0.0)
 
 
-def gappy(table: Table, threshold: float) -> Faults:
+def mostly_missing(table: Table, threshold: float) -> Faults:
     share = missing_share(table)
     return {
         j: f"{share[j]:.1%} of its values are missing, above {threshold:.1%}"

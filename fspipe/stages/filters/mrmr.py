@@ -4,7 +4,6 @@ from itertools import count
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
@@ -12,13 +11,12 @@ from fspipe.runtime.errors import UserError
 from fspipe.runtime.ties import at_least
 from fspipe.stages.adjustment import residual_features
 from fspipe.stages.catalog import register
-from fspipe.stages.filters.anova import Anova
+from fspipe.stages.filters.association import FTestStage
 from fspipe.stages.filters.greedy import GreedyStage, Merits
-from fspipe.stages.filters.strength import measure
+from fspipe.stages.strength import correlations_with
 from fspipe.stages.summaries import varies
 
 _FLOOR = 1e-3
-_BATCH = 16  # one product with this many features reads the table once, and costs about as much as six
 
 
 @register("mrmr")
@@ -72,15 +70,15 @@ class MRMR(GreedyStage):
             features, y = self.binned(table)
             relevance = features.information(y)
         else:
-            relevance = Anova().scored(table)[0].scores
-            correlations = _Correlations(residual_features(table, discrete=True))
+            relevance = FTestStage().scored(table)[0].scores
+            residuals = residual_features(table, discrete=True)
         merit, total = relevance, np.zeros(table.n_features)
         for size in count(1):
             picked = yield merit
             if self._counts:
                 redundancy = features.information(features.codes[picked])
             else:
-                redundancy = correlations.take(picked, merit)
+                redundancy = np.sqrt(correlations_with(residuals, picked).explained)
             if self.variant == "fcq":
                 total[at_least(redundancy, 1.0)] = np.inf
             if self.variant in ("fcq", "miq"):
@@ -89,42 +87,3 @@ class MRMR(GreedyStage):
             else:
                 total += redundancy
                 merit = relevance - total / size
-
-
-class _Correlations:
-    """The absolute correlation of one feature with all. Each feature is asked for at most once."""
-
-    def __init__(self, table: Table) -> None:
-        self.table, self.columns = table, table.profile
-        gaps = (self.columns.n_seen < table.n_rows).any()
-        self.plain = not (gaps or table.schema.categorical.any() or sparse.issparse(table.store))
-        self.ready: dict[int, np.ndarray] = {}
-        self.untouched = np.ones(table.n_features, dtype=bool)
-
-    def take(self, feature: int, merit: np.ndarray) -> np.ndarray:
-        """Features of high ``merit`` are likely to be asked for next, and may be done along with this one."""
-        if not self.plain:
-            return np.sqrt(measure(self.table, self._as_target(feature)).explained)
-        if feature not in self.ready:
-            self.untouched[feature] = False
-            others = np.flatnonzero(self.untouched)
-            batch = np.append(feature, others[np.argsort(-merit[others])[: _BATCH - 1]])
-            self.untouched[batch] = False
-            self.ready.update(zip(batch.tolist(), self._of_numbers(batch), strict=True))
-        return self.ready.pop(feature)
-
-    def _as_target(self, feature: int) -> tuple[np.ndarray, int]:
-        x = self.table.column(feature)
-        if not self.table.schema.categorical[feature]:
-            return np.where(np.isnan(x), self.columns.mean[feature], x), 0
-        levels, codes = np.unique(x, return_inverse=True)  # gaps are one more level
-        return codes, len(levels)
-
-    def _of_numbers(self, batch: np.ndarray) -> np.ndarray:
-        table, mean = self.table, self.columns.mean
-        length = np.sqrt(np.where(self.columns.squares > 0, self.columns.squares, np.inf))
-        lines = (np.array([table.column(j) for j in batch]) - mean[batch, None]) * table.row_weights
-        products = np.concatenate([values.T @ lines.T for _, values in table.blocks()]).T
-        # The lines sum to 0 but for rounding, which a large mean would magnify.
-        products = products - lines.sum(axis=1)[:, None] * mean
-        return np.abs(products) / length / length[batch, None]

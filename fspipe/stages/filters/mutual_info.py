@@ -8,6 +8,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import DENSE_CELLS, Table
+from fspipe.data.target import Regression
 from fspipe.kernels.neighbours import mutual_information as neighbours
 from fspipe.kernels.neighbours.mutual_information import Sorted, sort_columns
 from fspipe.runtime.params import Count
@@ -26,9 +27,9 @@ class MutualInfo(CountingStage, RankingStage):
 
     A continuous feature gets the nearest-neighbour estimate of Ross (2014) for classes, and of Kraskov,
     Stögbauer and Grassberger (2004) for regression. These are scikit-learn's, and without ties so are the
-    scores. A categorical is counted against classes, and gets Ross's estimate against amounts.
+    scores. A categorical is counted against classes, and gets Ross's estimate against a numeric target.
 
-    In a numeric column, gaps and each value that fills at least the square root of the number of rows are
+    In a numeric column, missing values and each value that fills at least the square root of the number of rows are
     categories, and the other values are continuous; the chain rule adds the two parts. So flags, counts and
     columns that are mostly 0 need no declaring. Seeded noise breaks the remaining ties.
 
@@ -56,45 +57,44 @@ class MutualInfo(CountingStage, RankingStage):
     def rank(self, table: Table, run: Context) -> np.ndarray:
         scores = np.zeros(table.n_features)
         table, scored = given_keep(table)
-        if scored.y.min() == scored.y.max():
+        if not table.task.varies(scored.y):
             return scores
         draws = table.memo(
             ("neighbour draws", run.seed), lambda: run.rng("mutual_info").random((3, table.n_rows))
         )
         noise, samples = draws[:2], _samples(scored.weights, draws[2])
-        amounts = None
-        if not table.task.n_classes:
-            amounts = sort_columns(scored.y[None], np.array([table.n_rows + 1]), noise[1])
+        numeric_y = None
+        if isinstance(table.task, Regression):
+            numeric_y = sort_columns(scored.y[None], np.array([table.n_rows + 1]), noise[1])
 
         def score(item: tuple[slice, np.ndarray]) -> None:
             part, sort = item[0], partial(_sort, table, *item, noise[0])
             small = table.n_rows * table.n_features <= DENSE_CELLS
             columns = table.memo(("neighbour order", run.seed, part.start), sort) if small else sort()
-            scores[part] = self._estimate(scored, columns, amounts, samples)
+            scores[part] = self._estimate(scored, columns, numeric_y, samples)
 
         blocks = table.blocks()
         with run.progress.task("mutual information", table.n_features) as advance:
-            while batch := list(islice(blocks, run.n_jobs)):
+            for batch in iter(lambda: list(islice(blocks, run.n_jobs)), []):
                 run.map(score, batch)
                 advance(sum(block.shape[1] for _, block in batch))
         return scores
 
     def _estimate(
-        self, table: Table, columns: Sorted, amounts: Sorted | None, samples: np.ndarray
+        self, table: Table, columns: Sorted, numeric_y: Sorted | None, samples: np.ndarray
     ) -> np.ndarray:
         k, shares = int(self.n_neighbors), row_shares(table)
         mixed = np.flatnonzero(columns.sizes > 1)
         between = np.zeros(len(columns.sizes))
-        if amounts is None:
+        if numeric_y is None:
             within = sum(neighbours.with_classes(columns, table.y, use, k) for use in samples)
             if len(mixed):
-                between[mixed] = Binned(columns.strata[mixed], columns.sizes[mixed], shares).information(
-                    table.y
-                )
+                strata = Binned(columns.strata[mixed], columns.sizes[mixed], shares)
+                between[mixed] = strata.information(table.y)
         else:
-            within = sum(neighbours.with_amounts(columns, amounts, use, k) for use in samples)
+            within = sum(neighbours.with_amounts(columns, numeric_y, use, k) for use in samples)
             for use in samples:
-                between += neighbours.strata_with_amounts(columns, amounts, use, k) / len(samples)
+                between += neighbours.strata_with_amounts(columns, numeric_y, use, k) / len(samples)
         continuous = np.ones(len(between))
         continuous[mixed] = (columns.strata[mixed] == 0) @ shares
         total = between + continuous * within / len(samples)

@@ -33,7 +33,7 @@ def tiles(features: np.ndarray) -> list[np.ndarray]:
 
 
 def correlations(table: Table, left: np.ndarray, right: np.ndarray, pairwise: bool) -> np.ndarray:
-    """Weighted correlations, left by right: on the rows that each pair shares, or with means in the gaps."""
+    """Weighted correlations, left by right: on the rows that each pair shares, or with missing values at the mean."""
     columns = table.profile
     complete = all((columns.n_seen[side] == table.n_rows).all() for side in (left, right))
     if complete and table.is_sparse:

@@ -7,8 +7,8 @@ from scipy import sparse
 
 from fspipe.data.least_squares import EXPLAINED, inverse_root
 from fspipe.data.table import BLOCK_CELLS, Table
-from fspipe.stages.adjustment import on_keep, residual_features, target_variables
-from fspipe.stages.filters.strength import Association, measure
+from fspipe.stages.adjustment import on_keep, residual_features
+from fspipe.stages.strength import Association, measure
 from fspipe.stages.summaries import varies
 
 _FEW_LEVELS = 200
@@ -27,7 +27,7 @@ class Partial(NamedTuple):
 def measure_partial(table: Table) -> Partial:
     """Features that ``keep`` explains wholly, its own included, have no association."""
     fit, w, p = on_keep(table), table.row_weights, table.n_features
-    variables = target_variables(table)
+    variables = table.task.variables(table.y)
     targets = fit.residuals(variables[:, -1:] if variables.shape[1] == 2 else variables)
     targets = targets[:, targets.any(axis=0)]
     if not targets.size:

@@ -7,7 +7,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.stages.base import Stage
-from fspipe.stages.filters.anova import Anova
+from fspipe.stages.filters.association import FTestStage
 
 
 class PartnerStage(Stage):
@@ -36,5 +36,5 @@ class PartnerStage(Stage):
     def merit(self, table: Table, run: Context) -> np.ndarray | None:
         """Per feature: how much it deserves to stay, if anything tells."""
         if self.uses_target:
-            return Anova().scored(table)[0].priority
+            return FTestStage().scored(table)[0].priority
         return table.merit if self.uses_merit else None

@@ -3,10 +3,11 @@
 import numpy as np
 
 from fspipe.data.table import Table
+from fspipe.data.target import Regression
 from fspipe.kernels.statistics.columns import Strip, midranks
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage
-from fspipe.stages.filters.strength import Association, measure
+from fspipe.stages.strength import Association, measure
 from fspipe.stages.summaries import ranked
 
 
@@ -57,7 +58,7 @@ class Spearman(Pearson):
 
     def measure(self, table: Table) -> Association:
         found, seen = np.array(measure(table)), table.profile.n_seen
-        if not table.task.n_classes:  # the target's ranks change with the rows that take part
+        if isinstance(table.task, Regression):  # the target's ranks change with the rows that take part
             for j in np.flatnonzero((seen > 0) & (seen < table.n_rows)):
                 alone = table.select(np.arange(table.n_features) == j)
                 alone = alone.take_rows(np.flatnonzero(~np.isnan(table.column(j))))
@@ -66,6 +67,6 @@ class Spearman(Pearson):
 
 
 def _rank_target(table: Table) -> Table:
-    if table.task.n_classes:
+    if not isinstance(table.task, Regression):
         return table
     return table.changed(y=midranks(Strip.of(table.y[:, None]), table.row_weights))

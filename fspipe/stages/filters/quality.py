@@ -9,7 +9,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.filters.cardinality import identifiers
 from fspipe.stages.filters.duplicates import copies
 from fspipe.stages.filters.faults import Faults, FaultStage, without
-from fspipe.stages.filters.missing import gappy
+from fspipe.stages.filters.missing import mostly_missing
 from fspipe.stages.selection import Selection
 
 
@@ -18,18 +18,18 @@ class Quality(FaultStage):
     """Drops what no model can use: nearly empty columns, constants, identifiers and exact copies.
 
     It applies ``missing``, a check for constants, ``cardinality`` and ``duplicates``, with defaults that spare
-    anything that might carry signal. A categorical with one level and some gaps, such as a tick box, is not
+    anything that might carry signal. A categorical with one level and some missing values, such as a tick box, is not
     a constant.
 
     Text is an identifier if most of its values differ. A number is never dropped just for being all different:
-    it must be whole, without gaps or repeats, and also be named as an identifier (``Id``, ``PassengerId``),
+    it must be whole, never missing or repeated, and also be named as an identifier (``Id``, ``PassengerId``),
     follow the row's place in the table, or fill half of its range more evenly than measurements could. See
     ``cardinality`` for the figures. To protect a column such as consecutive years, name it in ``keep``.
 
     Parameters
     ----------
     max_missing
-        Drop features whose share of gaps is above this.
+        Drop features whose share of missing values is above this.
     max_levels
         Also drop categoricals with more levels than this. By default there is no limit.
 
@@ -46,7 +46,9 @@ class Quality(FaultStage):
     max_levels: Count | None = None
 
     def select(self, table: Table, run: Context) -> Selection:
-        faults = identifiers(table, self.max_levels) | gappy(table, self.max_missing) | _constants(table)
+        faults = (
+            identifiers(table, self.max_levels) | mostly_missing(table, self.max_missing) | _constants(table)
+        )
         return without(faults | copies(table, faults), table)
 
 

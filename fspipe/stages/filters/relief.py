@@ -25,38 +25,38 @@ class NeighbourSet(NamedTuple):
     """One set of neighbours for each row of a block."""
 
     among: np.ndarray  # the rows that they are drawn from
-    shares: np.ndarray  # block x among: how much of a neighbour each is
-    factors: np.ndarray  # 2 x block: what the set counts for as misses, and as hits
+    shares: np.ndarray  # (n_block, n_among): how much of a neighbour each is
+    factors: np.ndarray  # (2, n_block): what the set counts for as misses, and as hits
 
 
 class _Space:
     """The features that vary, scaled for the kernels."""
 
     def __init__(self, table: Table) -> None:
-        columns, coded, n = table.profile, table.schema.categorical, table.n_rows
+        profile, coded, n = table.profile, table.schema.categorical, table.n_rows
         self.used = varies(table)
         self.p = int(self.used.sum())
-        self.gaps = bool((columns.n_seen < n)[self.used].any())
-        self.plain = not (self.gaps or coded[self.used].any())
+        self.has_missing = bool((profile.n_seen < n)[self.used].any())
+        self.plain = not (self.has_missing or coded[self.used].any())
         require_memory(
-            (12.0 if self.gaps else 8.0) * n * self.p,
+            (12.0 if self.has_missing else 8.0) * n * self.p,
             f"Comparing {n:,} rows on {self.p:,} features",
             "Put a filter with a k before this stage, or set its max_rows.",
         )
-        self.lines = np.zeros((self.p + -self.p % relief.BUNDLE, n), dtype=np.float32)
-        span = columns.high - columns.low
+        self.columns = np.zeros((self.p + -self.p % relief.BUNDLE, n), dtype=np.float32)
+        span = profile.high - profile.low
         if coded[self.used].any():  # a typical share of the range is far below a typical 0 or 1
             span = np.where(
-                coded, 1.0, 2 * np.sqrt(columns.squares / np.where(self.used, columns.weight, 1.0))
+                coded, 1.0, 2 * np.sqrt(profile.squares / np.where(self.used, profile.weight, 1.0))
             )
         for part, values in table.blocks():
             at = np.flatnonzero(self.used[part]) + part.start
             first = np.count_nonzero(self.used[: part.start])
             scaled = values.T[at - part.start]
-            scaled -= columns.low[at, None]
-            np.divide(scaled, span[at, None], out=self.lines[first : first + len(at)], casting="same_kind")
-        self.rows = np.ascontiguousarray(self.lines.T)
-        self.seen = (~np.isnan(self.lines[: self.p])).astype(np.float32) if self.gaps else None
+            scaled -= profile.low[at, None]
+            np.divide(scaled, span[at, None], out=self.columns[first : first + len(at)], casting="same_kind")
+        self.rows = np.ascontiguousarray(self.columns.T)
+        self.seen = (~np.isnan(self.columns[: self.p])).astype(np.float32) if self.has_missing else None
         several = table.groups is not None and (table.groups != table.groups[0]).any()
         self.groups = table.groups if several else None
 
@@ -66,7 +66,7 @@ class _Space:
 
     def distances(self, block: slice) -> np.ndarray:
         """From a block of rows to all rows; infinite to those that cannot be their neighbours."""
-        found = relief.distances(self.lines, self.plain, block.start, block.stop)
+        found = relief.distances(self.columns, self.plain, block.start, block.stop)
         if self.seen is not None:
             shared = self.seen[:, block].T @ self.seen
             found = np.where(shared > 0, found / np.maximum(shared, 1), np.inf)
@@ -91,7 +91,7 @@ class ReliefStage(RankingStage):
         space, n = values.memo("relief space", lambda: _Space(values)), table.n_rows
         height = max(1, min(BLOCK_CELLS, _MOST_STEPS // max(space.p, 1)) // n)
         scores = np.zeros(table.n_features)
-        if space.p and table.y.min() < table.y.max():
+        if space.p and table.task.varies(table.y):
             with run.progress.task(self.title, n) as advance:
 
                 def score(start: int) -> np.ndarray:
@@ -110,7 +110,7 @@ class ReliefStage(RankingStage):
         """For misses and for hits: each feature's weighted sum of differences, and last the total weight."""
         whole = block.stop - block.start == table.n_rows  # small enough to keep for other targets
         distances = space.all_distances if whole else space.distances(block)
-        sums, weights = np.zeros((2, len(space.lines) + 1)), row_shares(table)
+        sums, weights = np.zeros((2, len(space.columns) + 1)), row_shares(table)
         for among, shares, factors in self.neighbours(table, block, distances):
             shares = np.ascontiguousarray(shares, dtype=np.float32)
             if table.weights is not None:
@@ -132,9 +132,9 @@ class ReliefF(ReliefStage):
     rows is of another class to the degree that its target differs.
 
     Numbers differ by a share of their range, and levels by 0 or 1. As that would favour levels, numbers in
-    a table with categoricals differ by a share of two standard deviations, up to 1. Gaps are skipped: the
+    a table with categoricals differ by a share of two standard deviations, up to 1. Missing values are skipped: the
     distance between two rows is the mean difference over the features that both have, and a feature scores
-    less the more gaps it has.
+    less the more it lacks.
 
     Rows tied for the last place share it. Weights apply to rows and to neighbours, but each row is still one
     neighbour. With groups, neighbours come from other groups; time is not used. By default the better half
@@ -185,7 +185,7 @@ class MultiSURF(ReliefStage):
     the same class. In regression, targets within one standard deviation are of the same class. A row with no
     neighbour of one kind takes the nearest there is, without which a perfect separator would score 0.
 
-    Differences, gaps, weights and groups are as for relieff. By default the better half stays.
+    Differences, missing values, weights and groups are as for relieff. By default the better half stays.
 
     Examples
     --------
@@ -207,18 +207,20 @@ class MultiSURF(ReliefStage):
             alike = np.abs(y[block, None] - y) < np.sqrt(weights @ (y - weights @ y) ** 2)
         for side, kind in ((MISS, ~alike), (HIT, alike)):
             shares = near & kind
-            if len(alone := np.flatnonzero(~shares.any(axis=1))):
+            alone = np.flatnonzero(~shares.any(axis=1))
+            if len(alone):
                 shares[alone] = _nearest(np.where(kind[alone], distances[alone], np.inf), 1) > 0
             yield NeighbourSet(np.arange(len(y)), shares, side)
 
 
 def _nearest(distances: np.ndarray, k: int) -> np.ndarray:
-    """1 for the k nearest in each line, except that those tied for the last place share what is left."""
+    """1 for the k nearest in each row, except that those tied for the last place share what is left."""
     k = min(k, distances.shape[1])
     last = np.minimum(np.partition(distances, k - 1, axis=1)[:, k - 1, None], 1e30)
     within = distances <= last * (1 + _SAME)
     shares = within.astype(np.float32)
-    if len(crowded := np.flatnonzero(shares.sum(axis=1) > k)):
+    crowded = np.flatnonzero(shares.sum(axis=1) > k)
+    if len(crowded):
         closer = distances[crowded] < last[crowded] * (1 - _SAME)
         tied = within[crowded] & ~closer
         shares[crowded] = closer + tied * ((k - closer.sum(axis=1)) / tied.sum(axis=1))[:, None]

@@ -13,7 +13,7 @@ from fspipe.stages.selection import Selection
 
 @register("variance")
 class Variance(RankingStage):
-    """Variance of the unscaled values, ignoring gaps.
+    """Variance of the unscaled values, ignoring missing values.
 
     A two-valued column scores p(1 - p) whatever its two values, where p is the share of the commoner one.
     A categorical scores half its Gini impurity, which is the same for two levels. By default only constant

@@ -25,8 +25,8 @@ _MANY = 2000
 class Vif(PartnerStage):
     """Drops the feature with the highest variance inflation factor, until none is above the threshold.
 
-    A feature's factor is 1 / (1 - R squared) in its regression on the other kept features, with means in the
-    gaps. Exact combinations of earlier features go first; the order is ``keep``, then ``prefer``. With more
+    A feature's factor is 1 / (1 - R squared) in its regression on the other kept features, with missing values
+    at the mean. Exact combinations of earlier features go first; the order is ``keep``, then ``prefer``. With more
     features than rows, or over 2,000, so does any feature that the earlier ones alone inflate too much. A
     categorical with two levels counts as a number; those with more stay, and a note names them.
 
@@ -119,11 +119,13 @@ def _eliminate(
     if not len(features):
         return dropped
     inverse = np.asfortranarray(cho_solve((factor, True), np.eye(len(factor)), check_finite=False))
-    while (inflation := inverse.diagonal() * free).max() > limit * (1 + TIE):
+    while True:
+        inflation = inverse.diagonal() * free
         above = inflation > limit * (1 + TIE)
+        if not above.any():
+            return dropped
         inflation *= above & at_least(-merit, -merit[above].min())
         worst = np.flatnonzero(at_least(inflation, inflation.max()))[-1]
         dropped[int(features[worst])], column = float(inflation[worst]), inverse[:, worst].copy()
         inverse = blas.dger(-1 / column[worst], column, column, a=inverse, overwrite_a=True)
         free[worst] = False
-    return dropped

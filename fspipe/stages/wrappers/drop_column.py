@@ -34,7 +34,7 @@ class DropColumn(ModelStage, RankingStage):
     complexity = "features + 1 fits of nearly all features in every fold"
 
     def rank(self, table: Table, run: Context) -> Ranking:
-        if table.y.min() == table.y.max():
+        if not table.task.varies(table.y):
             return Ranking(np.zeros(table.n_features))
         (scorer, notes), units = self.scorer(table, run), table.units
         everything, chunk = tuple(range(units.count)), self.chunk(table, run, units.count)

@@ -59,13 +59,12 @@ class Permutation(ModelStage, RankingStage):
                 for shuffler, test in fitted:
                     orders = rng.permuted(np.tile(np.arange(test.n_rows), (self.repeats, 1)), axis=1)
                     folds.append(score_drops(shuffler, test, trial.metric, orders, run, advance))
-        scored, notes = [drops for drops in folds if np.isfinite(drops).all()], trial.notes
+        scored = [drops for drops in folds if np.isfinite(drops).all()]
         if len(scored) < len(folds):
-            undefined = f"{len(folds) - len(scored)} of the {len(folds)} inner folds"
-            notes = [
-                *notes,
-                f"The metric '{trial.metric.name}' is undefined in {undefined}, which do not count.",
-            ]
+            where = f"{len(folds) - len(scored)} of the {len(folds)} inner folds"
+            trial.notes.append(
+                f"The metric '{trial.metric.name}' is undefined in {where}, which do not count."
+            )
         drops = np.hstack(scored or [np.zeros((count, 1))])
         scores = table.units.spread(drops.mean(axis=1), 0.0)
         return Ranking(
@@ -73,7 +72,7 @@ class Permutation(ModelStage, RankingStage):
             priority=np.where(varies(table) | (scores != 0), scores, -np.inf),
             columns={"spread": table.units.spread(drops.std(axis=1))},
             facts={"engine": shuffler.engine},
-            notes=notes,
+            notes=trial.notes,
         )
 
     def _fit(self, table: Table, trial: Trial, split: Split) -> tuple[Shuffler, Table]:
@@ -88,7 +87,7 @@ def score_drops(
     shuffler: Shuffler, test: Table, metric: Metric, orders: np.ndarray, run: Context,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> np.ndarray:  # fmt: skip
-    """Units x orders: how far the score of the ``test`` rows falls when each unit is shuffled."""
+    """(n_units, n_orders): how far the score of the ``test`` rows falls when each unit is shuffled."""
     order = np.argsort(test.units.of_feature, kind="stable")
     starts = np.searchsorted(test.units.of_feature[order], np.arange(test.units.count + 1))
 

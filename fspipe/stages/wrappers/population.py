@@ -88,4 +88,5 @@ class AntColony(SearchStage):
 
     def search(self, space: Space, rng: np.random.Generator) -> Search:
         affordable = self.max_evaluations is None or self.max_evaluations >= 2 * space.n
-        return ant_colony(space, rng, self.ants, self.evaporation, self.heuristic * affordable, self.patience)
+        heuristic = self.heuristic if affordable else 0.0
+        return ant_colony(space, rng, self.ants, self.evaporation, heuristic, self.patience)

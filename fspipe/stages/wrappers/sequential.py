@@ -49,11 +49,8 @@ class Forward(SearchStage):
     patience: Count | Literal["auto"] | None = "auto"
 
     def start(self, space: Space, table: Table, run: Context) -> Search:
-        inert = (
-            set(np.flatnonzero(~table.units.reduce(varies_encoded(table), np.logical_or)).tolist())
-            if self.chooses_size
-            else ()
-        )
+        varies = table.units.reduce(varies_encoded(table), np.logical_or)
+        inert = set(np.flatnonzero(~varies).tolist()) if self.chooses_size else ()
         return forward(space, self.floating, self._patience(space), inert, self.least_gain(table.task))
 
     def remembered(self) -> float:

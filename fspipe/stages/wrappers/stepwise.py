@@ -9,7 +9,6 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import make_splits
 from fspipe.data.table import Table
-from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError, counted
 from fspipe.runtime.params import Fraction
 from fspipe.runtime.ties import best_first
@@ -22,11 +21,11 @@ from fspipe.search.space import Space, Subset, difference, toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import engine_facts
+from fspipe.stages.wrappers.search_reasons import Overlaps
 from fspipe.stages.wrappers.stepwise_tests import Evidence
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
-_MODELS = {"regression": {"name": "linear"}, "classification": {"name": "logistic", "C": np.inf}}
-_METRICS = {"regression": "r2", "classification": "neg_log_loss"}
+_MODELS = {"classification": {"name": "logistic", "C": np.inf}, "regression": {"name": "linear"}}
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Walk:
             scores = here.repeat(len(options))  # fits of separated classes are slow, and could gain nothing
         else:
             scores = yield Batch(options, self.current)
-        spare = self.evidence.spare(self.current) - adding * self.evidence.df[units]
+        spare = self.evidence.spare(self.current) - np.where(adding, self.evidence.df[units], 0)
         small, large = (here, scores) if adding else (scores, here)
         gain, figure = self.evidence.weigh(small, large, units, spare)
         self.figures.update(zip(units, figure.tolist(), strict=True))
@@ -84,6 +83,11 @@ class Stepwise(LimitedStage):
     p_enter, p_remove
         With criterion: p_value, a feature enters at or below p_enter, and leaves above p_remove.
 
+    Attributes
+    ----------
+    tables_
+        ``steps``: each addition and removal in turn. ``path``: the best subset of each size.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -92,6 +96,7 @@ class Stepwise(LimitedStage):
     ['sex', 'bmi', 'bp', 's1', 's2', 's5']
     """
 
+    tasks = tuple(_MODELS)
     suits = "Reproducing a textbook or SAS, SPSS or R style regression analysis."
     complexity = "features x steps fits, with no folds"
     passes = 100
@@ -110,7 +115,8 @@ class Stepwise(LimitedStage):
             )
 
     def select(self, table: Table, run: Context) -> Selection:
-        if nothing := constant_target(table):
+        nothing = constant_target(table)
+        if nothing:
             return nothing
         space, evidence = self.space(table), Evidence.of(table, self.criterion)
         walk = Walk(space, evidence, tuple(range(space.n)) if self.direction == "backward" else ())
@@ -120,8 +126,9 @@ class Stepwise(LimitedStage):
             notes.append(
                 "There are too few rows to test a model of all features, so it went both ways from none."
             )
-        metric = run.metric_for(_METRICS[table.task.name], table)
-        scorer = make_scorer(table, self._model(table, run), metric, make_splits(table, 0, 0), run)
+        metric = run.metric_for("r2" if evidence.least_squares else table.task.loss_metric, table)
+        model = run.model_for(_MODELS[table.task.name], table)
+        scorer = make_scorer(table, model, metric, make_splits(table, 0, 0), run)
         archive = Archive(space)
         with run.progress.task(self.title, None) as advance:
             Driver(archive, scorer.score, chunk=256, advance=advance).run(self._search(walk))
@@ -134,16 +141,12 @@ class Stepwise(LimitedStage):
         score = archive.scores[walk.current]
         facts = engine_facts(scorer) | {"evaluations": archive.evaluations, "inner_score": score}
         tables = records(archive, table) | {"steps": _steps(walk, archive, table)}
-        return Selection(
-            kept,
-            lambda j: self._reason(walk, int(table.units.of_feature[j])),
-            tables=tables,
-            facts=facts,
-            notes=notes,
-        )
+        overlaps = Overlaps(table, kept)
 
-    def _model(self, table: Table, run: Context) -> Model:
-        return run.model_for(_MODELS[table.task.name], table)
+        def reason(feature: int) -> str:
+            return self._reason(walk, int(table.units.of_feature[feature])) + overlaps.clause(feature)
+
+        return Selection(kept, reason, tables=tables, facts=facts, notes=notes)
 
     def _levels(self) -> tuple[float, float]:
         return (self.p_enter, self.p_remove) if self.criterion == "p_value" else (0.0, 0.0)
@@ -164,18 +167,18 @@ class Stepwise(LimitedStage):
     def _reason(self, walk: Walk, unit: int) -> str:
         if not walk.evidence.df[unit]:
             return "it has 0 degrees of freedom, as it does not vary or is free text"
-        if dear := too_dear(walk.space, toggled(walk.current, unit)):
-            return dear
+        if not walk.space.affords(toggled(walk.current, unit)):
+            return too_dear(walk.space, toggled(walk.current, unit))
         if unit not in walk.figures:
             return f"it leaves no room in max_cost for {counted(walk.space.low, 'feature')}"
         figure, left = walk.figures[unit], any(unit == moved for moved, _ in walk.steps)
         if self.criterion == "p_value":
             tested = f"its p-value in its last test was {figure:.3g}"
         else:
-            tested = (
-                f"it {'raises' if figure >= 0 else 'lowers'} {self.criterion.upper()} by {abs(figure):.3g}"
-            )
+            verb = "raises" if figure >= 0 else "lowers"
+            tested = f"it {verb} {self.criterion.upper()} by {abs(figure):.3g}"
         if figure > self._levels()[0]:
+            tested += f", above {self._levels()[0]:g}" if self.criterion == "p_value" else ""
             return f"it was removed; {tested}" if left else tested
         if len(walk.current) == walk.space.high:
             return f"{tested}, but there is room for only {counted(walk.space.high, 'feature')}"

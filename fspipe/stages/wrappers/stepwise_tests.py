@@ -7,8 +7,9 @@ from scipy.special import chdtrc, fdtrc
 
 from fspipe.core.splits import clusters
 from fspipe.data.table import Table
+from fspipe.data.target import Regression
 from fspipe.search.space import Subset
-from fspipe.stages.summaries import varies_encoded
+from fspipe.stages.summaries import effective_size, varies_encoded
 
 _SEPARATED = 1e-3  # a smaller deviance has no row on the wrong side
 _PERFECT = 1e-10  # a smaller share of the variance is rounding
@@ -20,8 +21,9 @@ class Evidence:
 
     criterion: str
     n: float  # the effective number of rows
-    n_classes: int
-    df: np.ndarray  # of each unit
+    least_squares: bool  # scores are R2 and the test is F; otherwise it is the likelihood-ratio test
+    df: np.ndarray  # of each unit, in each of the model's equations
+    n_outputs: int
     fixed_df: int  # of the intercept and the features in keep
 
     @classmethod
@@ -29,11 +31,18 @@ class Evidence:
         df = table.memo("stepwise_df", lambda: _degrees_of_freedom(table))
         fixed = 1 + int(df[table.schema.keep].sum())
         per_unit = table.units.reduce(df, np.add)
-        return cls(criterion, _effective_rows(table), table.task.n_classes, per_unit, fixed)
+        return cls(
+            criterion,
+            _effective_rows(table),
+            isinstance(table.task, Regression),
+            per_unit,
+            table.task.n_outputs,
+            fixed,
+        )
 
     def leaves_nothing(self, score: float) -> bool:
         """Whether the fit is perfect, or the classes are separated."""
-        return -2 * self.n * score < _SEPARATED if self.n_classes else score >= 1 - _PERFECT
+        return score >= 1 - _PERFECT if self.least_squares else -2 * self.n * score < _SEPARATED
 
     def spare(self, subset: Subset) -> float:
         """Residual degrees of freedom."""
@@ -46,9 +55,9 @@ class Evidence:
 
         Lower figures favour the unit. ``spare`` is that of the larger model.
         """
-        df = self.df[units] * max(1, self.n_classes - 1)
+        df = self.df[units] * self.n_outputs
         testable = (df > 0) & (spare > 0) & np.isfinite(large + small)
-        if self.n_classes:
+        if not self.least_squares:
             gain = 2 * self.n * (large - small)
         else:
             gain = self.n * np.log(np.maximum(1 - small, _PERFECT) / np.maximum(1 - large, _PERFECT))
@@ -56,7 +65,7 @@ class Evidence:
         if self.criterion != "p_value":
             return gain, df * (2.0 if self.criterion == "aic" else np.log(max(self.n, 2))) - gain
         df, spare = np.maximum(df, 1), np.where(testable, spare, 1)
-        if self.n_classes:
+        if not self.least_squares:
             return gain, chdtrc(df, gain)
         return gain, fdtrc(df, spare, np.expm1(gain / self.n) * spare / df)
 
@@ -74,7 +83,7 @@ def _degrees_of_freedom(table: Table) -> np.ndarray:
 def _effective_rows(table: Table) -> float:
     """Kish's size, divided by how much the target's likeness within clusters inflates a mean's variance."""
     w = table.row_weights
-    n, cluster = w.sum() ** 2 / (w @ w), clusters(table)
+    n, cluster = effective_size(w), clusters(table)
     if cluster is None:
         return float(n)
     y = table.task.columns(table.y)

@@ -1,7 +1,7 @@
 """What stages that choose a subset share: its limits, the choice of its size and the records of the path."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.data.target import Target
+from fspipe.data.target import Regression, Target
 from fspipe.metrics.metric import Metric
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.params import Count, Fraction, Natural, NonNegative
@@ -57,7 +57,8 @@ class LimitedStage(Stage):
             return
         if not table.schema.prices.size:
             raise UserError("max_cost is set, but no feature has a cost. Set costs, or remove max_cost.")
-        if not (space := self.space(table)).affords(()):
+        space = self.space(table)
+        if not space.affords(()):
             raise UserError(
                 f"The features in keep cost {space.fixed_cost:g}, above max_cost, {self.max_cost:g}. "
                 "Raise max_cost, or keep fewer."
@@ -103,7 +104,7 @@ class SubsetStage(LimitedStage, ModelStage):
         with no features to a perfect one: about 0.02 of R2, 0.01 of AUC, or 2% of the target's variance.
     min_gain
         In place of the rule above, k: auto takes features for as long as they raise the gain over no features
-        by this share each, on average. That is for two classes. Scores of more classes and of amounts suffer more
+        by this share each, on average. That is for two classes. Scores of more classes and of regression suffer more
         from a lost share, so it is divided by log2 of their number, or multiplied by 0.75. It needs no spread
         between folds, so it suits folds: 0.
     """
@@ -117,17 +118,13 @@ class SubsetStage(LimitedStage, ModelStage):
         return isinstance(self.k, str)
 
     @property
-    def enough(self) -> str | None:
-        """Why ``k: auto`` settles for less than the best score."""
-        if self.k != "auto":
-            return None
-        if self.min_gain:
-            return "too little to earn a place"
-        return "which is already within a standard error of the best found"
+    def enough(self) -> Callable[[Target], float] | None:
+        """``least_gain``, if ``k`` lets a smaller subset stand in for the best one."""
+        return self.least_gain if self.k == "auto" else None
 
     def least_gain(self, task: Target) -> float:
         """The share of the gain that each feature must add; 0 if ``k`` does not ask for one."""
-        scale = 1 / math.log2(task.n_classes) if task.n_classes else 0.75
+        scale = 0.75 if isinstance(task, Regression) else 1 / math.log2(task.n_outputs + 1)
         return (self.min_gain or 0.0) * scale if self.k == "auto" else 0.0
 
     def sizes(self, n: int) -> tuple[int, int]:
@@ -150,7 +147,8 @@ class SubsetStage(LimitedStage, ModelStage):
         allowed = [entry for entry in fitting if len(entry.subset) >= space.low]
         if not allowed or not self.chooses_size:
             return fitting[-1]
-        if share := self.least_gain(metric.task):
+        share = self.least_gain(metric.task)
+        if share:
             return worthwhile(allowed, path[0].score, share)
         limit = metric.traits.bounds[1]
         span = abs((limit if math.isfinite(limit) else max(entry.score for entry in path)) - path[0].score)
@@ -163,7 +161,7 @@ class SubsetStage(LimitedStage, ModelStage):
 
 def constant_target(table: Table) -> Selection | None:
     """The empty selection, if these rows leave nothing to predict."""
-    if table.y.min() < table.y.max():
+    if table.task.varies(table.y):
         return None
     return Selection(table.schema.keep.copy(), lambda feature: "the target has only 1 value in these rows")
 
@@ -177,7 +175,7 @@ def records(archive: Archive, table: Table) -> dict[str, list[dict[str, Any]]]:
         return {
             "size": len(entry.subset),
             "inner_score": entry.score,
-            "inner_score_se": standard_error(entry.folds),
+            "inner_score_se": float(standard_error(entry.folds)),
             "cost": entry.cost if priced else None,
             "features": names[table.units.mask(entry.subset)[order]].tolist(),
         }

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from fspipe import UserError, make_stage
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
-from fspipe.stages.filters.strength import Association, evidence
+from fspipe.stages.strength import Association, evidence
 
 METHODS = ["anova", "pearson", "spearman", "kruskal", "chi2", "auc"]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -137,7 +137,7 @@ def test_a_mixed_table_ranks_by_evidence_where_p_underflows(method):
         {
             "a_flat": 1.0,
             "b_names": [f"n{i}" for i in range(5000)],
-            "c_levels": rng.integers(200, size=5000).astype(str),
+            "c_levels": pd.Categorical(rng.integers(200, size=5000)),
             "d_strong": y + rng.normal(size=5000) / 2,
             "e_stronger": y + rng.normal(size=5000) / 3,
             "f_perfect": np.where(y, "yes", "no"),

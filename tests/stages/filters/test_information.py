@@ -120,7 +120,7 @@ def test_a_rare_value_is_not_binned_away():
 def test_rare_levels_are_pooled_and_free_text_scores_nothing():
     code = np.concatenate([np.repeat(np.arange(249), 4), np.repeat(np.arange(249, 400), 2)])
     y = np.random.default_rng(0).integers(8, size=len(code))
-    X = pd.DataFrame({"level": code.astype(str), "text": np.arange(len(code)).astype(str)})
+    X = pd.DataFrame({"level": [f"l{c}" for c in code], "text": [f"t{row}" for row in range(len(code))]})
     expected = [mutual_info_score(np.minimum(code, 249), y), 0]
     np.testing.assert_allclose(fit("info_gain", X, y).scores_ * np.log(2), expected)
     np.testing.assert_allclose(fit("mutual_info", X, y).scores_, expected)
@@ -282,7 +282,9 @@ def test_a_weight_of_two_is_a_repeated_row(method, params, classes):
 @pytest.mark.parametrize(("method", "params"), EVERY)
 def test_degenerate_tables_are_survived(method, params, classes):
     X, y = mixed(30)
-    X = X.assign(empty=np.nan, flat=2.0, lone=np.where(X.index == 3, 1.0, np.nan), text=X.index.astype(str))
+    X = X.assign(
+        empty=np.nan, flat=2.0, lone=np.where(X.index == 3, 1.0, np.nan), text="t" + X.index.astype(str)
+    )
     weights = np.exp(5 * np.random.default_rng(0).normal(size=30))
     whole = make_table(X, np.arange(30) % 3 if classes else y)
     weighted = whole.changed(weights=weights, groups=np.arange(30) // 4)

@@ -20,7 +20,7 @@ class Association(NamedTuple):
     feature_df: np.ndarray
     target_df: np.ndarray
     contrast: np.ndarray  # the mean absolute difference between one class's mean and the rest's
-    correlation: np.ndarray  # with the amounts, or with the last class
+    correlation: np.ndarray  # with a numeric target, or with the last class
 
     @property
     def df(self) -> np.ndarray:
@@ -43,7 +43,7 @@ class Association(NamedTuple):
 def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Association:
     """Each feature's association with the target. Free text has none.
 
-    ``against`` replaces the target by other values without gaps, and their number of levels: 0 for amounts.
+    ``against`` replaces the target by complete values, and their number of levels: 0 for numeric ones.
     """
     y, n_classes = against or (table.y, table.task.n_classes)
     columns, coded, w = table.profile, table.schema.categorical, table.row_weights
@@ -52,6 +52,15 @@ def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Asso
     lines, target = np.array(columns), Target.of(y, n_classes, w)
     found = [associate(strip, lines[:, part], coded[part], target) for part, strip in table.strips()]
     return Association(*np.concatenate(found, axis=1))
+
+
+def correlations_with(table: Table, feature: int) -> Association:
+    """Each feature's association with one of them, whose missing values are its mean, or one more level."""
+    x = table.column(feature)
+    if not table.schema.categorical[feature]:
+        return measure(table, (np.where(np.isnan(x), table.profile.mean[feature], x), 0))
+    levels, codes = np.unique(x, return_inverse=True)
+    return measure(table, (codes, len(levels)))
 
 
 def f_tail(found: Association, n: np.ndarray) -> np.ndarray:
