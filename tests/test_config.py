@@ -94,7 +94,7 @@ def test_interpolation_and_included_files(job, tmp_path, monkeypatch):
         ("folds=3", "Did you mean 'evaluation.folds'"),
         ("evaluation.fold=3", "Did you mean 'folds'"),
         ("data.targt=y", "Did you mean 'target'"),
-        ("evaluation.folds=many", "evaluation.folds: should be a valid integer.*'many'"),
+        ("evaluation.repeats=many", "evaluation.repeats: should be a valid integer.*'many'"),
         (
             "stages.screen.method=anvoa",
             "stages.screen.method: there is no method 'anvoa'. Did you mean 'anova'",

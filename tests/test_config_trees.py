@@ -127,7 +127,15 @@ def test_every_way_to_name_the_tree(conf, folder):
     (folder / "other").mkdir()
     (folder / "other" / "s.yml").write_text(f"data: drinks\nhydra: {{searchpath: ['file://{conf}']}}")
     (conf / "config.yaml").write_text("data: drinks")
-    ways = [("study.yaml",), ("other/s.yml",), (None, "-cp", "conf"), (None, "-cn", "main.yaml")]
+    with pytest.raises(fspipe.UserError, match="Add --config-dir conf"):
+        settings(None, "data=wine", "model=mine")
+    ways = [
+        ("study.yaml",),
+        ("other/s.yml",),
+        (None, "-cp", "conf"),
+        (None, "-cd", "conf"),
+        (None, "-cn", "main.yaml"),
+    ]
     for way in [*ways, (None, "data=drinks", "hydra.searchpath=[conf]")]:
         found = settings(*way, "model=mine")
         assert (found.data.drop, found.model["n_neighbors"]) == (["hue"], 11)

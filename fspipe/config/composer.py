@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
+from enum import IntEnum
 from typing import Any
 
 import hydra
@@ -28,13 +29,23 @@ from fspipe.config.tree import CLEAR, Tree
 from fspipe.runtime.errors import UserError, suggest
 
 PRIMARY = "fspipe_primary"
-KEPT_CONFIGS = 200
-# Hydra 1.3 warns without this argument, and later versions warn with it.
-VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__.startswith("1.3") else {}
+_KEPT_CONFIGS = 200
+_IS_HYDRA_1_3 = hydra.__version__.startswith("1.3.")  # each version warns of the other's arguments
+VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if _IS_HYDRA_1_3 else {}
+_REPLACE: dict[str, Any] = {} if _IS_HYDRA_1_3 else {"replace": True}
 _ACTIVE: ContextVar[tuple[Tree, Collection[str]]] = ContextVar("the tree, and the command line's groups")
+# How Hydra 1.3 and 1.4 say that an override names a group that no defaults list has.
 _NOT_IN_DEFAULTS = re.compile(
-    r"(In 'experiment/)?.*?Could not (?:override|delete) '([^'=]+)[^']*'\.\s(?:No match|Did you mean)"
+    r"(In 'experiment/)?.*?(?:Could not override|Could not delete|No earlier Group Default for) '([^'=]+)[^']*'"
+    r"(?:\.\sNo match|\.\sDid you mean| exists)",
+    re.DOTALL,
 )
+
+
+class _Place(IntEnum):
+    """The order of the primary config's defaults list, in which later entries win."""
+
+    BEFORE_STUDY, STUDY, BEFORE_EXPERIMENT, EXPERIMENT, GROUP, PACKAGE = range(6)
 
 
 class TreeSource(ConfigSource):
@@ -75,7 +86,7 @@ class Composer:
         self._loader = _new_loader()
         self._other_groups = self._loader.list_groups("")  # of Hydra's plugins and its ConfigStore
         # For each choice of groups, the entries that its defaults lists lack, and where each belongs.
-        self._added: dict[tuple[str, ...], dict[str, int]] = {}
+        self._added: dict[tuple[str, ...], dict[str, _Place]] = {}
         self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -193,7 +204,7 @@ class Composer:
                 except ConfigCompositionException as error:
                     self._add_entry(error, added, overrides)
                 else:
-                    if len(self._composed) >= KEPT_CONFIGS:
+                    if len(self._composed) >= _KEPT_CONFIGS:
                         self._composed.popitem()
                     self._composed[key] = config
         return self._composed[key]
@@ -202,6 +213,8 @@ class Composer:
         """A model without a file may be a plugin's. Any other missing option is a mistake."""
         name = error.missing_cfg_file or ""
         group, _, option = name.rpartition("/")
+        if os.path.isfile(f"conf/{name}.yaml"):
+            raise UserError(f"{group}: '{option}' is in conf/, which is not searched. Add --config-dir conf.")
         if group == "model" and not self.tree.has(name):
             return self.tree.registered_models.add(name)
         if not (known := error.options or self.tree.options(group)) or not group:
@@ -210,32 +223,36 @@ class Composer:
         hint = f" For a file, use data.path={option} with data.target." if is_table else ""
         raise UserError(f"{group}: there is no '{option}'.{hint} {suggest(option, known)}")
 
-    def _add_entry(self, error: Exception, added: dict[str, int], overrides: list[str]) -> None:
+    def _add_entry(self, error: Exception, added: dict[str, _Place], overrides: list[str]) -> None:
         """Hydra overrides a group only if a defaults list has it. Make room for one that none has."""
         found = _NOT_IN_DEFAULTS.match(str(error))
         if not found or found[2] in added:
             raise error
         key, typed = found[2], [parse(text).get_key_element().lstrip("~") for text in self.choices(overrides)]
         if key not in typed:  # a file overrides it, and must come later
-            added[key] = 1 if found[1] and "experiment" in typed else -1
+            added[key] = (
+                _Place.BEFORE_EXPERIMENT if found[1] and "experiment" in typed else _Place.BEFORE_STUDY
+            )
+        elif key == "experiment":
+            added[key] = _Place.EXPERIMENT
         else:
-            added[key] = 2 if key == "experiment" else 4 if "@" in key else 3
+            added[key] = _Place.PACKAGE if "@" in key else _Place.GROUP
 
     @contextmanager
     def _serving(self, overrides: list[str], default_pipeline: bool) -> Iterator[None]:
         choices = self.choices(overrides)
-        added = self._added.get(tuple(choices), {}) | {self.tree.study: 0}
+        added = self._added.get(tuple(choices), {}) | {self.tree.study: _Place.STUDY}
         entries: list[Any] = ["_self_", self.tree.base, f"{CLEAR}pipeline@_here_"]
         entries += ["pipeline/default"] if default_pipeline else []
         for key in sorted(added, key=added.__getitem__):
             group, _, package = key.partition("@")
-            if added[key] > 0 and group in GROUPS[1:]:  # the option replaces what the files said
+            if added[key] > _Place.STUDY and group in GROUPS[1:]:  # the option replaces what the files said
                 parent, _, last = (package or group).rpartition(".")
                 entries.append(f"{CLEAR}{last}@{parent or '_here_'}")
-            entries.append({key: None} if added[key] else key)
+            entries.append(key if added[key] == _Place.STUDY else {key: None})
         folders = literal(os.pathsep.join(map(str, self.tree.folders)))
         node = {"defaults": entries, "hydra": {"searchpath": [f"fspipe://{folders}"]}}
-        ConfigStore.instance().store(PRIMARY, node, provider="fspipe")
+        ConfigStore.instance().store(PRIMARY, node, provider="fspipe", **_REPLACE)
         token = _ACTIVE.set((self.tree, [parse(text).get_key_element().lstrip("~") for text in choices]))
         try:
             yield
