@@ -1,0 +1,276 @@
+"""Selection for boosted trees: small boosters rank the features, and their held-out loss decides."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fspipe.core.context import Context
+from fspipe.core.folds import FoldsSpec
+from fspipe.core.splits import Split, make_splits, subsample
+from fspipe.data.table import Table
+from fspipe.metrics.resolve import MetricSpec
+from fspipe.runtime.errors import UserError, counted
+from fspipe.runtime.params import Count, NonNegative
+from fspipe.runtime.ties import best_first
+from fspipe.search.archive import Archive
+from fspipe.search.space import Space, Subset, toggled
+from fspipe.stages.catalog import register
+from fspipe.stages.effort import pass_seconds
+from fspipe.stages.ranking import surplus_note
+from fspipe.stages.selection import Selection
+from fspipe.stages.wrappers.small_boosters import Fit, SmallBoosters, import_lightgbm
+from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear
+
+_MANY, _FEW = 48, 12  # above the first, half of the features go at a time; from the second, one
+_MOST_CLASSES = 5  # with more, trying each absence would take too long
+_ROUNDS, _FEWEST_ROUNDS, _ROWS = 30, 10, 30_000
+_LEAST_SIGNAL = 2.0  # a z statistic
+_LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
+_TOLERATED = 0.003  # of the fall in loss
+_FIRST_FIT_SHARE = 0.15  # of a whole selection's time
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """A fitted subset, and the order in which its units leave."""
+
+    fit: Fit
+    order: list[int]  # best first; the next subset is the first of them
+    gains: np.ndarray | None = None  # held-out gains in that order; None if refitting chose the last
+
+
+@register("boosted")
+class Boosted(LimitedStage):
+    """Backward elimination by small LightGBM boosters, judged on held-out rows.
+
+    The table is binned once. In each inner fold a small booster is fitted, and the features with the least gain
+    on the held-out rows go: half at a time, then a quarter. Unlike the usual gain, that does not favour features
+    with many values. From 12 features down, the one goes whose absence costs the refitted boosters the least
+    held-out loss; with more than five classes, gain still decides. This orders all the features, and the subset
+    of size k is the first k of them. A feature's score is the size of the smallest subset that holds it, negated.
+
+    With k: auto nothing is selected unless boosters on all the features predict held-out rows better than chance.
+    Otherwise the size with the best held-out likelihood is found, after charging each feature for the number of
+    candidates that it was picked from, as the extended BIC does. The smallest subset within tolerance of that
+    one is chosen.
+
+    A categorical of more than 16 levels, or of few rows a level, is given as its cross-fitted mean target, so it
+    shows its own effect but not a pure interaction. The run's model plays no part.
+
+    Parameters
+    ----------
+    k
+        A count; auto; or best, which is auto with no tolerance.
+    tolerance
+        The most held-out score that k: auto may give up, in the metric's units. By default it gives up 0.3% of
+        the fall in loss that the features bring.
+    metric
+        What tolerance and the inner scores are measured in. By default the run's.
+    folds
+        Inner folds, as for forward.
+    rounds
+        The most boosting rounds; the held-out loss may choose fewer. By default 30, or down to 10 for many
+        classes, each of which has its own trees.
+    max_rows
+        Select on a seeded subsample of about this many rows, taking whole groups and times. By default 30,000,
+        or fewer for many classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(1000, 30, random_state=0)
+    >>> Boosted().fit(X, y).get_feature_names_out().tolist()
+    ['x0', 'x1', 'x2', 'x3', 'x4']
+    """
+
+    suits = "A small subset for LightGBM, XGBoost, CatBoost or another tree model, with noise kept out."
+    complexity = "folds x rounds x rows x (4 x features + 300)"
+    passes = 350
+
+    k: Count | Literal["auto", "best"] = "auto"
+    tolerance: NonNegative | None = None
+    metric: MetricSpec | None = None
+    folds: FoldsSpec = 3
+    rounds: Count | None = None
+
+    def sizes(self, n: int) -> tuple[int, int]:
+        return super().sizes(n) if isinstance(self.k, str) else (min(int(self.k), n),) * 2
+
+    def check(self, table: Table, run: Context) -> None:
+        super().check(table, run)
+        import_lightgbm()
+        run.metric_for(self.metric, table)
+
+    def sample(self, table: Table, run: Context) -> Table:
+        most = self._most_rows(table)
+        if table.n_rows <= most:
+            return table
+        return table.take_rows(subsample(table, most, run.rng("max_rows")))
+
+    def _most_rows(self, table: Table) -> int:
+        return self.max_rows or round(_ROWS / math.sqrt(table.task.n_outputs))
+
+    def effort(self, table: Table, run: Context) -> float:
+        """The last steps cost as much as a hundred features do, however many there were."""
+        rows = table.take_rows(np.arange(min(table.n_rows, self._most_rows(table))))
+        return self.passes * pass_seconds(rows, 100 + table.n_features / 3) * self._rounds(table) / _ROUNDS
+
+    def noise_effort(self, table: Table, run: Context) -> float | None:
+        return _FIRST_FIT_SHARE * self.effort(table, run) if isinstance(self.k, str) else None
+
+    def _rounds(self, table: Table) -> int:
+        return self.rounds or max(_FEWEST_ROUNDS, round(_ROUNDS / math.sqrt(table.task.n_outputs)))
+
+    def select(self, table: Table, run: Context) -> Selection:
+        if nothing := constant_target(table):
+            return nothing
+        space, metric = self.space(table), run.metric_for(self.metric, table)
+        splits, notes = self._splits(table, run)
+        boosters = SmallBoosters(table, splits, self._rounds(table), run)
+        candidates = tuple(unit for unit in range(space.n) if space.affords((unit,)))
+        empty, everything = boosters.fit(()), boosters.fit(candidates)
+        signal = boosters.signal(everything, empty)
+        is_noise = isinstance(self.k, str) and signal < _LEAST_SIGNAL
+
+        path = [Elimination(empty, [])]  # smallest first
+        with run.progress.task(
+            self.title, 1 if is_noise else _FEW + math.ceil(math.log2(space.n))
+        ) as advance:
+            for step in _eliminate(
+                boosters, everything, not is_noise and table.task.n_classes <= _MOST_CLASSES
+            ):
+                path.insert(1, step)
+                advance(1)
+                if is_noise:
+                    break
+        fits = [step.fit for step in path]
+        scores = boosters.scores(fits, metric)
+        size = (
+            0 if is_noise or not isinstance(self.k, str) else self._size(boosters, fits, scores.mean(axis=1))
+        )
+        order = list(dict.fromkeys([*(unit for step in path for unit in step.order), *range(space.n)]))
+        subset = _affordable(order, size, space)
+        priority = table.units.spread(-1.0 - np.argsort(sorted(order, key=lambda u: u not in subset)), 0.0)
+
+        archive = Archive(space)
+        archive.add([fit.subset for fit in fits], scores)
+        facts = {"signal": signal, "inner_metric": metric.name, "inner_score": archive.scores.get(subset)}
+        return Selection(
+            table.units.mask(subset),
+            _reasons(table, path, subset, space, is_noise),
+            scores=priority,
+            priority=priority,
+            tables=records(archive, table),
+            facts=facts,
+            notes=[*notes, *self.shortfall(subset, table), *surplus_note(self.k, table)],
+        )
+
+    def _splits(self, table: Table, run: Context) -> tuple[list[Split], list[str]]:
+        try:
+            return make_splits(table, self.folds, run.seed), []
+        except UserError as error:
+            if isinstance(self.folds, list | tuple):
+                raise
+            note = f"Features were judged by the training score, which favours keeping them. {error}"
+            return make_splits(table, 0, run.seed), [note]
+
+    def _size(self, boosters: SmallBoosters, fits: list[Fit], scores: np.ndarray) -> int:
+        """The choice among ``fits``, which run from no units to all."""
+        sizes, losses = [len(fit.subset) for fit in fits], np.array([fit.loss for fit in fits])
+        # The luckiest of many noise features gains about the log of their number, held out or not.
+        place = np.arange(1, sizes[-1] + 1)
+        charges = np.maximum(np.log(place[::-1] / place), _LEAST_CHARGE)
+        evidence = np.cumsum([0, *map(boosters.evidence, fits[1:], fits)])
+        best = best_first(evidence - np.append(0, charges.cumsum())[sizes])[0]
+        if self.k == "best":
+            return sizes[best]
+        if self.tolerance is None:
+            enough = losses <= losses[best] + _TOLERATED * (losses[0] - losses[best])
+        else:
+            enough = scores >= scores[best] - self.tolerance
+        return sizes[np.append(enough[:best], True).argmax()]
+
+
+def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elimination]:
+    """Ever smaller subsets, from that of ``fit`` down to one unit."""
+    while fit.subset:
+        gains, size = boosters.gains(fit), len(fit.subset)
+        ranked = best_first(gains)
+        order = [fit.subset[at] for at in ranked]
+        if refits and size <= _FEW:
+            yield from _eliminate_by_loss(boosters, fit, order)
+            return
+        yield Elimination(fit, order, gains[ranked])
+        if size > _MANY:
+            fewer = min(size // 2, max(int((gains > 0).sum()), _MANY))
+        else:
+            fewer = max(size * 3 // 4, min(_FEW, size - 1))
+        fit = boosters.fit(tuple(sorted(order[:fewer])))
+
+
+def _eliminate_by_loss(boosters: SmallBoosters, fit: Fit, order: list[int]) -> Iterator[Elimination]:
+    """Drop the unit whose absence raises the loss least, or the first found whose absence lowers it.
+
+    An absence seldom costs less once other units have gone, so it is tried again only if its last cost is least.
+    """
+    costs = dict.fromkeys(order[::-1], 0.0)
+    while costs:
+        tried: dict[int, Fit] = {}
+        unit = min(costs, key=costs.__getitem__)
+        while unit not in tried:
+            tried[unit] = boosters.fit(toggled(fit.subset, unit))
+            costs[unit] = tried[unit].loss - fit.loss
+            unit = min(costs, key=costs.__getitem__)
+        del costs[unit]
+        yield Elimination(fit, [*costs, unit])
+        fit = tried[unit]
+
+
+def _affordable(order: list[int], size: int, space: Space) -> Subset:
+    """The first ``size`` units, or as near as the limits on size and cost allow."""
+    subset: Subset = ()
+    for place, unit in enumerate(order):
+        if len(subset) >= (space.high if place < size else space.low):
+            break
+        if space.can_complete(toggled(subset, unit)):
+            subset = toggled(subset, unit)
+    return subset
+
+
+def _reasons(
+    table: Table, path: list[Elimination], subset: Subset, space: Space, is_noise: bool
+) -> Callable[[int], str]:
+    """Why a feature was dropped. The function holds on to no boosters."""
+    losses, steps = [step.fit.loss for step in path], [(step.order, step.gains) for step in path]
+    first_step = {unit: at for at in reversed(range(len(path))) for unit in path[at].order}
+    baseline = "those in keep" if table.schema.keep.any() else "chance"
+
+    def reason(feature: int) -> str:
+        unit = int(table.units.of_feature[feature])
+        if dear := too_dear(space, toggled(subset, unit)):
+            return dear
+        if is_noise:
+            return f"boosters on all the features predicted held-out rows no better than {baseline}"
+        at = first_step[unit]
+        order, gains = steps[at]
+        left = f"the {counted(len(order), 'feature')} left"
+        if gains is not None:
+            place = order.index(unit)
+            if gains[place] == -np.inf:
+                return f"among {left}, no tree split on it"
+            return f"its gain on held-out rows ranked {place + 1:,} of {left}"
+        if losses[at - 1] <= losses[at]:
+            return f"of {left}, it could go at no cost in held-out loss"
+        why = (
+            f"only {space.high:,} may stay"
+            if len(subset) == space.high
+            else "that is too little to earn a place"
+        )
+        return (
+            f"of {left}, it lowered the held-out loss least, by {1 - losses[at] / losses[at - 1]:.2%}; {why}"
+        )
+
+    return reason
