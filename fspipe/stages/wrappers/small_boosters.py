@@ -17,13 +17,15 @@ from fspipe.metrics.metric import Metric
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.ties import best_first
 from fspipe.search.space import Subset
-from fspipe.stages.embedded.forest import Binned
+from fspipe.stages.embedded.forest import TreeFeatures
 
 _BINS, _LEARNING_RATE = 63, 0.3
 _ROWS_A_LEAF, _FEWEST_LEAVES, _MOST_LEAVES = 50, 4, 16
 # A categorical is split by its levels if it has few of them, with enough rows for each. Otherwise it is encoded.
 _ROWS_A_LEVEL, _FEW_LEVELS, _MOST_LEVELS = 30, 4, 16
 _ENCODING_FOLDS, _ENCODING_COLUMNS, _PRIOR_ROWS = 5, 3, 2.0
+
+_Side = tuple[int, float, list[int]]  # of a split: its column, the change in output, and the leaves below
 
 
 def import_lightgbm() -> Any:
@@ -115,7 +117,7 @@ class Objective:
 
     def __init__(self, table: Table) -> None:
         self.task, n_classes = table.task, table.task.n_classes
-        self.centre, self.scale = (0.0, 1.0) if n_classes else (table.y.mean(), table.y.std())
+        self.centre, self.scale = (0.0, 1.0) if n_classes else (float(table.y.mean()), float(table.y.std()))
         self.label = (table.y - self.centre) / self.scale
         self.columns = self.task.columns(table.y) if n_classes > 2 else self.label[:, None]
         name = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
@@ -158,7 +160,7 @@ class Fold:
         self.start = objective.start(self.train, self.weights[self.train])
 
         most_levels = int(np.clip(table.n_rows // _ROWS_A_LEVEL, _FEW_LEVELS, _MOST_LEVELS))
-        columns = Binned.of(table, _BINS, most_levels).columns
+        columns = TreeFeatures.of(table, _BINS, most_levels).columns
         part = run.rng("boosted").permutation(cluster.max() + 1)[cluster] % _ENCODING_FOLDS
         encoded = [self._encode(levels, part) for levels in columns.levels]
         plain, widths = ~columns.encoded, [len(bins) for bins in encoded]
@@ -233,7 +235,7 @@ class Fold:
             for _ in range(rounds - done):
                 booster.update()
             if booster.current_iteration() > done:  # it stops growing once no split helps
-                step.flat = booster.predict(held_out, done, -1, raw_score=True, num_threads=1)
+                step.flat[:] = booster.predict(held_out, done, -1, raw_score=True, num_threads=1)
         return booster.free_dataset(), self.start + steps.cumsum(axis=0)
 
     def gains(self, subset: Subset, booster: Any, rounds: int) -> np.ndarray:
@@ -248,7 +250,8 @@ class Fold:
         trees = [tree["tree_structure"] for tree in booster.dump_model(rounds)["tree_info"]]
         leaves = booster.predict(self._inputs(columns, self.test), 0, rounds, pred_leaf=True, num_threads=1)
         leaves = leaves.reshape(n_rows, -1).T + _MOST_LEAVES * np.arange(len(trees))[:, None]
-        values, splits = np.zeros(_MOST_LEAVES * len(trees)), []
+        values = np.zeros(_MOST_LEAVES * len(trees))
+        splits: list[_Side] = []
         for number, tree in enumerate(trees):
             _walk(tree, _MOST_LEAVES * number, values, splits)
         if not splits:
@@ -263,10 +266,12 @@ class Fold:
         return np.where(counts > 0, totals, np.nan)[:-1]
 
 
-def _walk(node: dict[str, Any], first: int, values: np.ndarray, splits: list[Any]) -> tuple[float, list[int]]:
+def _walk(
+    node: dict[str, Any], first: int, values: np.ndarray, splits: list[_Side]
+) -> tuple[float, list[int]]:
     """A node's output and its leaves, numbered from ``first``.
 
-    It fills in the leaves' ``values``, and adds each side of each split as (column, change in output, leaves).
+    It fills in the leaves' ``values``, and adds each side of each split to ``splits``.
     """
     if "split_feature" not in node:
         leaf = first + node.get("leaf_index", 0)
