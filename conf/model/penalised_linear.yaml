@@ -1,2 +1,2 @@
-# Logistic regression for classes, and ridge for amounts.
+# Logistic regression for classes, and ridge for a numeric target.
 name: penalised_linear

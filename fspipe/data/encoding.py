@@ -16,8 +16,8 @@ from fspipe.runtime.memory import require_memory
 if TYPE_CHECKING:
     from fspipe.data.table import Table
 
-# standard: imputed and scaled. filled: imputed only. gaps: numeric gaps stay NaN.
-Form = Literal["standard", "filled", "gaps"]
+# standard: imputed and scaled. filled: imputed only. missing: missing numbers stay NaN.
+Form = Literal["standard", "filled", "missing"]
 MAX_LEVELS = 50_000  # of one categorical; more are refused
 _COPIES = 4  # of its input, that an estimator may make
 GAP_LEVEL = -1.0  # a gap in a categorical is a level of its own
@@ -115,7 +115,7 @@ class Encoding:
             out = sparse.csr_matrix(self.take(self.feature[numeric]).transform(numbers, form))
         else:
             out = sparse.csr_matrix(numbers.stored(), copy=True)
-            if form != "gaps":
+            if form != "missing":
                 out.data = np.where(np.isnan(out.data), self.mean[numeric][out.indices], out.data)
             if form == "standard":
                 out.data /= self.scale[numeric][out.indices]
@@ -142,7 +142,7 @@ class Encoding:
         gaps = np.isnan(out)
         if gaps.any():
             # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
-            np.copyto(out, self.mean[at], where=gaps if form != "gaps" else gaps & self.empty[at])
+            np.copyto(out, self.mean[at], where=gaps if form != "missing" else gaps & self.empty[at])
         if form == "standard":
             out -= self.mean[at]
             out /= self.scale[at]

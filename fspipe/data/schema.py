@@ -1,7 +1,7 @@
 """What is known about each feature apart from its values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -55,9 +55,17 @@ class Schema:
     keep: np.ndarray
     bundle: np.ndarray  # equal for the members of a feature group: the position of its first member
     prices: np.ndarray  # features x cost items: the item's cost where the feature incurs it
+    # Every feature of the user's table in its order, whatever has been selected since. By default, these.
+    all_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=str))
+
+    def __post_init__(self) -> None:
+        if not len(self.all_names):
+            object.__setattr__(self, "all_names", self.names[np.argsort(self.position)].astype(str))
 
     def take(self, features: np.ndarray) -> "Schema":
-        return Schema(*(getattr(self, name)[features] for name in _SCHEMA_FIELDS))
+        return Schema(
+            **{name: getattr(self, name)[features] for name in _PER_FEATURE}, all_names=self.all_names
+        )
 
     def with_levels(self, labels: Mapping[int, np.ndarray | None]) -> "Schema":
         """This schema with some features as categoricals of the given labels, or with None as numbers."""
@@ -70,6 +78,14 @@ class Schema:
     def categorical(self) -> np.ndarray:
         """Per feature: whether its values are level codes."""
         return self.kinds >= Kind.CATEGORICAL.value
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """For each categorical, the number of levels that a model can be given."""
+        coded = np.flatnonzero(self.categorical)
+        return np.array(
+            [0 if self.kinds[j] == Kind.TEXT else len(self.levels[j]) for j in coded], dtype=np.intp
+        )
 
     @cached_property
     def units(self) -> Units:
@@ -123,4 +139,4 @@ class Schema:
         return self.find(item["columns"], f"costs.{label}.columns") * float(item["cost"])
 
 
-_SCHEMA_FIELDS = [field.name for field in fields(Schema)]
+_PER_FEATURE = [item.name for item in fields(Schema) if item.name != "all_names"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -135,6 +135,12 @@ class Table:
         other = self.memo(at.tobytes(), view).changed(y=self.y, family=self.family) if remember else view()
         other._parent, other.merit = (self._memo, at), None if self.merit is None else self.merit[at]
         return other
+
+    def without(self, names: Collection[str]) -> Table:
+        """This table as if the user's had never had these features, so that positions do not count them."""
+        table = self.select(~np.isin(self.names, list(names)))
+        others = self.schema.all_names[~np.isin(self.schema.all_names, list(names))]
+        return table.changed(schema=replace(table.schema, all_names=others))
 
     def constrained(self, keep: Any, feature_groups: Any = None, costs: Any = None) -> Table:
         """This table with more features kept, grouped or priced.

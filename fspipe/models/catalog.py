@@ -1,4 +1,4 @@
-"""Models by name."""
+"""Models by name. Other libraries' are named in their adapters."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from fspipe.runtime.errors import UserError
 from fspipe.runtime.registry import Registry
 
 Preprocess = Literal["standard", "minimal", "none"]
@@ -15,30 +16,35 @@ E = TypeVar("E", bound=type)
 
 @dataclass
 class NamedModel:
-    """The estimator class for each task, or its import path, and the settings that it starts from."""
+    """For each task that it serves, the estimator class or its import path, and the settings it starts from."""
 
-    classification: type | str | None = None
-    regression: type | str | None = None
+    classes: Mapping[str, type | str]
     preprocess: Preprocess = "standard"
-    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by task
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def estimator_class(self, task: str) -> type | None:
-        found = getattr(self, task)
-        return resolve_name(found) if isinstance(found, str) else found
+        found = self.classes.get(task)
+        if not isinstance(found, str):
+            return found
+        try:
+            return resolve_name(found)
+        except (ImportError, OSError) as error:  # the second, if its compiled part lacks a system library
+            package = found.partition(":")[0]
+            raise UserError(
+                f"This model needs the package {package}, which cannot be imported ({error}). "
+                f"Install it with: pip install {package}"
+            ) from None
 
 
-MODELS: Registry[NamedModel] = Registry("model")
+MODELS: Registry[NamedModel] = Registry("model", "fspipe.models.libraries")
 
 
 def register_model(name: str, preprocess: Preprocess = "standard") -> Callable[[E], E]:
     """Class decorator: make a scikit-learn classifier or regressor available as ``model: name``."""
 
     def decorate(cls: E) -> E:
-        entry = NamedModel(
-            None if issubclass(cls, RegressorMixin) else cls,
-            None if issubclass(cls, ClassifierMixin) else cls,
-            preprocess,
-        )
+        unless = {"classification": RegressorMixin, "regression": ClassifierMixin}
+        entry = NamedModel({task: cls for task in unless if not issubclass(cls, unless[task])}, preprocess)
         entry.__module__ = cls.__module__
         MODELS.add(name, entry)
         return cls
@@ -47,8 +53,9 @@ def register_model(name: str, preprocess: Preprocess = "standard") -> Callable[[
 
 
 def _stock(name: str, module: str, classifier: str | None, regressor: str | None, **settings: Any) -> None:
-    paths = (cls and f"sklearn.{module}:{cls}" for cls in (classifier, regressor))
-    MODELS.add(name, NamedModel(next(paths), next(paths), **settings))
+    classes = {"classification": classifier, "regression": regressor}
+    paths = {task: f"sklearn.{module}:{cls}" for task, cls in classes.items() if cls}
+    MODELS.add(name, NamedModel(paths, **settings))
 
 
 _stock("linear", "linear_model", None, "LinearRegression")

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
+from fspipe.data.target import TARGETS
 from fspipe.models.catalog import MODELS, Preprocess
+from fspipe.models.library import library_of
 from fspipe.runtime.errors import UserError, suggest
 
 OWN_KEYS = ("name", "_target_", "preprocess", "tune")  # fspipe's settings, beside the estimator's
-_DEFAULT_NAMES = {"classification": "logistic", "regression": "ridge"}
 _MODEL_METHODS = ("fit", "predict", "get_params")
 
 
@@ -28,16 +29,16 @@ def is_unnamed(spec: Any) -> bool:
 
 
 def parameter_names(cls: type) -> list[str]:
-    """The named parameters of an estimator class."""
-    return [name for name, p in inspect.signature(cls).parameters.items() if p.kind is not p.VAR_KEYWORD]
+    """The parameters of an estimator class, aliases included."""
+    return library_of(cls).parameter_names(cls)
 
 
 def estimator_classes(settings: Mapping[str, Any], where: str) -> list[type]:
     """The classes that the settings could stand for, while the task is not known."""
     if settings.get("_target_"):
         return [_model_class(settings["_target_"], where)]
-    names = [settings["name"]] if settings.get("name") else _DEFAULT_NAMES.values()
-    classes = (MODELS.find(name, where).estimator_class(task) for name in names for task in _DEFAULT_NAMES)
+    names = [settings["name"]] if settings.get("name") else [t.default_model for t in TARGETS.values()]
+    classes = (MODELS.find(name, where).estimator_class(task) for name in names for task in TARGETS)
     return [cls for cls in classes if cls]
 
 
@@ -51,12 +52,12 @@ def build_estimator(settings: Mapping[str, Any], task: str) -> tuple[str, Any, P
     if settings.get("_target_"):
         name, cls = settings["_target_"], _model_class(settings["_target_"], "model")
     else:
-        name = settings.get("name") or _DEFAULT_NAMES[task]
+        name = settings.get("name") or TARGETS[task].default_model
         entry = MODELS.find(name, "model")
         cls, preprocess = entry.estimator_class(task), entry.preprocess
         defaults = entry.defaults.get(task, {})
         if cls is None:
-            others = ", ".join(other for other in MODELS if getattr(MODELS[other], task))
+            others = ", ".join(other for other in MODELS if task in MODELS[other].classes)
             raise UserError(f"model: '{name}' is not for {task}. Use one of {others}, or set data.task.")
     estimator = _construct(cls, {**defaults, **own_parameters(settings)})
     if not _has(estimator, *_MODEL_METHODS):  # a Pipeline can predict only if its last step can
@@ -112,8 +113,8 @@ def _has(thing: Any, *methods: str) -> bool:
 
 
 def check_parameter_names(classes: Sequence[type], keys: Iterable[str]) -> None:
-    """Refuse a key that none of the classes takes. One with ``**kwargs`` takes any."""
-    if all(len(parameter_names(cls)) == len(inspect.signature(cls).parameters) for cls in classes):
+    """Refuse a key that none of the classes takes."""
+    if not any(library_of(cls).takes_any_parameter(cls) for cls in classes):
         known = [name for cls in classes for name in parameter_names(cls)]
         for key in (key for key in keys if key not in known):
             title = " or ".join(dict.fromkeys(cls.__name__ for cls in classes))
@@ -123,7 +124,7 @@ def check_parameter_names(classes: Sequence[type], keys: Iterable[str]) -> None:
 def _construct(cls: Any, params: dict[str, Any]) -> Any:
     check_parameter_names([cls], params)
     try:
-        return cls(**params)
+        return cls(**library_of(cls).translated(params))
     except TypeError as error:
         raise UserError(f"model: {error}") from None
 

@@ -1,139 +1,209 @@
-"""A fitted model, and the two ways to get one that need no engine: the dummy and the estimator itself."""
+"""Fitting a model's own estimator, and what comes of it."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
 
 from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
 from fspipe.models.class_weights import coded_class_weights
+from fspipe.models.column_parameters import Categoricals
+from fspipe.models.level_encoding import encode_levels, level_counts
 from fspipe.models.model import Model
-from fspipe.models.target_encoding import with_target_encoding
 from fspipe.models.unpenalised import fit_with_shares
 from fspipe.runtime.errors import UserError
 
 
 @dataclass
+class TrainingData:
+    """A model's input for some rows of a table, with all else that a fit needs from that table."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    task: Target
+    shares: np.ndarray | None = None  # of the penalty, for each column; see ``penalty_shares``
+    features: np.ndarray | None = None  # the feature's name for each column, if parameters point at columns
+    named: dict[str, Any] | None = None  # those parameters, by the features' names
+    early_stopping: tuple[np.ndarray, np.ndarray] | None = None  # the rows to fit on, and those to stop by
+
+    def take_columns(self, columns: np.ndarray) -> "TrainingData":
+        shares = None if self.shares is None else self.shares[columns]
+        return replace(self, X=self.X[:, columns], shares=shares)
+
+    @property
+    def has_one_class(self) -> bool:
+        return bool(self.task.n_classes) and self.y.min() == self.y.max()
+
+
+@dataclass
 class Predictor:
-    """A fitted model, as a function from its input matrix to a batch of one."""
+    """A fitted model.
+
+    Attributes
+    ----------
+    predict
+        From the model's input to its predictions, as a batch of one model.
+    estimator
+        The library's own object, where one was fitted. It is the last step of a Pipeline if columns were encoded.
+    coef, intercept
+        Of a linear model, with shapes (n_equations, n_columns) and (n_equations,). Its values, margin or logits
+        are ``X @ coef.T + intercept``. A class that the training rows lack has an intercept of -inf.
+    classes
+        The target's code for each of the estimator's classes 0, 1, ...
+    sources
+        If fspipe put that Pipeline around the estimator, the input column behind each column of its last step.
+    """
 
     predict: Callable[[Any], Predictions]
-    estimator: Any = None  # the scikit-learn object, where one was fitted
-    # A linear model's weights, (1 or classes) x columns, and intercepts: its values, margin or logits are
-    # X @ coef.T + intercept. A class absent from the training rows has an intercept of -inf.
+    estimator: Any = None
     coef: np.ndarray | None = None
     intercept: np.ndarray | None = None
-    # Set by ``fit_model``. If False, the ``proba`` of its predictions are squashed scores, and no probabilities.
-    has_probabilities: bool = False
-
-
-def as_predictions(outputs: np.ndarray, task: Target) -> Predictions:
-    """Linear outputs, models x (1 or classes) x rows, as values, margins or logits."""
-    if outputs.shape[1] > 1:
-        return Predictions(logits=outputs.transpose(0, 2, 1))
-    return Predictions(margin=outputs[:, 0]) if task.n_classes else Predictions(values=outputs[:, 0])
+    classes: np.ndarray | None = None
+    sources: np.ndarray | None = None
 
 
 def linear_predictor(coef: np.ndarray, intercept: np.ndarray, task: Target) -> Predictor:
-    return Predictor(lambda X: as_predictions((X @ coef.T + intercept).T[None], task), None, coef, intercept)
+    return Predictor(lambda X: task.from_linear((X @ coef.T + intercept).T[None]), None, coef, intercept)
 
 
-def fit_dummy(y: np.ndarray, weights: np.ndarray | None, task: Target) -> Predictor:
-    """The model of no features: the mean, or the class shares."""
-    if not task.n_classes:
-        mean = np.average(y, weights=weights)
-        return Predictor(lambda X: Predictions(values=np.full((1, X.shape[0]), mean)))
-    counts = np.bincount(y, weights, task.n_classes)
-    shares = (counts / counts.sum())[None, None]
-    return Predictor(lambda X: Predictions(proba=shares.repeat(X.shape[0], axis=1)))
+def fit_dummy(data: TrainingData) -> Predictor:
+    """The model of no features."""
+    y, weights, task = data.y, data.weights, data.task
+    return Predictor(lambda X: task.dummy(y, weights, X.shape[0]))
 
 
-def fit_estimator(
-    model: Model,
-    X: Any,
-    y: np.ndarray,
-    weights: np.ndarray | None,
-    task: Target,
-    only: Metric | None = None,
-    shares: np.ndarray | None = None,
-) -> Predictor:
-    """Fit a copy of the model's own estimator. With ``only``, predict no more than that metric reads.
-
-    ``shares`` are the ``penalty_shares`` of the table behind ``X``.
-    """
-    if not X.shape[1] or (task.n_classes and y.min() == y.max()) or _lacks_spread(model, X, y):
-        return fit_dummy(y, weights, task)
-    # Some libraries insist on classes 0, 1, ... and a rare class may be absent from these rows.
-    present, codes = np.unique(y, return_inverse=True) if task.n_classes else (y, y)
-    model = with_target_encoding(model, X, task)
-    estimator = clone(model.estimator)
-    if task.n_classes and (coded := coded_class_weights(model, task, present)):
-        estimator.set_params(**coded)
-    try:
-        with fewer_warnings():
-            if shares is None:
-                estimator.fit(X, codes, **({} if weights is None else {str(model.weight_argument): weights}))
-            else:
-                fit_with_shares(estimator, model, X, y, weights, task, shares)
-    except (ValueError, NotImplementedError) as error:
-        raise _refusal(model, error) from error
+def fit_estimator(model: Model, data: TrainingData, only: Metric | None = None) -> Predictor:
+    """Fit a copy of the model's own estimator. With ``only``, predict no more than that metric reads."""
+    if not data.X.shape[1] or data.has_one_class:
+        return fit_dummy(data)
+    task, classes = data.task, _classes(model, data)
+    with _refusals(model), warnings.catch_warnings(action="once", category=ConvergenceWarning):
+        # Studies say C, which every supported scikit-learn takes, though the later ones warn.
+        warnings.filterwarnings("ignore", ".*'C' was deprecated", FutureWarning)
+        estimator, sources = _fit(model, data, classes)
+    if estimator is None:
+        return fit_dummy(data)
 
     def predict(X: Any) -> Predictions:
-        try:
-            if task.n_classes:
-                return _classify(estimator, X, present, task.n_classes, only)
-            return Predictions(values=np.asarray(estimator.predict(X), dtype=float).reshape(1, -1))
-        except ValueError as error:
-            raise _refusal(model, error) from error
+        def ask(method: str) -> np.ndarray:
+            with _refusals(model):
+                return np.asarray(getattr(estimator, method)(X, **model.library.predict_options), dtype=float)
 
-    fitted = Predictor(predict, estimator)
+        if classes is None:
+            return Predictions(values=ask("predict").reshape(1, -1))
+        return _classify(estimator, ask, classes, task.n_classes, only)
+
+    fitted = Predictor(predict, estimator, classes=classes, sources=sources)
     if only is None and hasattr(estimator, "coef_") and hasattr(estimator, "intercept_"):
-        _add_equation(fitted, X, present, task)
+        _add_equation(fitted, data.X, task)
     return fitted
 
 
 @contextmanager
-def fewer_warnings() -> Iterator[None]:
-    """For a fit. Studies say C, which every supported scikit-learn takes, though the later ones warn."""
-    with warnings.catch_warnings(action="once", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", ".*'C' was deprecated", FutureWarning)
+def _refusals(model: Model) -> Iterator[None]:
+    try:
         yield
+    except (UserError, MemoryError):
+        raise
+    except model.library.errors as error:
+        raise UserError(f"The model '{model.name}' refused its settings or this data: {error}") from error
 
 
-def _lacks_spread(model: Model, X: Any, y: np.ndarray) -> bool:
-    """Whether the model would divide by a variance of zero in every column."""
-    if type(model.estimator) is GaussianNB:
-        X = np.asarray(X)
-        return bool((X[0] == X).all())
-    if type(model.estimator) is LinearDiscriminantAnalysis:
-        X, (_, first, inverse) = np.asarray(X), np.unique(y, return_index=True, return_inverse=True)
-        return bool((X[first[inverse]] == X).all())
-    return False
+def _classes(model: Model, data: TrainingData) -> np.ndarray | None:
+    """Some libraries insist on classes 0, 1, ..., and a rare class may be absent from the training rows."""
+    if not data.task.n_classes:
+        return None
+    if data.task.n_classes == 2 and model.refers_to_positive_class:
+        return np.array([1 - data.task.positive, data.task.positive])
+    return np.unique(data.y)
 
 
-def _refusal(model: Model, error: Exception) -> UserError:
-    return UserError(f"The model '{model.name}' refused its settings or this data: {error}")
+def _fit(model: Model, data: TrainingData, classes: np.ndarray | None) -> tuple[Any, np.ndarray | None]:
+    """The fitted estimator, or None if the columns are of no use to it, and ``Predictor.sources``."""
+    library, y, changes = model.library, data.y, {}
+    if classes is not None:
+        y = np.argsort(classes)[np.searchsorted(np.sort(classes), y)]
+        changes = coded_class_weights(model.params, data.task, classes)
+    if data.shares is not None:
+        estimator = library.copy(model.estimator, changes)
+        fit_with_shares(estimator, model, data.X, data.y, data.weights, data.task, data.shares)
+        return estimator, None
+
+    def part(rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        return (
+            getattr(data.X, "iloc", data.X)[rows],
+            y[rows],
+            None if data.weights is None else data.weights[rows],
+        )
+
+    train, validation = (
+        map(part, data.early_stopping) if data.early_stopping else ((data.X, y, data.weights), None)
+    )
+    steps, X, sources, categorical = _prepare_categoricals(model, data, *train[:2])
+    if validation:
+        held_out = validation[0]
+        for _, step in steps:
+            held_out = step.transform(held_out)
+        validation = (held_out, *validation[1:])
+    for name, kind in model.column_parameters.items():
+        assert data.named is not None
+        assert data.features is not None
+        listed = isinstance(kind, Categoricals)  # the library is given these with the other categoricals
+        changes[name] = None if listed else kind.write(data.named[name], data.features[sources].tolist())
+    estimator = library.copy(model.estimator, changes)
+    if not library.can_fit(estimator, X, train[1]):
+        return None, None
+    library.fit(estimator, (X, *train[1:]), validation, categorical)
+    return (Pipeline([*steps, ("estimator", estimator)]), sources) if steps else (estimator, None)
+
+
+def _prepare_categoricals(
+    model: Model, data: TrainingData, X: Any, y: np.ndarray
+) -> tuple[list[tuple[str, Any]], Any, np.ndarray, np.ndarray]:
+    """Fitted steps, their output, its columns' sources, and which of them the estimator reads as categories."""
+    library, params, sources = model.library, model.settings, np.arange(X.shape[1])
+    if not isinstance(X, pd.DataFrame):
+        return [], X, sources, sources[:0]
+    categorical = np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes])
+    for name, kind in model.column_parameters.items():
+        if isinstance(kind, Categoricals) and data.named and data.features is not None:
+            categorical[kind.write(data.named[name], data.features.tolist())] = True
+    methods = {}
+    if model.preprocess == "minimal":
+        adjusted = bool(model.column_parameters) or not model.is_named
+        for j in np.flatnonzero(categorical).tolist():
+            methods[j] = library.encodes(params, level_counts(X.iloc[:, j]), adjusted)
+            categorical[j] = methods[j] is None
+    steps, order = [], library.column_order(params, categorical)
+    if any(methods.values()) or (order != sources).any():
+        encoder, X, sources = encode_levels(X, y, {j: methods.get(j) for j in order.tolist()}, model.seed)
+        steps.append(("levels", encoder))
+    native = np.flatnonzero(categorical[sources])
+    for name, step in library.last_steps(X.columns[native].tolist()):
+        X = step.fit_transform(X)
+        steps.append((name, step))
+    return steps, X, sources, native
 
 
 def _classify(
-    estimator: Any, X: Any, present: np.ndarray, n_classes: int, only: Metric | None
+    estimator: Any, ask: Callable[[str], np.ndarray], classes: np.ndarray, n_classes: int, only: Metric | None
 ) -> Predictions:
     def widen(scores: np.ndarray, absent: float) -> np.ndarray:
         out = np.full((1, len(scores), n_classes), absent)
-        out[0][:, present] = scores
+        out[0][:, classes] = scores
         return out
 
     def values() -> np.ndarray:
-        return present[np.asarray(estimator.predict(X), dtype=np.intp).ravel()][None]
+        return classes[ask("predict").astype(np.intp).ravel()][None]
 
     if only and only.needs_only_values:
         called = values()
@@ -143,38 +213,35 @@ def _classify(
         return Predictions(proba=np.eye(n_classes)[values()])
     given = {} if only else {"values": values()}
     if has_scores and n_classes == 2:
-        given["margin"] = np.ravel(estimator.decision_function(X))[None]
+        given["margin"] = ask("decision_function").reshape(1, -1) * (classes[1] - classes[0])
     if has_proba and not (only and "margin" in given and not only.needs_probabilities):
-        given["proba"] = widen(estimator.predict_proba(X), 0.0)
+        given["proba"] = widen(ask("predict_proba"), 0.0)
     if not has_proba and n_classes > 2:
-        scores = estimator.decision_function(X)
+        scores = ask("decision_function")
         given["logits"] = widen(np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, -np.inf)
     return Predictions(**given)
 
 
-def _add_equation(fitted: Predictor, X: Any, present: np.ndarray, task: Target) -> None:
+def _add_equation(fitted: Predictor, X: Any, task: Target) -> None:
     """Record the estimator's coefficients if they reproduce its predictions, which a link function would not."""
-    coef = fitted.estimator.coef_
+    coef, present = fitted.estimator.coef_, fitted.classes
     coef = np.atleast_2d(np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, dtype=float))
-    outputs = len(present) if task.n_classes and len(present) > 2 else 1
+    outputs = len(present) if present is not None and len(present) > 2 else 1
     if coef.shape != (outputs, X.shape[1]) or np.size(fitted.estimator.intercept_) not in (1, outputs):
         return
     equation = np.column_stack([coef, np.zeros(outputs) + np.ravel(fitted.estimator.intercept_)])
     sample = getattr(X, "iloc", X)[:: max(1, X.shape[0] // 16)]
     if hasattr(sample, "iloc") and any(dtype.kind != "f" for dtype in sample.dtypes):
         return
-    if task.n_classes > 2:
+    if task.n_classes > 2:  # an absent class gets an equation that never predicts it
         halves = [[-0.5], [0.5]] if hasattr(fitted.estimator, "predict_proba") else [[-1.0], [1.0]]
-        equation = for_all_classes(equation if outputs > 1 else equation * halves, present, task.n_classes)
+        own, equation = (
+            equation if outputs > 1 else equation * halves,
+            np.zeros((task.n_classes, X.shape[1] + 1)),
+        )
+        equation[:, -1], equation[present] = -np.inf, own
     linear = linear_predictor(equation[:, :-1], equation[:, -1], task)
     what = "proba" if task.n_classes > 2 else "margin" if task.n_classes else "values"
     ours = getattr(linear.predict(sample.to_numpy() if hasattr(sample, "iloc") else sample), what)
     if np.abs(getattr(fitted.predict(sample), what) - ours).max() <= 1e-6 * np.abs(ours).max():
         fitted.coef, fitted.intercept = linear.coef, linear.intercept
-
-
-def for_all_classes(equation: np.ndarray, present: np.ndarray, n_classes: int) -> np.ndarray:
-    """The present classes' coefficients, intercept last, with lines that never predict the absent ones."""
-    out = np.zeros((n_classes, equation.shape[1]))
-    out[:, -1], out[present] = -np.inf, equation
-    return out

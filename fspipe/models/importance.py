@@ -9,7 +9,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
 from fspipe.data.table import Table
-from fspipe.models.fitting import Predictor, fit_estimator
+from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
+from fspipe.models.libraries.scikit_learn import is_linear
+from fspipe.models.library import library_of
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
 
@@ -25,14 +27,43 @@ def model_importance(model: Model, fitted: Predictor, train: Table, norm: int = 
     """
     if fitted.coef is None and fitted.estimator is None:  # the dummy: one class, or no columns
         return np.zeros(train.n_features)
-    transformers, last = _unwrap(fitted.estimator)
+    last = _unwrap(fitted.estimator)[1]
     coef = coefficients(fitted)
-    values = _importances(last) if coef is None else (np.abs(coef) ** norm).sum(axis=0)
+    values = library_of(type(last)).importances(last) if coef is None else (np.abs(coef) ** norm).sum(axis=0)
     if values is None:
         raise UserError(f"The model '{model.name}' has neither coefficients nor feature importances. {_FIX}")
-    owner = _owners(model, train, transformers, len(values))
+    owner = _owners(model, fitted, train, len(values))
     totals = np.bincount(owner, np.nan_to_num(values), train.n_features)
     return totals if coef is None else totals ** (1 / norm)
+
+
+def shap_values(model: Model, fitted: Predictor, train: Table, rows: Table) -> np.ndarray | None:
+    """What each feature of ``train`` adds to the raw prediction for each of ``rows``, by the library's own routine.
+
+    Returns
+    -------
+    An array (n_rows, n_outputs, n_features), or None if the library has no such routine. Of two classes, the one
+    output is the log-odds of the class coded 1. Of more, there is one for each class in the training rows.
+    """
+    if fitted.coef is None and fitted.estimator is None:  # the dummy
+        return np.zeros((rows.n_rows, 1, train.n_features))
+    transformers, last = _unwrap(fitted.estimator)
+    X = model.inputs(rows, train)
+    for step in transformers:
+        X = step.transform(X)
+    values = library_of(type(last)).shap_values(last, X)
+    if values is None:
+        return None
+    owner = _owners(model, fitted, train, X.shape[1])
+    totals = np.zeros((*values.shape[:2], train.n_features))
+    np.add.at(totals.T, owner, values[..., :-1].T)
+    return -totals if fitted.classes is not None and fitted.classes[0] > fitted.classes[-1] else totals
+
+
+def shap_importance(model: Model, fitted: Predictor, train: Table, rows: Table) -> np.ndarray | None:
+    """For each feature, its mean absolute SHAP value on ``rows``, added up over the classes."""
+    values = shap_values(model, fitted, train, rows)
+    return None if values is None else np.average(np.abs(values).sum(axis=1), axis=0, weights=rows.weights)
 
 
 def coefficients(fitted: Predictor) -> np.ndarray | None:
@@ -48,11 +79,16 @@ def coefficients(fitted: Predictor) -> np.ndarray | None:
 def zeroes_coefficients(fitted: Predictor) -> bool:
     """Whether the model does its own selecting, by an L1 penalty or a greedy path."""
     part = _parts(fitted)[0]
-    penalty = getattr(part, "penalty", None)
-    if penalty in ("l1", "l2", "elasticnet"):
-        return penalty != "l2"
-    if any(word in type(part).__name__ for word in ("Lasso", "Lars", "MatchingPursuit")):
+    penalty = getattr(part, "penalty", "unstated")
+    if penalty in ("l1", "l2", "elasticnet", None):
+        return penalty in ("l1", "elasticnet")
+    names = " ".join(base.__name__ for base in type(part).__mro__)
+    if any(word in names for word in ("Lasso", "Lars", "MatchingPursuit")):
         return True
+    if "QuantileRegressor" in names:
+        return part.alpha > 0
+    if getattr(part, "reg_alpha", None):  # a booster's falls on its leaves, unless it boosts coefficients
+        return coefficients(fitted) is not None
     return bool(np.any(getattr(part, "l1_ratio_", getattr(part, "l1_ratio", 0))))
 
 
@@ -64,15 +100,15 @@ def _parts(fitted: Predictor) -> list[Any]:
 
 def check_importance(model: Model, table: Table) -> None:
     """Refuse, before the real fit, a model that has neither coefficients nor importances."""
-    cls = type(model.estimator)
-    if hasattr(cls, "feature_importances_") or cls.__module__.startswith("sklearn.linear_model"):
+    if (model.is_tree and not isinstance(model.estimator, Pipeline)) or is_linear(model.estimator):
         return
     # Fitted attributes cannot be seen on an unfitted estimator, so try it on a few rows.
     ordered = np.argsort(table.y, kind="stable")
     trial = table.take_rows(np.unique(ordered[np.linspace(0, table.n_rows - 1, _TRIAL_ROWS, dtype=int)]))
     try:
         with warnings.catch_warnings(record=True):
-            fitted = fit_estimator(model, model.inputs(trial, trial), trial.y, trial.weights, trial.task)
+            data = TrainingData(model.inputs(trial, trial), trial.y, trial.weights, trial.task)
+            fitted = fit_estimator(model.unconstrained(), data)
     except UserError:
         return  # it may need more rows; the real fit will say if it is something else
     model_importance(model, fitted, trial)
@@ -91,35 +127,12 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
             return transformers, estimator
 
 
-def _importances(estimator: Any) -> np.ndarray | None:
-    if hasattr(estimator, "booster_"):  # LightGBM counts splits by default
-        gain = estimator.booster_.feature_importance("gain")
-    elif hasattr(estimator, "get_booster"):  # XGBoost averages the gain by default
-        booster = estimator.get_booster()
-        found = booster.get_score(importance_type="total_gain")
-        names = booster.feature_names or [f"f{j}" for j in range(booster.num_features())]
-        gain = np.array([found.get(name, 0.0) for name in names])
-    elif hasattr(estimator, "_predictors"):
-        gain = _histogram_gain(estimator)
-    else:
-        return getattr(estimator, "feature_importances_", None)
-    return gain / (gain.sum() or 1.0)
-
-
-def _histogram_gain(estimator: Any) -> np.ndarray:
-    """scikit-learn's histogram boosters publish no importances, but their trees record each split's gain."""
-    nodes = np.concatenate([tree.nodes for trees in estimator._predictors for tree in trees])
-    splits = nodes[nodes["is_leaf"] == 0]
-    column = splits["feature_idx"]
-    if estimator.is_categorical_ is not None:  # the trees see the categorical columns first
-        column = np.argsort(~estimator.is_categorical_, kind="stable")[column]
-    return np.bincount(column, splits["gain"], estimator.n_features_in_)
-
-
-def _owners(model: Model, train: Table, transformers: list[Any], n_columns: int) -> np.ndarray:
+def _owners(model: Model, fitted: Predictor, train: Table, n_columns: int) -> np.ndarray:
     """The feature behind each column that the last estimator saw."""
     owner = model.owners(train)
-    for step in transformers:
+    if fitted.sources is not None:
+        return owner[fitted.sources]
+    for step in _unwrap(fitted.estimator)[0]:
         if hasattr(step, "get_feature_names_out"):
             owner = owner[_sources(model, step, len(owner))]
     if len(owner) != n_columns:

@@ -1,28 +1,33 @@
 """A model: a validated estimator, and the form of input that it gets."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
-from fspipe.data.encoding import NO_LEVEL, Form, check_levels
+from fspipe.data.encoding import Form, check_levels
+from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
 from fspipe.models.catalog import MODELS, Preprocess
+from fspipe.models.class_weights import coded_class_weights
+from fspipe.models.column_parameters import Categoricals, ColumnParameter, Monotone
 from fspipe.models.estimators import as_settings, build_estimator, own_parameters
+from fspipe.models.library import Library, library_of, weight_argument
 from fspipe.runtime.errors import UserError, suggest
 
 # A name; {name: ..., parameters}; {_target_: import path, parameters}; or an estimator.
 ModelSpec = Any
+NO_LABEL = " "  # the only category of a column that no model is given; text is stripped, so no row has it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +38,57 @@ class Model:
     estimator: Any
     preprocess: Preprocess
     tune: Mapping[str, list[Any]] = field(default_factory=dict)
+    seed: int = 0
+
+    @cached_property
+    def library(self) -> Library:
+        return library_of(type(self.estimator))
 
     @cached_property
     def params(self) -> dict[str, Any]:
         return self.estimator.get_params()
 
     @cached_property
+    def settings(self) -> dict[str, Any]:
+        """``params`` under their usual names, whatever aliases were used."""
+        return _settings(self.estimator)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it was asked for by a short name, and not by its class or as an object."""
+        return self.name in MODELS
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether the estimator, or the last step of a Pipeline, is made of decision trees."""
+        last = self.estimator
+        while isinstance(last, Pipeline):
+            last = last[-1]
+        return library_of(type(last)).is_tree(last.get_params())
+
+    @cached_property
+    def column_parameters(self) -> dict[str, ColumnParameter]:
+        """The parameters that are set and point at columns."""
+        return _column_parameters(self.estimator)
+
+    @cached_property
+    def refers_to_positive_class(self) -> bool:
+        """Whether a parameter is about the class that the estimator knows as 1."""
+        monotone = any(isinstance(kind, Monotone) for kind in self.column_parameters.values())
+        return monotone or self._weights_positive_class
+
+    @cached_property
+    def _weights_positive_class(self) -> bool:
+        return any(
+            _settings(part).get("scale_pos_weight") not in (None, 1) for part in _parts(self.estimator)
+        )
+
+    @cached_property
     def form(self) -> Form:
         """Which encoded matrix the estimator gets, unless it ``takes_frame``."""
         if self.preprocess == "standard":
             return "standard"
-        return "gaps" if self._input_tags.allow_nan else "filled"
-
-    @cached_property
-    def weight_argument(self) -> str | None:
-        """The keyword under which ``fit`` takes row weights, if it does."""
-        prefix, last = "", self.estimator
-        while isinstance(last, Pipeline):
-            prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
-        return f"{prefix}sample_weight" if has_fit_parameter(last, "sample_weight") else None
+        return "missing" if self._input_tags.allow_nan else "filled"
 
     @cached_property
     def has_probabilities(self) -> bool:
@@ -62,18 +99,13 @@ class Model:
     def _input_tags(self) -> Any:
         return get_tags(self.estimator).input_tags
 
-    @cached_property
-    def _takes_categories(self) -> bool:
-        return (
-            self.params.get("categorical_features") == "from_dtype"
-            or self.params.get("enable_categorical") is True
-            or type(self.estimator).__module__.startswith("lightgbm")
-        )
-
     def takes_frame(self, table: Table) -> bool:
         """Whether the estimator gets a DataFrame with one column a feature, and not an encoded matrix."""
-        native = self.preprocess == "minimal" and self._takes_categories
-        return self.preprocess == "none" or (native and bool(table.schema.categorical.any()))
+        if self.preprocess != "minimal":
+            return self.preprocess == "none"
+        if self.form != "missing" or (table.is_sparse and self._input_tags.sparse):
+            return False
+        return self.library.takes_frame(self.settings, table.schema.n_levels, bool(self.column_parameters))
 
     def takes_sparse(self, table: Table) -> bool:
         """Whether the estimator gets this table's sparse values as a sparse matrix, and so not centred."""
@@ -97,23 +129,42 @@ class Model:
         if self.preprocess == "none":
             return table.as_given().frame()
         if self.takes_frame(train):
-            return _categories_frame(table, train)
+            return _native_frame(table.as_given(), self.library.forbidden_in_names)
         if self.takes_sparse(train):
             return train.encoding.transform_sparse(table, self.form)
         if self.takes_sparse_levels(train):  # trees take no missing value in a sparse matrix
             return train.encoding.transform_sparse(
-                table, "filled" if self.form == "gaps" else self.form, centred=True
+                table, "filled" if self.form == "missing" else self.form, centred=True
             )
         return table.matrix(self.form) if table is train else train.encoding.transform(table, self.form)
 
     def with_params(self, **params: Any) -> "Model":
-        return replace(self, estimator=clone(self.estimator).set_params(**params), tune={})
+        estimator = self.library.copy(self.estimator, self.library.translated(params))
+        return replace(self, estimator=estimator, tune={})
+
+    def unconstrained(self) -> "Model":
+        """This model without the parameters that point at columns, for a table of other columns."""
+        estimator = self.library.copy(self.estimator, dict.fromkeys(self.column_parameters))
+        tune = {
+            k: v
+            for k, v in self.tune.items()
+            if self.library.usual_name(k) not in self.library.column_parameters
+        }
+        return replace(self, estimator=estimator, tune=tune)
+
+    def by_feature_name(self, table: Table) -> dict[str, Any]:
+        """The values of ``column_parameters``, with positions in the user's table turned into names."""
+        names = table.schema.all_names.tolist() if self.column_parameters else []
+        return {
+            name: kind.read(self.settings[name], names, f"model.{name}")
+            for name, kind in self.column_parameters.items()
+        }
 
     def check(self, table: Table, metric: Metric | None = None) -> None:
-        """Refuse, by name, weights, a metric or a column that this model cannot serve."""
+        """Refuse, by name, weights, a metric, a column or a parameter that this model cannot serve."""
         if self.preprocess != "none":
             check_levels(table.schema)
-        if table.weights is not None and self.weight_argument is None:
+        if table.weights is not None and weight_argument(self.estimator) is None:
             raise UserError(
                 f"The model '{self.name}' cannot take row weights. Choose another model, or remove data.weights."
             )
@@ -122,18 +173,74 @@ class Model:
                 f"The metric '{metric.name}' needs probabilities, which the model '{self.name}' does not give. "
                 "Choose another metric or model."
             )
+        for candidate in self._candidates:
+            candidate._check_classes(table.task)
+            candidate._check_columns(table)
+
+    @cached_property
+    def _candidates(self) -> list["Model"]:
+        """This model, and one for each value in its grid."""
+        return [self, *(self.with_params(**{key: value}) for key in self.tune for value in self.tune[key])]
+
+    def _check_classes(self, task: Target) -> None:
+        if self._weights_positive_class and task.n_classes != 2:
+            raise UserError(
+                "model.scale_pos_weight needs a target of two classes. Remove it, or weight the rows."
+            )
+        if self.refers_to_positive_class and task.n_classes > 2:
+            raise UserError(
+                "model: a monotone constraint has no direction among three or more classes. Remove it."
+            )
+        if task.n_classes:
+            coded_class_weights(self.params, task, np.arange(task.n_classes))
+
+    def _check_columns(self, table: Table) -> None:
+        for name, named in self.by_feature_name(table).items():
+            kind, framed = self.column_parameters[name], self.takes_frame(table)
+            if isinstance(kind, Categoricals) and not framed:
+                raise UserError(
+                    f"model.{name} needs the columns as they are, but the model '{self.name}' gets them encoded. "
+                    "Name them in data.categorical instead."
+                )
+            categorical = table.names[(table.as_given() if framed else table).schema.categorical]
+            if isinstance(kind, Monotone) and named.keys() & set(categorical):
+                raise UserError(
+                    f"model.{name}: '{min(named.keys() & set(categorical))}' is categorical, so it has no order to "
+                    "rise or fall with. Give it 0, or store it as numbers."
+                )
 
 
-def _categories_frame(table: Table, train: Table) -> pd.DataFrame:
-    """Numbers as they are and categoricals as category codes, under names that any library accepts."""
-    frame, encoding = pd.DataFrame(table.values, copy=True).add_prefix("x"), train.encoding
+def _native_frame(table: Table, forbidden: str) -> pd.DataFrame:
+    """Numbers and categories as they are. Characters of a name that the library refuses become underscores."""
+    names = table.names.tolist()
+    if forbidden:
+        names = [re.sub(f"[{re.escape(forbidden)}]", "_", name) for name in names]
+    if len(set(names)) < len(names):
+        names = [f"{name}_{j}" for j, name in enumerate(names)]
+    frame = pd.DataFrame(table.values, columns=names, copy=True)
     for j in np.flatnonzero(table.schema.categorical):
-        levels = encoding.level[encoding.starts[j] : encoding.starts[j + 1]]
-        if len(levels) == 1 and levels[0] != NO_LEVEL:  # one indicator stands for two levels
-            levels = np.unique(train.column(j))
-        known = pd.Index(levels[levels >= 0].astype(np.intp))
-        frame.isetitem(j, pd.Categorical.from_codes(known.get_indexer(table.column(j)), known))
+        codes, labels = np.nan_to_num(table.column(j), nan=-1).astype(np.intp), table.schema.levels[j]
+        if table.schema.kinds[j] == Kind.TEXT:
+            codes, labels = np.full_like(codes, -1), [NO_LABEL]
+        frame.isetitem(j, pd.Categorical.from_codes(codes, pd.Index(labels, dtype=str)))
     return frame
+
+
+def _parts(estimator: Any) -> Iterator[Any]:
+    """An estimator, and those inside it."""
+    yield estimator
+    yield from filter(_is_estimator, estimator.get_params().values())
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    library, params = library_of(type(estimator)), estimator.get_params(deep=False)
+    given = {library.usual_name(name): value for name, value in params.items() if value is not None}
+    return dict.fromkeys(map(library.usual_name, params)) | given
+
+
+def _column_parameters(estimator: Any) -> dict[str, ColumnParameter]:
+    kinds, settings = library_of(type(estimator)).column_parameters, _settings(estimator)
+    return {name: kind for name, kind in kinds.items() if kind.is_set(settings.get(name))}
 
 
 def task_of(spec: ModelSpec) -> str:
@@ -144,7 +251,7 @@ def task_of(spec: ModelSpec) -> str:
 
 
 def _is_estimator(spec: ModelSpec) -> bool:
-    return hasattr(spec, "fit") and not isinstance(spec, type)
+    return hasattr(spec, "fit") and hasattr(spec, "get_params") and not isinstance(spec, type)
 
 
 def resolve_model(
@@ -168,18 +275,17 @@ def resolve_model(
     else:
         model = _from_settings(as_settings(spec) | changes, task)
     kind = get_tags(model.estimator).estimator_type
-    if kind not in (None, "classifier" if task.n_classes else "regressor"):
+    if kind not in (None, task.estimator_type):
         raise UserError(
             f"model: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
         )
-    unset = {"random_state": seed, "n_jobs": 1}
-    if isinstance(model.estimator, MODELS["logistic"].estimator_class("classification") or ()):
-        del unset["n_jobs"]  # deprecated there
-    for key, value in model.estimator.get_params().items():
-        if value is None and (key in unset or key.endswith("__random_state")):
-            model.estimator.set_params(**{key: unset[key.rpartition("__")[2]]})
-    if type(model.estimator).__module__.startswith("lightgbm"):
-        model.estimator.set_params(verbose=model.estimator.get_params().get("verbose", -1))
+    for part in _parts(model.estimator):
+        library, given = library_of(type(part)), _settings(part)
+        unset = {
+            k: v for k, v in library.defaults(part, seed).items() if given.get(library.usual_name(k)) is None
+        }
+        part.set_params(**unset)
+    model = replace(model, seed=seed)
     _check_values(model)
     return model
 
@@ -191,12 +297,12 @@ def _preprocess_for(estimator: Any) -> Preprocess:
 
 
 def _changed(model: Model, changes: Mapping[str, Any]) -> Model:
-    estimator = clone(model.estimator)
-    if params := own_parameters(changes):
-        try:
-            estimator.set_params(**params)
-        except ValueError as error:
-            raise UserError(f"model: {error}") from None
+    params = own_parameters(changes)
+    _check_names(model, params, "model")
+    try:
+        estimator = model.with_params(**params).estimator
+    except (ValueError, RuntimeError) as error:  # the second, from an estimator that cannot be cloned
+        raise UserError(f"model: {error}") from None
     return Model(
         model.name, estimator, changes.get("preprocess") or model.preprocess, changes.get("tune") or {}
     )
@@ -214,12 +320,28 @@ def _check_values(model: Model) -> None:
         )
     if not isinstance(model.tune, Mapping) or not all(isinstance(v, list) and v for v in model.tune.values()):
         raise UserError("model.tune should map parameters to lists, such as {C: [0.1, 1, 10]}.")
-    for key in model.tune.keys() - model.params.keys():
-        raise UserError(f"model.tune: '{model.name}' has no parameter '{key}'. {suggest(key, model.params)}")
-    tried = [model.with_params(**{key: value}) for key, values in model.tune.items() for value in values]
-    for candidate in [model, *tried]:
+    _check_names(model, model.tune, "model.tune")
+    for candidate in model._candidates:
+        for part in list(_parts(candidate.estimator))[1:]:
+            _refuse_inner_columns(part)
         if hasattr(candidate.estimator, "_parameter_constraints"):
             try:
                 candidate.estimator._validate_params()
             except ValueError as error:
                 raise UserError(f"model: {error}") from None
+
+
+def _check_names(model: Model, keys: Iterable[str], where: str) -> None:
+    for key in keys:
+        known = [*model.params, *model.library.parameter_names(type(model.estimator))]
+        if key not in known:
+            raise UserError(f"{where}: '{model.name}' has no parameter '{key}'. {suggest(key, known)}")
+
+
+def _refuse_inner_columns(part: Any) -> None:
+    """What a step of a Pipeline gets depends on the steps before it, so its positions cannot be followed."""
+    for name in _column_parameters(part):
+        raise UserError(
+            f"model: the {name} of {type(part).__name__} cannot follow its columns inside another estimator. "
+            "Give that estimator as the model itself."
+        )

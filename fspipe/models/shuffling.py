@@ -9,8 +9,10 @@ from scipy import sparse
 
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
+from fspipe.data.target import Target
 from fspipe.kernels.trees.tree_permutation import Paths, exact_step
 from fspipe.models.fitting import Predictor
+from fspipe.models.libraries.scikit_learn import is_averaged_trees
 from fspipe.models.model import Model
 
 # (columns of the model's input, orders) -> one model for each order
@@ -19,11 +21,6 @@ Shortcut = Callable[[np.ndarray, np.ndarray], Predictions]
 _CALL_CELLS = 2**22  # values in one call of the model
 _CHECKED_ROWS = 100
 _MOST_PATHS = 2**26  # rows x trees
-_AVERAGED_TREES = {
-    kind + task
-    for kind in ("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees")
-    for task in ("Classifier", "Regressor")
-}
 
 
 class Shuffler:
@@ -38,7 +35,7 @@ class Shuffler:
         self._owners = model.owners(train)
         self.engine, self._shortcut = "predict", None
         for engine, prepare in {"linear": _margin_update, "trees": _tree_walk}.items():
-            found = None if model.takes_frame(train) else prepare(predictor, self._X, train.task.n_classes)
+            found = None if model.takes_frame(train) else prepare(predictor, self._X, train.task)
             if found and (baseline := self._as_the_model_gives(found[0])):
                 # The shortcut's own baseline, so that a shuffle which changes nothing gives exactly it.
                 self.engine, self._shortcut = engine, found[1]
@@ -96,7 +93,7 @@ def _stacked(X: Any, columns: np.ndarray, orders: np.ndarray) -> Any:
     return out
 
 
-def _margin_update(predictor: Predictor, X: Any, n_classes: int) -> tuple[Predictions, Shortcut] | None:
+def _margin_update(predictor: Predictor, X: Any, task: Target) -> tuple[Predictions, Shortcut] | None:
     coef, intercept = predictor.coef, predictor.intercept
     if coef is None or intercept is None:
         return None
@@ -112,10 +109,7 @@ def _margin_update(predictor: Predictor, X: Any, n_classes: int) -> tuple[Predic
         return np.column_stack([np.bincount(part.indices, np.rint(line), X.shape[0]) for line in each])
 
     def wrap(steps: np.ndarray) -> Predictions:
-        scores = steps * step + intercept
-        if len(coef) > 1:
-            return Predictions(logits=scores)
-        return Predictions(margin=scores[..., 0]) if n_classes else Predictions(values=scores[..., 0])
+        return task.from_linear((steps * step + intercept).transpose(0, 2, 1))
 
     def shuffled(columns: np.ndarray, orders: np.ndarray) -> Predictions:
         part = terms(columns)
@@ -125,22 +119,17 @@ def _margin_update(predictor: Predictor, X: Any, n_classes: int) -> tuple[Predic
     return wrap(total[None]), shuffled
 
 
-def is_averaged_trees(estimator: Any) -> bool:
-    """Whether it is one of scikit-learn's own trees or forests."""
-    return type(estimator).__name__ in _AVERAGED_TREES and type(estimator).__module__.startswith("sklearn.")
-
-
-def _tree_walk(predictor: Predictor, X: np.ndarray, n_classes: int) -> tuple[Predictions, Shortcut] | None:
+def _tree_walk(predictor: Predictor, X: np.ndarray, task: Target) -> tuple[Predictions, Shortcut] | None:
     estimator = predictor.estimator
     if not is_averaged_trees(estimator) or sparse.issparse(X):
         return None
     trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator])]
-    if len(trees) * len(X) > _MOST_PATHS or len(getattr(estimator, "classes_", ())) != n_classes:
+    in_order = predictor.classes is None or np.array_equal(predictor.classes, range(task.n_classes))
+    if len(trees) * len(X) > _MOST_PATHS or not in_order:
         return None
     paths = Paths(trees, X)
 
     def wrap(total: np.ndarray) -> Predictions:
-        mean = total / len(trees)
-        return Predictions(proba=mean) if n_classes else Predictions(values=mean[..., 0])
+        return task.from_expected(total / len(trees))
 
     return wrap(paths.total[None]), lambda columns, orders: wrap(paths.shuffled(columns, orders))

@@ -14,6 +14,7 @@ from fspipe.data.table import Table
 from fspipe.data.target import Target
 from fspipe.kernels.linear.standard_columns import sparse_columns
 from fspipe.models.class_weights import class_factors
+from fspipe.models.libraries.scikit_learn import is_linear
 from fspipe.models.model import Model
 from fspipe.models.penalty_path import TRACE, PenaltyPath, Problem
 
@@ -57,10 +58,7 @@ def penalty_shares(model: Model, table: Table) -> np.ndarray | None:
 def keep_notes(model: Model, table: Table) -> list[str]:
     """Says so if the model is linear and its penalty falls on the features in ``keep`` too."""
     last = model.estimator.steps[-1][1] if hasattr(model.estimator, "steps") else model.estimator
-    linear = type(last).__module__.startswith("sklearn.linear_model") or type(last).__name__.startswith(
-        "LinearSV"
-    )
-    penalised = linear and type(last) is not lm.LinearRegression and _strength(model)
+    penalised = is_linear(last) and type(last) is not lm.LinearRegression and _strength(model)
     if not (table.schema.keep.any() and penalised) or _can_spare(model, table):
         return []
     return [
@@ -107,7 +105,7 @@ def fit_with_shares(
     w = np.ones(len(y)) if weights is None else np.array(weights, dtype=float)
     if task.n_classes:  # RidgeClassifier balances by rows, not by their weights
         sizes = np.bincount(y, None if kind in _RIDGES else w, task.n_classes)
-        w = w * class_factors(model, task, sizes[None])[0][y]
+        w = w * class_factors(model.params, task, sizes[None])[0][y]
     penalty = _strength(model) / (1.0 if kind in _LASSOS else w.sum())
     if kind is lm.RidgeClassifier:
         estimator.fit(np.zeros((len(present), 1)), np.arange(len(present)))  # it learns how to name classes

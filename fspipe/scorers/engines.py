@@ -10,23 +10,14 @@ from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
-from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
-from fspipe.models.fitting import Predictor, fit_estimator
+from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
 from fspipe.models.model import Model
-from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.errors import UserError, suggest
-from fspipe.scorers.base import Scorer
-from fspipe.scorers.fast import FastScorer
-from fspipe.scorers.fitter import Fitter
-from fspipe.scorers.gaussian import DiscriminantScorer, NaiveBayesScorer
-from fspipe.scorers.knn import NeighbourScorer
-from fspipe.scorers.linear import LinearFitter, LinearScorer
-from fspipe.scorers.logistic import LogisticFitter, LogisticScorer
+from fspipe.scorers.base import Scorer, training_data
+from fspipe.scorers.fast import FAST_SCORERS, FastScorer, Fitter
 from fspipe.scorers.piecewise import PiecewiseScorer
 from fspipe.scorers.refit import RefitScorer
-
-_ENGINES = (LinearScorer, LogisticScorer, NeighbourScorer, NaiveBayesScorer, DiscriminantScorer)
 
 
 @lru_cache(maxsize=256)
@@ -37,7 +28,7 @@ def find_engine(model: Model, engine: str = "auto") -> tuple[type[FastScorer] | 
     if engine == "refit":
         return None, "engine is set to refit"
     cls: type = type(model.estimator)
-    found = next((scorer for scorer in _ENGINES if cls in scorer.estimators), None)
+    found = next((scorer for scorer in FAST_SCORERS.values() if cls in scorer.estimators), None)
     if found is None:
         return None, f"there is no fast scorer for {cls.__name__}"
     for name, value in model.params.items():
@@ -82,11 +73,8 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
     if model.preprocess == "none" and (
         (table.schema.kinds != Kind.NUMERIC).any() or any(np.isnan(part).any() for _, part in table.blocks())
     ):
-        return "with preprocess: none, the model is given gaps, dates or categories as they are"
+        return "with preprocess: none, the model is given missing values, dates or categories as they are"
     return ""
-
-
-_FITTERS: dict[type | None, type[Fitter]] = {LinearScorer: LinearFitter, LogisticScorer: LogisticFitter}
 
 
 def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
@@ -95,22 +83,13 @@ def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
     if train.weights is not None:
         model.check(train)
     fit = fast.fit if fast and isinstance(X, np.ndarray) and X.shape[1] else fit_estimator
-    fitted = fit(model, X, train.y, train.weights, train.task, shares=penalty_shares(model, train))
-    fitted.has_probabilities = model.has_probabilities
-    return fitted
+    return fit(model, training_data(model, train, X))
 
 
-def linear_fitter(
-    model: Model,
-    X: Any,
-    y: np.ndarray,
-    weights: np.ndarray | None,
-    task: Target,
-    shares: np.ndarray | None = None,
-) -> Fitter | None:
-    """A warm-starting fitter for columns of ``X``, with their ``penalty_shares``; see ``Fitter.fit``.
+def linear_fitter(model: Model, data: TrainingData) -> Fitter | None:
+    """A warm-starting fitter for columns of the data; see ``Fitter.fit``.
 
     None unless X is dense, and the model least squares, ridge, or logistic regression with an L2 penalty or none.
     """
-    fitter = _FITTERS.get(find_engine(model)[0])
-    return fitter(model, X, y, weights, task, shares) if fitter and isinstance(X, np.ndarray) else None
+    fast = find_engine(model)[0]
+    return fast.fitter(model, data) if fast and fast.fitter and isinstance(data.X, np.ndarray) else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
-from fspipe.data.target import Target
 from fspipe.metrics.metric import Metric
-from fspipe.models.fitting import Predictor, fit_estimator
+from fspipe.models.fitting import Predictor, TrainingData, fit_dummy, fit_estimator, linear_predictor
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import penalty_shares
+from fspipe.runtime.registry import Registry
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.batch import ColumnSets, Layout
 
@@ -25,9 +25,56 @@ _FEWEST = 8  # subsets a chunk, over which the work on their base is spread
 _LONGEST_SECONDS = 2.0
 _THREAD_SECONDS = 0.01  # less work than this does not pay for threads
 
+Equation = tuple[np.ndarray, np.ndarray]  # a Predictor's coef and intercept
+S = TypeVar("S", bound="type[FastScorer]")
+FAST_SCORERS: "Registry[type[FastScorer]]" = Registry("fast scorer", "fspipe.scorers")
+
+
+def register_scorer(cls: S) -> S:
+    """Class decorator: use a ``FastScorer`` for the estimators that it reproduces."""
+    FAST_SCORERS.add(cls.name, cls)
+    return cls
+
 
 def anything(value: Any) -> bool:
     return True
+
+
+class Fitter:
+    """Fits a linear model again and again on chosen columns, and carries work over from each fit to the next.
+
+    A column that bears a smaller share of the penalty is stretched in ``X``, so that it needs a smaller coefficient.
+    """
+
+    def __init__(self, model: Model, data: TrainingData) -> None:
+        self.model, self.data = model, data
+        self.X = data.X if data.shares is None else data.X / np.sqrt(data.shares)
+        if not data.has_one_class:
+            self.prepare()
+
+    def fit(self, columns: np.ndarray | None = None) -> Predictor:
+        """The model of ``X[:, columns]``, by default all of X, with its ``coef`` and ``intercept``.
+
+        An iterative fit begins at the last call's solution and curvature, so that a run of shrinking subsets
+        is cheap. The answer is still the optimum. Where there is no reliable one, the estimator is fitted
+        instead. With no columns or one class it is the dummy, which has no ``coef``.
+        """
+        data, every = self.data, np.arange(self.X.shape[1])  # indexing it checks the bounds; kernels do not
+        columns = every if columns is None else every[np.asarray(columns, dtype=np.intp)]
+        if data.has_one_class or not len(columns):
+            return fit_dummy(data)
+        solution = self.solve(columns)
+        if solution is None:
+            return fit_estimator(self.model, data.take_columns(columns))
+        stretch = 1.0 if data.shares is None else np.sqrt(data.shares[columns])
+        return linear_predictor(solution[0] / stretch, solution[1], data.task)
+
+    def prepare(self) -> None:
+        raise NotImplementedError
+
+    def solve(self, columns: np.ndarray) -> Equation | None:
+        """Coefficients and intercepts, or None to leave this fit to the estimator."""
+        raise NotImplementedError
 
 
 class FastScorer(Scorer):
@@ -39,6 +86,7 @@ class FastScorer(Scorer):
     estimators: ClassVar[tuple[type, ...]]
     # Parameter -> whether the engine reproduces a value of it. Any other parameter must have its default.
     accepts: ClassVar[Mapping[str, Callable[[Any], bool]]]
+    fitter: ClassVar[type[Fitter] | None] = None
 
     def __init__(
         self, table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context
@@ -74,16 +122,9 @@ class FastScorer(Scorer):
         raise NotImplementedError
 
     @staticmethod
-    def fit(
-        model: Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        task: Target,
-        shares: np.ndarray | None = None,
-    ) -> Predictor:
+    def fit(model: Model, data: TrainingData) -> Predictor:
         """One model on all of a dense matrix, by the engine where that is the faster way."""
-        return fit_estimator(model, X, y, weights, task, shares=shares)
+        return fit_estimator(model, data)
 
     @staticmethod
     def fewest_rows(model: Model) -> int:
@@ -167,18 +208,14 @@ class FastScorer(Scorer):
     def _score_singly(self, columns: np.ndarray, split: Split) -> float:
         train, test = (self.table.matrix(self.model.form).T[columns[:, None], rows].T for rows in split)
         y, w, shares = self.table.y, self.table.weights, None if self.shares is None else self.shares[columns]
-        fitted = self.fit(
-            self.model, train, y[split[0]], None if w is None else w[split[0]], self.table.task, shares
-        )
+        data = TrainingData(train, y[split[0]], None if w is None else w[split[0]], self.table.task, shares)
+        fitted = self.fit(self.model, data)
         return self.metric.score(self.table.take_rows(split[1]), fitted.predict(test))[0]
 
     def _score_dummy(self) -> np.ndarray:
-        counts = self.edges[1:] - self.edges[:-1]
-        if not self.table.task.n_classes:
-            means = self.W @ self.table.y / self.W.sum(axis=1)
-            return self._measure(Predictions(values=means.repeat(counts)[None]))
-        shares = self.class_sizes / self.class_sizes.sum(axis=1, keepdims=True)
-        return self._measure(Predictions(proba=shares.repeat(counts, axis=0)[None]))
+        task = self.table.task
+        means = self.W @ task.columns(self.table.y) / self.W.sum(axis=1, keepdims=True)
+        return self._measure(task.from_expected(means.repeat(np.diff(self.edges), axis=0)[None]))
 
 
 def _end_to_end(parts: list[np.ndarray], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

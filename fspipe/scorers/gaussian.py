@@ -10,10 +10,11 @@ from fspipe.data.predictions import Predictions
 from fspipe.kernels.linear.subset_fits import fold_moments
 from fspipe.kernels.linear.subset_outputs import gaussian_logits
 from fspipe.scorers.batch import ColumnSets
-from fspipe.scorers.fast import FastScorer, anything
+from fspipe.scorers.fast import FastScorer, anything, register_scorer
 from fspipe.scorers.linear import GramScorer
 
 
+@register_scorer
 class NaiveBayesScorer(FastScorer):
     name = "naive_bayes"
     estimators = (GaussianNB,)
@@ -45,6 +46,7 @@ class NaiveBayesScorer(FastScorer):
         return 6e-7 + n_rows * (4e-9 + 1e-10 * width)
 
 
+@register_scorer
 class DiscriminantScorer(GramScorer):
     name = "lda"
     estimators = (LinearDiscriminantAnalysis,)

@@ -7,10 +7,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.neighbours.nearest import nearest, vote
-from fspipe.models.fitting import Predictor, fit_estimator
+from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
 from fspipe.models.model import Model
 from fspipe.scorers.batch import ColumnSets
-from fspipe.scorers.fast import FastScorer, anything
+from fspipe.scorers.fast import FastScorer, anything, register_scorer
 
 Found = tuple[np.ndarray, np.ndarray]  # the nearest rows and their squared distances
 
@@ -19,6 +19,7 @@ _SCATTERED = 10  # columns of its own in the average subset, from which reorderi
 _FOUND_CELLS = 2**20  # neighbours held at once
 
 
+@register_scorer
 class NeighbourScorer(FastScorer):
     name = "knn"
     estimators = (KNeighborsClassifier, KNeighborsRegressor)
@@ -49,18 +50,13 @@ class NeighbourScorer(FastScorer):
         return 1e-6 + n_rows / 5 * min(_scan_seconds(n_rows), _tree_seconds(width))
 
     @staticmethod
-    def fit(
-        model: Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        task: Target,
-        shares: np.ndarray | None = None,
-    ) -> Predictor:
-        n, width = X.shape
+    def fit(model: Model, data: TrainingData) -> Predictor:
+        n, width = data.X.shape
         if n < model.params["n_neighbors"] or not _fits_one(n, width):
-            return fit_estimator(model, X, y, weights, task)
-        rows = Neighbours(model, np.require(X.T, float, ["C", "W"]), y, task, np.arange(n), np.array([0, n]))
+            return fit_estimator(model, data)
+        rows = Neighbours(
+            model, np.require(data.X.T, float, ["C", "W"]), data.y, data.task, np.arange(n), np.array([0, n])
+        )
         batch = ColumnSets(np.arange(width), np.array([0, width]))
 
         def predict(queries: np.ndarray) -> Predictions:

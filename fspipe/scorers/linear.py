@@ -13,12 +13,11 @@ from fspipe.data.target import Target
 from fspipe.kernels.linear.subset_fits import DEPENDENT, fold_moments, solve_subsets
 from fspipe.kernels.linear.subset_outputs import linear_outputs
 from fspipe.models.class_weights import class_factors, positive_class_weights
-from fspipe.models.fitting import Predictor, as_predictions
+from fspipe.models.fitting import Predictor, TrainingData
 from fspipe.models.model import Model
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import ColumnSets
-from fspipe.scorers.fast import FastScorer, anything
-from fspipe.scorers.fitter import Equation, Fitter
+from fspipe.scorers.fast import Equation, FastScorer, Fitter, anything, register_scorer
 
 _DOUBT = 1e-10  # past this conditioning the normal equations lose too many digits
 _KNOWN_CELLS = 2**23  # the most Gram entries to remember
@@ -70,7 +69,7 @@ class GramScorer(FastScorer):
         """The predictions of ``coef``, given what they are at each fold's mean."""
         intercepts = at_means - batch.reduce(coef * self.means.take(batch.columns, axis=1)[:, None])
         outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
-        return as_predictions(outputs, self.table.task)
+        return self.table.task.from_linear(outputs)
 
     def widest(self) -> int:
         return min(1000, max(64, self.table.n_rows))
@@ -80,9 +79,52 @@ class GramScorer(FastScorer):
         return 6e-7 + 1e-10 * n_rows * (4 + 1.5 * width) + 2e-9 * width**2
 
 
+class LinearFitter(Fitter):
+    """Solves in the columns' space or the rows', whichever is smaller. It keeps the columns' Gram matrix."""
+
+    def prepare(self) -> None:
+        members = np.ones((1, len(self.data.y)))
+        W = members if self.data.weights is None else members * self.data.weights
+        W, targets, (self.centres,) = _regression(self.model, self.data.y, members, W, self.data.task)
+        lines = np.require(self.X.T, float, ["C", "W"])
+        self.means = fold_moments(lines, W)[0][0]
+        self.lines = lines - self.means[:, None]
+        self.targets = _centred(targets, self.centres).T
+        if self.data.weights is not None or self.model.params.get("class_weight"):
+            self.lines *= np.sqrt(W)
+            self.targets *= np.sqrt(W).T
+        self.place = np.full(len(lines), -1)  # of each column in the Gram matrix
+
+    def solve(self, columns: np.ndarray) -> Equation | None:
+        alpha = self.model.params.get("alpha", 0.0)
+        if len(columns) >= len(self.data.y):
+            lines = self._lines(columns)
+            dual = _least_norm(lines.T @ lines, self.targets, alpha)
+            coef = None if dual is None else lines @ dual
+        else:
+            coef = _least_norm(*self._equations(columns), alpha)
+        return None if coef is None else (coef.T, self.centres - self.means[columns] @ coef)
+
+    def _lines(self, columns: np.ndarray) -> np.ndarray:
+        whole = len(columns) == len(self.lines) and (columns[1:] > columns[:-1]).all()
+        return self.lines if whole else self.lines[columns]
+
+    def _equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        at = self.place[columns]
+        if at.min() >= 0:
+            return self.gram.take(at, axis=0).take(at, axis=1), self.rhs[at]
+        lines = self._lines(columns)
+        self.gram: np.ndarray = lines @ lines.T
+        self.rhs: np.ndarray = lines @ self.targets
+        self.place[:], self.place[columns] = -1, np.arange(len(columns))
+        return self.gram.copy(), self.rhs
+
+
+@register_scorer
 class LinearScorer(GramScorer):
     name = "linear"
     estimators = (LinearRegression, Ridge, RidgeClassifier)
+    fitter = LinearFitter
     accepts = {  # noqa: RUF012
         **dict.fromkeys(["copy_X", "n_jobs", "random_state", "max_iter"], anything),
         "alpha": lambda alpha: np.ndim(alpha) == 0 and alpha > 0,
@@ -106,56 +148,8 @@ class LinearScorer(GramScorer):
         return self.outputs(batch, coef, self.centres[..., None]), unsure | self.one_class
 
     @staticmethod
-    def fit(
-        model: Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        task: Target,
-        shares: np.ndarray | None = None,
-    ) -> Predictor:
-        return LinearFitter(model, X, y, weights, task, shares).fit()
-
-
-class LinearFitter(Fitter):
-    """Solves in the columns' space or the rows', whichever is smaller. It keeps the columns' Gram matrix."""
-
-    def prepare(self) -> None:
-        members = np.ones((1, len(self.y)))
-        W = members if self.weights is None else members * self.weights
-        W, targets, (self.centres,) = _regression(self.model, self.y, members, W, self.task)
-        lines = np.require(self.X.T, float, ["C", "W"])
-        self.means = fold_moments(lines, W)[0][0]
-        self.lines = lines - self.means[:, None]
-        self.targets = _centred(targets, self.centres).T
-        if self.weights is not None or self.model.params.get("class_weight"):
-            self.lines *= np.sqrt(W)
-            self.targets *= np.sqrt(W).T
-        self.place = np.full(len(lines), -1)  # of each column in the Gram matrix
-
-    def solve(self, columns: np.ndarray) -> Equation | None:
-        alpha = self.model.params.get("alpha", 0.0)
-        if len(columns) >= len(self.y):
-            lines = self._lines(columns)
-            dual = _least_norm(lines.T @ lines, self.targets, alpha)
-            coef = None if dual is None else lines @ dual
-        else:
-            coef = _least_norm(*self._equations(columns), alpha)
-        return None if coef is None else (coef.T, self.centres - self.means[columns] @ coef)
-
-    def _lines(self, columns: np.ndarray) -> np.ndarray:
-        whole = len(columns) == len(self.lines) and (columns[1:] > columns[:-1]).all()
-        return self.lines if whole else self.lines[columns]
-
-    def _equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        at = self.place[columns]
-        if at.min() >= 0:
-            return self.gram.take(at, axis=0).take(at, axis=1), self.rhs[at]
-        lines = self._lines(columns)
-        self.gram: np.ndarray = lines @ lines.T
-        self.rhs: np.ndarray = lines @ self.targets
-        self.place[:], self.place[columns] = -1, np.arange(len(columns))
-        return self.gram.copy(), self.rhs
+    def fit(model: Model, data: TrainingData) -> Predictor:
+        return LinearFitter(model, data).fit()
 
 
 def _regression(
@@ -171,7 +165,7 @@ def _regression(
     hits = (y == np.arange(task.n_classes)[:, None]).astype(float)
     sizes = members @ hits.T  # RidgeClassifier balances by rows, not by their weights
     if model.params.get("class_weight"):
-        W = W * class_factors(model, task, sizes).take(y, axis=1)
+        W = W * class_factors(model.params, task, sizes).take(y, axis=1)
     targets = 2 * hits[1:] - 1 if task.n_classes == 2 else 2 * hits - 1
     centres = fold_moments(targets, W)[0]
     return W, targets, centres if task.n_classes == 2 else np.where(sizes > 0, centres, -np.inf)

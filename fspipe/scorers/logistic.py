@@ -13,13 +13,12 @@ from fspipe.kernels.alignment import aligned
 from fspipe.kernels.linear.logistic_fits import fit_subsets
 from fspipe.kernels.linear.subset_outputs import linear_outputs
 from fspipe.models.class_weights import class_factors, positive_class_weights
-from fspipe.models.fitting import Predictor, as_predictions, fit_estimator
+from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import l2_strength
 from fspipe.scorers.base import Subset
 from fspipe.scorers.batch import ColumnSets
-from fspipe.scorers.fast import FastScorer, anything
-from fspipe.scorers.fitter import Equation, Fitter
+from fspipe.scorers.fast import Equation, FastScorer, Fitter, anything, register_scorer
 
 _MOST_PARAMETERS = 1000  # beyond this a dense Hessian does not pay
 _MOST_IF_TALL, _MOST_IF_WIDE = 150, 400  # and beyond these only when it is carried from fit to fit
@@ -48,7 +47,7 @@ class Likelihood:
         sizes = np.bincount(y, w, task.n_classes)
         self.present = sizes.nonzero()[0]
         if model.params["class_weight"]:
-            w = w * class_factors(model, task, sizes[None])[0][y]
+            w = w * class_factors(model.params, task, sizes[None])[0][y]
         rows = aligned(len(self.present), len(y))
         rows[0, : len(y)], rows[1:, : len(y)] = w, y == self.present[1:, None]
         self.w, self.hits, self.total = rows[0], rows[1:], float(w.sum())
@@ -100,9 +99,53 @@ class Likelihood:
         return self.spread @ solution.theta.reshape(len(solution.lines), -1).T
 
 
+class LogisticFitter(Fitter):
+    """Works in the rows' space when there are more columns than rows."""
+
+    def prepare(self) -> None:
+        w = (
+            np.ones(len(self.data.y))
+            if self.data.weights is None
+            else np.array(self.data.weights, dtype=float)
+        )
+        self.likelihood, self.last = Likelihood(self.model, self.data.y, w, self.data.task), _NOTHING
+
+    @cached_property
+    def design(self) -> np.ndarray:
+        return _with_ones(self.X.T)
+
+    def solve(self, columns: np.ndarray) -> Equation | None:
+        if min(len(columns), len(self.data.y)) * len(self.likelihood.hits) > _MOST_PARAMETERS:
+            return None
+        if len(columns) > len(self.data.y):
+            return self._solve_wide(self.X.T[columns])
+        solution = self.likelihood.fit_one(self.design, columns, self.last)
+        self.last = solution or _NOTHING
+        return None if solution is None else self._equation(solution)
+
+    def _solve_wide(self, lines: np.ndarray) -> Equation | None:
+        """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
+        values, vectors = np.linalg.eigh(lines.T @ lines)
+        live = values > 1e-14 * values[-1]
+        if (values[live] < 1e-10 * values[-1]).any():
+            return None
+        basis, lengths = vectors[:, live].T, np.sqrt(values[live])[:, None]
+        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)))
+        if solution is None:
+            return None
+        coef, intercept = self._equation(solution)
+        return coef @ (basis / lengths) @ lines.T, intercept
+
+    def _equation(self, solution: Solution) -> Equation:
+        coef = self.likelihood.coefficients(solution)
+        return coef[:, :-1], coef[:, -1] + self.likelihood.absent
+
+
+@register_scorer
 class LogisticScorer(FastScorer):
     name = "logistic"
     estimators = (LogisticRegression,)
+    fitter = LogisticFitter
     accepts = {  # noqa: RUF012
         **dict.fromkeys(
             ["C", "alpha", "n_jobs", "random_state", "warm_start", "verbose", "intercept_scaling"], anything
@@ -156,65 +199,20 @@ class LogisticScorer(FastScorer):
         intercepts = coef.compress(~is_column, axis=2) + [fold.absent[:, None] for fold in self.folds]
         coef = coef.compress(is_column, axis=2)
         outputs = linear_outputs(self.tests, self.edges, batch.columns, batch.starts, coef, intercepts)
-        return as_predictions(outputs, self.table.task), failed
+        return self.table.task.from_linear(outputs), failed
 
     def widest(self) -> int:
-        return min(_MOST_PARAMETERS // (self.table.task.n_classes - 1), max(64, self.table.n_rows))
+        return min(_MOST_PARAMETERS // self.table.task.n_outputs, max(64, self.table.n_rows))
 
     @staticmethod
     def subset_seconds(n_rows: int, width: int) -> float:
         return 4e-6 + n_rows * (8e-9 + 4e-10 * width + 7e-12 * width**2) + 1e-10 * width**3
 
     @staticmethod
-    def fit(
-        model: Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        task: Target,
-        shares: np.ndarray | None = None,
-    ) -> Predictor:
-        if not _fits_one(model, len(X), X.shape[1], task.n_classes - 1):
-            return fit_estimator(model, X, y, weights, task, shares=shares)
-        return LogisticFitter(model, X, y, weights, task, shares).fit()
-
-
-class LogisticFitter(Fitter):
-    """Works in the rows' space when there are more columns than rows."""
-
-    def prepare(self) -> None:
-        w = np.ones(len(self.y)) if self.weights is None else np.array(self.weights, dtype=float)
-        self.likelihood, self.last = Likelihood(self.model, self.y, w, self.task), _NOTHING
-
-    @cached_property
-    def design(self) -> np.ndarray:
-        return _with_ones(self.X.T)
-
-    def solve(self, columns: np.ndarray) -> Equation | None:
-        if min(len(columns), len(self.y)) * len(self.likelihood.hits) > _MOST_PARAMETERS:
-            return None
-        if len(columns) > len(self.y):
-            return self._solve_wide(self.X.T[columns])
-        solution = self.likelihood.fit_one(self.design, columns, self.last)
-        self.last = solution or _NOTHING
-        return None if solution is None else self._equation(solution)
-
-    def _solve_wide(self, lines: np.ndarray) -> Equation | None:
-        """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
-        values, vectors = np.linalg.eigh(lines.T @ lines)
-        live = values > 1e-14 * values[-1]
-        if (values[live] < 1e-10 * values[-1]).any():
-            return None
-        basis, lengths = vectors[:, live].T, np.sqrt(values[live])[:, None]
-        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)))
-        if solution is None:
-            return None
-        coef, intercept = self._equation(solution)
-        return coef @ (basis / lengths) @ lines.T, intercept
-
-    def _equation(self, solution: Solution) -> Equation:
-        coef = self.likelihood.coefficients(solution)
-        return coef[:, :-1], coef[:, -1] + self.likelihood.absent
+    def fit(model: Model, data: TrainingData) -> Predictor:
+        if not _fits_one(model, len(data.y), data.X.shape[1], data.task.n_outputs):
+            return fit_estimator(model, data)
+        return LogisticFitter(model, data).fit()
 
 
 def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:

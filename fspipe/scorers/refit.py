@@ -11,13 +11,11 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn import config_context
 
-from fspipe.core.splits import Split
 from fspipe.metrics.metric import Extra, Metric
-from fspipe.models.fitting import fit_estimator
+from fspipe.models.fitting import TrainingData, fit_estimator
 from fspipe.models.model import Model
-from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.executor import processes
-from fspipe.scorers.base import Scorer, Subset
+from fspipe.scorers.base import Scorer, Subset, training_data
 
 _START_SECONDS = 3.0  # processes are started once this much work is done or in sight
 _BATCH_SECONDS = 0.1  # and then used for batches longer than this
@@ -57,17 +55,10 @@ class RefitScorer(Scorer):
         for subset in subsets[skipped:]:
             view = table.select(table.units.mask(subset))
             X = model.inputs(view, view) if view.n_features else np.empty((table.n_rows, 0))
-            for split in self.splits[fold:]:
-                yield (
-                    model,
-                    self.metric,
-                    X,
-                    table.y,
-                    table.weights,
-                    table.extra,
-                    split,
-                    penalty_shares(model, view),
-                )
+            for train, test in self.splits[fold:]:
+                tested = table.take_rows(test)
+                held_out = getattr(X, "iloc", X)[test], tested.y, tested.weights, tested.extra
+                yield model, self.metric, training_data(model, view, X, train), *held_out
             fold = 0
 
     def _in_parallel(self, subsets: Sequence[Subset], first: int) -> list[float]:
@@ -85,18 +76,12 @@ class RefitScorer(Scorer):
 def _score_fold(
     model: Model,
     metric: Metric,
+    train: TrainingData,
     X: Any,
     y: np.ndarray,
     w: np.ndarray | None,
     extra: Extra,
-    split: Split,
-    shares: np.ndarray | None,
 ) -> float:
-    rows, (train, test) = getattr(X, "iloc", X), split
     # A model's own parameters were checked when it was built, but not those of estimators inside it.
     with config_context(skip_parameter_validation=not any("__" in name for name in model.params)):
-        fitted = fit_estimator(
-            model, rows[train], y[train], None if w is None else w[train], metric.task, metric, shares
-        )
-        columns = {name: values[test] for name, values in extra.items()}
-        return metric(y[test], fitted.predict(rows[test]), None if w is None else w[test], columns)[0]
+        return metric(y, fit_estimator(model, train, metric).predict(X), w, extra)[0]

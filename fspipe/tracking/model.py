@@ -3,7 +3,6 @@
 import io
 import shutil
 import sys
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import packages_distributions, version
@@ -13,7 +12,6 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-from sklearn.base import clone
 
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
@@ -26,7 +24,6 @@ from fspipe.tracking.log import TrackedRun
 from fspipe.tracking.pipeline import labels, stock_pipeline
 
 _ALWAYS = {"sklearn": "scikit-learn"} | {n: n for n in ("numpy", "scipy", "pandas", "pyarrow", "cloudpickle")}
-_TRIAL_ROWS = 20  # of each class
 
 
 def check_exportable(model: Model, table: Table) -> None:
@@ -45,28 +42,6 @@ def check_exportable(model: Model, table: Table) -> None:
         raise refusal("it uses fspipe's own code, so it would not load without it. Remove that part")
     if odd := [label for label in table.task.classes if isinstance(label, float)]:
         raise refusal(f"scikit-learn takes no fractions as classes ({listing(odd, 3)}). Rename them")
-    foreign = packages - _ALWAYS.keys() - {"lightgbm"}
-    if table.task.n_classes and foreign and (error_text := _refuses_labels(model, table)):
-        raise refusal(f"it does not take these class labels ({error_text}). Number the classes from 0")
-
-
-def _refuses_labels(model: Model, table: Table) -> str | None:
-    """Some libraries take only the classes 0, 1, ... A fit on a few rows tells."""
-    rows = np.concatenate([np.flatnonzero(table.y == code)[:_TRIAL_ROWS] for code in np.unique(table.y)])
-    few = table.take_rows(np.sort(rows))
-    weights = {name: None for name in model.params if name.endswith("class_weight")}
-
-    def failure(y: np.ndarray) -> str | None:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                X = model.inputs(few, few)
-                predicted = clone(model.estimator).set_params(**weights).fit(X, y).predict(X)
-        except Exception as error:
-            return " ".join(str(error).split())[:200]
-        return None if set(np.ravel(predicted).tolist()) <= set(y.tolist()) else "it predicts other values"
-
-    found = failure(labels(few))
-    return found if found and not failure(few.y) else None
 
 
 def save_model(fit: Fit, folder: Path, gaps: Collection[str], booleans: Collection[str]) -> None:

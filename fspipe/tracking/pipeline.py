@@ -5,7 +5,7 @@ given the means, scales and levels that fspipe learnt.
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from copy import deepcopy
 from itertools import groupby
 from operator import methodcaller
@@ -13,21 +13,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    LabelEncoder,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
+from sklearn.utils import Bunch
 
 from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
-from fspipe.models.fitting import fewer_warnings, fit_estimator
-from fspipe.models.target_encoding import with_target_encoding
-from fspipe.models.unpenalised import penalty_shares
+from fspipe.models.fitting import fit_estimator
+from fspipe.scorers.base import training_data
 
 Steps = list[tuple[str, Any]]
 _GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
@@ -42,9 +47,7 @@ def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
     if estimator is None:
         dummy = DummyClassifier() if train.task.n_classes else DummyRegressor()
         return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
-    if model.preprocess == "none":
-        train = train.as_given()
-    steps = _as_frame(train, X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
+    steps = _as_frame(train.as_given(), X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
     return Pipeline([*steps, ("model", estimator)])
 
 
@@ -60,31 +63,27 @@ def example_row(table: Table) -> pd.DataFrame:
 
 
 def _estimator(fit: Fit, X: Any) -> Any:
-    """Fitted to the user's labels, or None where fspipe's model is the dummy."""
-    train, model, coded = fit.train, fit.model, fit.predictor.estimator
-    shares = penalty_shares(model, train)
-    if coded is None:  # one of fspipe's engines did the fitting
-        coded = fit_estimator(model, X, train.y, train.weights, train.task, shares=shares).estimator
-    if coded is None or not train.task.n_classes:
-        return coded
-    present = [train.task.classes[code] for code in np.unique(train.y)]
-    if all(type(label) is int and label == code for code, label in enumerate(present)):
-        return coded
-    last = coded[-1] if isinstance(coded, Pipeline) else coded
-    # Fitted again, the first would penalise keep, and the second would not find its class weights by label.
-    if shares is not None or isinstance(last, HistGradientBoostingClassifier):
-        named = deepcopy(coded)
-        (named[-1] if isinstance(named, Pipeline) else named).classes_ = np.array(present)
+    """The fitted estimator, predicting the user's labels, or None where fspipe's model is the dummy."""
+    fitted = fit.predictor
+    if fitted.estimator is None:  # one of fspipe's engines did the fitting
+        fitted = fit_estimator(fit.model, training_data(fit.model, fit.train, X))
+    if fitted.classes is None:
+        return fitted.estimator
+    names = fit.train.task.labels(fitted.classes)
+    if names.dtype.kind == "i" and np.array_equal(names, range(len(names))):
+        return fitted.estimator
+    if fit.model.library.predicts_from_classes(fit.model.estimator):
+        named = deepcopy(fitted.estimator)
+        (named[-1] if isinstance(named, Pipeline) else named).classes_ = names
         return named
-    by_label = {
-        name: {present[code]: factor for code, factor in value.items()}
-        for name, value in coded.get_params().items()
-        if name.endswith("class_weight") and isinstance(value, Mapping)
-    }
-    argument = with_target_encoding(model, X, train.task).weight_argument
-    weights = {} if train.weights is None else {str(argument): train.weights}
-    with fewer_warnings():
-        return clone(coded).set_params(**by_label).fit(X, labels(train), **weights)
+    # A vote of one is scikit-learn's own way to put labels on an estimator that was fitted to codes.
+    vote = VotingClassifier(
+        [("model", fitted.estimator)], voting="soft" if fit.model.has_probabilities else "hard"
+    )
+    vote.estimators_, vote.named_estimators_ = [fitted.estimator], Bunch(model=fitted.estimator)
+    vote.le_ = LabelEncoder()
+    vote.classes_ = vote.le_.classes_ = names
+    return vote
 
 
 def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
@@ -113,7 +112,7 @@ def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
     if sparsely:
         return steps
     means = encoding.mean[None]
-    if fit.model.form != "gaps":
+    if fit.model.form != "missing":
         steps.append(("impute", SimpleImputer().fit(means)))
     if fit.model.form == "standard":
         scaler = StandardScaler(with_mean=not fit.model.takes_sparse(train)).fit(means)
@@ -130,17 +129,14 @@ def _indicated(train: Table, feature: int) -> list[str]:
 
 
 def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
-    """For an estimator that was fitted on the DataFrame ``X``, whose categories are labels or their codes."""
+    """For an estimator that was fitted on the DataFrame ``X``."""
 
     def block(kind: Kind, features: list[int]) -> Steps:
         if kind != Kind.CATEGORICAL:
             as_dates = X.dtypes.iloc[features[0]].kind == "M"
             return _dates(gaps) if as_dates else _days(gaps) if kind == Kind.DATE else _numbers(gaps)
         dtypes = {train.names[j]: X.dtypes.iloc[j] for j in features}
-        known = [
-            list(train.schema.levels[j][found] if found.dtype.kind == "i" else found) or [_NOTHING]
-            for j, found in zip(features, (dtype.categories for dtype in dtypes.values()), strict=True)
-        ]
+        known = [list(map(str, dtype.categories)) or [_NOTHING] for dtype in dtypes.values()]
         coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan)
         back = {
             name: methodcaller("map", dict(enumerate(dtype.categories))) for name, dtype in dtypes.items()

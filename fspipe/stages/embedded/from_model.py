@@ -15,10 +15,11 @@ from fspipe.models.importance import (
     model_importance,
     zeroes_coefficients,
 )
+from fspipe.models.libraries.scikit_learn import is_averaged_trees
 from fspipe.models.model import Model, ModelSpec
 from fspipe.models.penalty_path import PenaltyPath, Problem
-from fspipe.models.shuffling import is_averaged_trees
 from fspipe.models.unpenalised import keep_notes, l2_strength, penalty_shares
+from fspipe.scorers.base import training_data
 from fspipe.scorers.engines import find_engine, fit_model
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.catalog import register
@@ -91,7 +92,7 @@ def _fit(model: Model, table: Table) -> Predictor:
     if model.preprocess == "minimal" and (linear or is_averaged_trees(model.estimator)):
         X = non_zeros(table)
         if X is not None and not np.isnan(X.data).any():
-            return fit_estimator(model, X, table.y, table.weights, table.task)
+            return fit_estimator(model, training_data(model, table, X))
     return fit_model(model, table)
 
 

@@ -11,8 +11,8 @@ from fspipe.data.table import Table
 from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.importance import model_importance
 from fspipe.models.model import Model
-from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.ties import best_first
+from fspipe.scorers.base import training_data
 from fspipe.scorers.engines import linear_fitter
 from fspipe.search.space import Space
 
@@ -36,13 +36,10 @@ class Eliminator:
 
     def __post_init__(self) -> None:
         table, model, (train, test) = self.table, self.model, self.split
-        self.y, self.weights = table.y[train], None if table.weights is None else table.weights[train]
         self.fitter = None
         if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
             X = model.inputs(table, table)
-            self.fitter = linear_fitter(
-                model, X[train], self.y, self.weights, table.task, penalty_shares(model, table)
-            )
+            self.fitter = linear_fitter(model, training_data(model, table, X, train))
             if self.fitter:
                 self.test_columns = np.ascontiguousarray(X.T[:, test])
 
@@ -91,14 +88,7 @@ class Eliminator:
         table, (train, test) = self.table.select(mask), self.split
         X = self.model.inputs(table, table)
         rows = getattr(X, "iloc", X)
-        fitted = fit_estimator(
-            self.model,
-            rows[train],
-            self.y,
-            self.weights,
-            table.task,
-            shares=penalty_shares(self.model, table),
-        )
+        fitted = fit_estimator(self.model, training_data(self.model, table, X, train))
         importance = np.zeros(len(mask))
         importance[mask] = model_importance(self.model, fitted, table)
         return importance, lambda: fitted.predict(rows[test])

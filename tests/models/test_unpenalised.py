@@ -144,8 +144,8 @@ def test_the_exported_model_is_the_same_and_takes_the_raw_column(spec, classes):
         assert exported.predict(X).tolist() == [fit.train.task.classes[code] for code in ours.values[0]]
     else:
         np.testing.assert_allclose(exported.predict(X), ours.values[0], atol=1e-6)
-    assert fit.predictor.has_probabilities == hasattr(exported, "predict_proba")
-    if fit.predictor.has_probabilities:
+    assert fit.model.has_probabilities == hasattr(exported, "predict_proba")
+    if fit.model.has_probabilities:
         np.testing.assert_allclose(exported.predict_proba(X), ours.proba[0], atol=1e-6)
 
 
@@ -189,4 +189,4 @@ def test_a_penalty_that_cannot_be_lifted_is_named():
 
 
 def test_an_svm_has_no_probabilities():
-    assert not fitted("svm", *data(2)).predictor.has_probabilities
+    assert not fitted("svm", *data(2)).model.has_probabilities

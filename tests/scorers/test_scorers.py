@@ -18,7 +18,7 @@ from fspipe.core.splits import make_splits
 from fspipe.data import table as table_module
 from fspipe.data.ingest import make_table
 from fspipe.metrics.resolve import get_metric
-from fspipe.models.fitting import fit_estimator
+from fspipe.models.fitting import TrainingData, fit_estimator
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
 from fspipe.scorers import fast, knn, linear, piecewise, refit
@@ -419,14 +419,14 @@ def test_only_a_model_that_is_linear_in_its_inputs_has_an_equation():
 def test_a_fitter_follows_changing_columns(name):
     table = make_table(*data(MODELS[name][1], n=150, p=12))
     model, X = resolve_model(MODELS[name][0], table.task, 0), table.matrix()
-    fitter = linear_fitter(model, X, table.y, None, table.task)
+    fitter = linear_fitter(model, TrainingData(X, table.y, None, table.task))
     for columns in (range(1, 12), [1, 2, 3, 5, 8, 9], [9, 1, 3], [0, 1, 3], [0]):
-        expected = fit_estimator(model, X[:, columns], table.y, None, table.task)
+        expected = fit_estimator(model, TrainingData(X[:, columns], table.y, None, table.task))
         fitted = fitter.fit(np.array(columns))
         assert fitted.estimator is None
         np.testing.assert_allclose(fitted.coef, expected.coef, atol=1e-5)
     assert fitter.fit(np.array([], dtype=int)).coef is None
-    assert linear_fitter(resolve_model("knn", table.task, 0), X, table.y, None, table.task) is None
+    assert linear_fitter(resolve_model("knn", table.task, 0), fitter.data) is None
 
 
 @pytest.mark.parametrize(

@@ -141,10 +141,6 @@ PLUGIN = """
 import fspipe
 from sklearn.linear_model import LogisticRegression
 
-@fspipe.register_model("export_own")
-class Own(LogisticRegression):
-    pass
-
 @fspipe.register_model("export_dependent")
 class Dependent(LogisticRegression):
     def fit(self, X, y):
@@ -178,7 +174,7 @@ def plugin(tmp_path_factory):
 
 def test_the_logged_model_loads_where_fspipe_cannot_be_imported(folder, plugin):
     write_table()
-    result = fspipe.run(overrides=[*TABLE, *HELD_OUT, plugin, "model=export_own", "tracking.model=true"])
+    result = fspipe.run(overrides=[*TABLE, *HELD_OUT, plugin, "model=export_codes", "tracking.model=true"])
     arguments = [sqlite_uri(folder / "runs" / "mlflow.db"), f"runs:/{result.run_id}/model"]
     done = subprocess.run([sys.executable, "-c", WITHOUT_FSPIPE, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -207,11 +203,6 @@ def test_a_model_of_no_features_is_logged_too(folder):
     ("target", "overrides", "message"),
     [
         ("words", "model=export_dependent", "'export_dependent' cannot be logged: it uses fspipe's own code"),
-        (
-            "words",
-            "model=export_codes",
-            "'export_codes' cannot be logged: it does not take these class labels",
-        ),
         ("halves", "data.task=classification", "fractions as classes (0.5, 1.5)"),
     ],
 )
@@ -224,7 +215,7 @@ def test_what_cannot_be_logged_is_refused_before_computing(
     assert message in done.err
 
 
-STORED = Path(__file__).parent / "stored" / "format_1"
+STORED = Path(__file__).parents[1] / "stored" / "format_1"
 
 
 def test_a_run_stored_in_format_1_still_opens():

@@ -85,7 +85,7 @@ def test_the_model_and_its_export_know_every_level(spec):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "spec",
-    [{"name": "boosting", "max_iter": 20}, {"_target_": "lightgbm.LGBMClassifier", "n_estimators": 20}],
+    [{"name": "boosting", "max_iter": 20}, {"name": "lightgbm", "n_estimators": 20}],
 )
 def test_boosting_uses_levels_of_a_few_rows_each_and_is_not_fooled_by_them(spec, classes):
     X, y = shops(200, 1600)
