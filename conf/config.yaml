@@ -18,9 +18,10 @@ data: {}
 keep: []
 feature_groups: {}
 costs: {}
-model: {}  # logistic for classes, ridge for amounts
+model: {}  # auto with the default pipeline; otherwise logistic for classes, and ridge for regression
 metric: auto
 stages: {}
+tree_stages: {}  # with model: auto, the stages to run where it chooses trees
 order: null
 evaluation:
   folds: 5

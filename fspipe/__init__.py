@@ -21,6 +21,7 @@ _HOMES = {
     "UserError": "runtime.errors",
     "evaluate": "evaluation.api",
     "load": "tracking.lookup",
+    "make_chain": "config.presets",
     "make_stage": "stages.catalog",
     "register": "stages.catalog",
     "register_metric": "metrics.catalog",

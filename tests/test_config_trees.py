@@ -1,6 +1,5 @@
 """A user's own config tree means what it means to Hydra."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -100,18 +99,6 @@ def test_the_settings_are_those_that_hydra_composes(conf, tree):
     assert settings("conf/main.yaml", *line.replace("+", "").split()) == expected
 
 
-def test_the_manuals_project(command, folder):
-    manual = (Path(__file__).parents[1] / "docs" / "configuration.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"```yaml\n# (conf/\S+)\n(.*?)```", manual, re.DOTALL):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    run, shown = (
-        command(*line.split(), "n_jobs=1") for line in re.findall(r"^fspipe (.*conf\b.*)", manual, re.M)
-    )
-    assert (run.status, fspipe.load("last").config["tracking"]["experiment"]) == (0, "drinks-mine")
-    assert yaml.safe_load(shown.out)["stages"]["search"]["model"] == {"name": "lda"}
-
-
 def test_nothing_imports_hydras_internals():
     sources = Path(fspipe.__file__).parent.rglob("*.py")
     assert [path.name for path in sources if "hydra._internal" in path.read_text(encoding="utf-8")] == []
@@ -170,22 +157,6 @@ def test_an_options_path_is_relative_to_its_file_and_a_plain_folder_is_no_group(
     (conf / "cache").mkdir()
     found = settings("conf/main.yaml", "data=own", "cache=false")
     assert (found.data.path, found.cache) == (str(conf.parent / "t.csv"), False)
-
-
-@pytest.mark.parametrize(
-    ("study", "line", "is_default"),
-    [
-        ({}, "model=knn stages.screen.max_k=5 stages.more.method=lasso", True),
-        ({}, "pipeline=default", False),
-        ({"pipeline": "default"}, "", False),
-        ({"defaults": [{"pipeline": "default"}]}, "", False),
-        ({"stages": {}}, "", False),
-        ({}, "experiment=wine_rfe", False),
-    ],
-)
-def test_a_job_knows_whether_its_pipeline_was_chosen(folder, study, line, is_default):
-    source = application(study | {"data": "wine"}, line.split()).source
-    assert source.job(source.overrides).default_pipeline == is_default
 
 
 def test_hydras_flags(conf, command, monkeypatch):

@@ -11,7 +11,7 @@ from fspipe.stages.reference import markdown
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"# ([\w.]+\.(?:yaml|py))\n")
+FILE_NAME = re.compile(r"# ([\w./]+\.(?:yaml|py))\n")
 
 
 def steps(page):
@@ -31,6 +31,7 @@ def test_examples_run(page, folder, command):
     names = {"__name__": "manual"}
     for kind, content in steps(page):
         if kind == "file":
+            (folder / content[0]).parent.mkdir(parents=True, exist_ok=True)
             (folder / content[0]).write_text(content[1], encoding="utf-8")
         elif kind == "python":
             exec(content, names)

@@ -5,9 +5,14 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import sklearn
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 
-from fspipe import UserError, make_stage
+from fspipe import UserError, evaluate, make_stage
 from fspipe.core.context import Context
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)).round(3), columns=["a", "b", "c"])
@@ -53,3 +58,34 @@ def test_threads_leave_the_warning_filters_as_they_were():
     before = list(warnings.filters)
     Context(n_jobs=2).map(work, [0, 1])
     assert warnings.filters == before
+
+
+def test_metadata_routing_carries_weights_groups_and_time():
+    design = {"sample_weight": 1 + np.arange(120) % 5, "groups": np.arange(120) // 4, "time": np.arange(120)}
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = LinearRegression().set_fit_request(sample_weight=True)
+        routed = make_pipeline(make_stage("anova", k=2), model).fit(X, y, **design)[0]
+    np.testing.assert_array_equal(routed.pvalues_, make_stage("anova").fit(X, y, **design).pvalues_)
+    assert not np.array_equal(routed.pvalues_, make_stage("anova").fit(X, y).pvalues_)
+
+
+@pytest.mark.parametrize("method", ["anova", "lasso", "forward", "rfe"])
+def test_rankings_and_searches_have_a_ranking(method):
+    stage = make_stage(method, k=2).fit(X[["c", "a", "b"]], y + X["b"] / 2)
+    assert stage.ranking_.tolist() == [3, 1, 2]
+
+
+def test_polars_frames_keep_their_names_and_types():
+    frame = pl.from_pandas(X.assign(kind=np.where(y > 0, "high", "low"), n=np.arange(120)))
+    frame = frame.with_columns(pl.col("kind").cast(pl.Categorical))
+    stage = make_stage("anova", k=2).fit(frame, pl.Series(y))
+    assert stage.transform(frame).equals(frame.select("a", "kind"))
+    assert evaluate(stage, frame, pl.Series(y), permutations=0).selected == ["a", "kind"]
+
+
+def test_a_booster_after_a_stage_gets_categoricals():
+    frame = X.assign(kind=pd.Categorical(np.where(y > 0, "high", "low")))
+    pipeline = make_pipeline(make_stage("anova", k=2), HistGradientBoostingRegressor(max_iter=3)).fit(
+        frame, y
+    )
+    assert pipeline[-1].is_categorical_.tolist() == [False, True]

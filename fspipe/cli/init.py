@@ -79,20 +79,21 @@ def _study_text(study: Study, data: dict[str, Any], output: Path) -> str:
         "data:",
     ]
     data = data | {"task": table.task.name}
-    if table.task.n_classes == 2:
-        data["positive"] = table.task.classes[table.task.positive]
+    if table.task.positive_label is not None:
+        data["positive"] = table.task.positive_label
     lines += [f"  {key}: {_value(value)}" for key, value in data.items()]
     lines += [f"  {_comment(hint)}" for hint in _hints(table, data)]
-    lines += [
-        "",
-        f"model: {plan.model.name}  # or knn, svm, random_forest, boosting, ...",
-        f"metric: {plan.metric.name}",
-    ]
     name = _preset(table)
+    model = "auto" if name == "default" else plan.model.name
     lines += [
         "",
-        f"# Stages run in order. These are the '{name}' pipeline; 'fspipe methods' lists the others.",
+        f"model: {model}  # or knn, svm, random_forest, lightgbm, ...",
+        f"metric: {plan.metric.name}",
+        "",
     ]
+    lines += [f"# Stages run in order. These are the '{name}' pipeline; 'fspipe methods' lists the others."]
+    if name == "default":
+        lines += ["# While they are unchanged, a tree model gets the 'boosted' pipeline in their place."]
     text = (CONF / "pipeline" / f"{name}.yaml").read_text(encoding="utf-8")
     return "\n".join(lines) + "\n" + text[text.index("stages:") :] + _TAIL
 
@@ -103,10 +104,7 @@ def _hints(table: Table, data: dict[str, Any]) -> list[str]:
     dates = names_of(table, table.schema.kinds == Kind.DATE)
     options = {
         "drop": (suspects.get("leak", []), "columns that would not be known when predicting"),
-        "group_by": (
-            next(iter(suspects.get("possible_group", [])), None),
-            "rows that belong together, such as a patient's",
-        ),
+        "group_by": (None, "rows that belong together, such as a patient's; by default they are found"),
         "time": (next(iter(dates), None), "to train on the past and test on the future"),
         "weights": (None, "a column of row weights"),
     }

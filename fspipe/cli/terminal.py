@@ -37,6 +37,8 @@ class Terminal(TerminalProgress, Watcher):
         self._said = [*study.notes, *study.plan.notes]
 
     def scored(self, result: Result) -> None:
+        if result.model_choice:
+            say(result.model_choice)
         _show_funnel(result)
         _show_subset(result)
         _show_scores(result)
@@ -117,7 +119,7 @@ def show_data(study: Study) -> None:
     if task.n_classes == 2:
         what += f"; the positive class is {task.classes[task.positive]}"
     say(f"Task: {what} (change with data.task{', data.positive' if task.n_classes == 2 else ''})")
-    say(f"Model: {plan.model.name}. Metric: {plan.metric.name}.")
+    say(f"Model: {plan.model.name if plan.trees is None else 'auto'}. Metric: {plan.metric.name}.")
     for note in [*study.notes, *plan.notes]:
         say(f"Note: {note}")
 

@@ -20,10 +20,10 @@ from omegaconf import DictConfig, OmegaConf
 from fspipe.config.callbacks import Callbacks
 from fspipe.config.composer import as_user_errors, as_written
 from fspipe.config.documents import GROUPS, TABLE_PATHS, literal, select, to_yaml
-from fspipe.config.limits import MAX_JOBS, check_interpolations
 from fspipe.config.overrides import parse, several_values, with_files
 from fspipe.config.source import Source, as_first_job
 from fspipe.runtime.errors import UserError
+from fspipe.runtime.yaml_limits import MAX_JOBS, check_interpolations
 from fspipe.tracking.credentials import hide_password
 
 _TIMESTAMP = "${now:%Y-%m-%d_%H-%M-%S_%f}"

@@ -8,10 +8,10 @@ from typing import Self
 
 from fspipe.config.composer import Composer, as_user_errors
 from fspipe.config.documents import Document, read_document, without_passwords
-from fspipe.config.limits import check_size, nested_values
 from fspipe.config.overrides import parse, quoted
 from fspipe.config.tree import Tree, folder_at
 from fspipe.runtime.errors import UserError
+from fspipe.runtime.yaml_limits import check_size, nested_values
 
 
 class Arguments:

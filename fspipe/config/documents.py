@@ -12,8 +12,8 @@ import yaml
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fspipe.config.limits import MAX_BYTES, MAX_DEPTH, check_size, nested_values
 from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.yaml_limits import MAX_BYTES, MAX_DEPTH, check_size, nested_values
 from fspipe.tracking.credentials import defer_password, hide_password
 
 Document = dict[str, Any]

@@ -12,8 +12,8 @@ from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from fspipe.config.documents import GROUPS, TABLE_PATHS, literal
-from fspipe.config.limits import MAX_DEPTH
 from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.yaml_limits import MAX_DEPTH
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
 _ONE_NAME = ("path", "query", "target", "positive", "group_by", "time", "weights", "id", "sheet")

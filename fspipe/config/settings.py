@@ -67,6 +67,7 @@ class Settings(_Section):
     model: dict[str, Any]
     metric: str | dict[str, Any]
     stages: dict[str, dict[str, Any] | None]
+    tree_stages: dict[str, dict[str, Any] | None]
     order: Annotated[list[str] | None, BeforeValidator(_listed)]
     evaluation: Evaluation
     significance: Significance
@@ -76,6 +77,14 @@ class Settings(_Section):
     n_jobs: int
     cache: bool
     executor: Cluster
+
+    def tree_chain(self) -> Chain | None:
+        """The stages that run where ``model: auto`` chooses trees, if they differ."""
+        return (
+            self.model_copy(update={"stages": self.tree_stages, "order": None}).chain()
+            if self.tree_stages
+            else None
+        )
 
     def chain(self) -> Chain:
         """The stages that run, in order."""
@@ -106,6 +115,7 @@ def validate_settings(values: Document) -> Settings:
     except ValidationError as error:
         raise UserError(explain(error, Settings)) from None
     settings.chain()
+    settings.tree_chain()
     Folds.of(settings.evaluation.folds, "evaluation.folds")
     if settings.n_jobs == 0:
         raise UserError("n_jobs should be a number of cores, or -1 for all of them, but it is 0.")

@@ -16,7 +16,6 @@ from omegaconf.errors import OmegaConfBaseException
 from fspipe.config.arguments import Arguments
 from fspipe.config.composer import as_written
 from fspipe.config.documents import Document, change_paths, defaults, placed, select, without_passwords
-from fspipe.config.limits import check_interpolations, references
 from fspipe.config.overrides import for_shell, parse, quote, several_values
 from fspipe.config.settings import Settings, validate_settings
 from fspipe.config.stale_params import drop_stale
@@ -25,6 +24,7 @@ from fspipe.io.settings import is_url
 from fspipe.models.estimators import OWN_KEYS, check_parameter_names, estimator_classes, is_unnamed
 from fspipe.runtime.errors import UserError, suggest
 from fspipe.runtime.registry import load_plugin
+from fspipe.runtime.yaml_limits import check_interpolations, references
 
 
 @dataclass
@@ -35,7 +35,6 @@ class Job:
     overrides: list[str]
     notes: list[str]
     command: str
-    default_pipeline: bool = False  # whether the user chose no pipeline and gave no stages of their own
     frame: Any = None  # the table, if it was given from Python
 
 
@@ -64,8 +63,7 @@ class Source(Arguments):
                 raise several_values(text, "This command cannot sweep.")
         values, notes = self.values(overrides, running)
         own = [text for text in overrides if not parse(text).is_hydra_override()]
-        default_pipeline = self.composer.uses_default_pipeline(overrides)
-        return Job(validate_settings(values), own, notes, self.command(own), default_pipeline, self.frame)
+        return Job(validate_settings(values), own, notes, self.command(own), self.frame)
 
     def values(
         self, overrides: Sequence[str], running: DictConfig | None = None, resolve: bool = True

@@ -21,8 +21,8 @@ from fspipe.config.documents import (
     select,
     without_passwords,
 )
-from fspipe.config.limits import MAX_INCLUDES, check_size
 from fspipe.runtime.errors import UserError
+from fspipe.runtime.yaml_limits import MAX_INCLUDES, check_size
 
 # Hydra merges mappings. Merging the config "clear/model" first, which sets that key to null, replaces one.
 CLEAR = "clear/"

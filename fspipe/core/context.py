@@ -4,7 +4,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -75,6 +75,9 @@ class Context:
     def metric(self) -> MetricSpec:
         self.used.add(METRIC)
         return self._metric
+
+    def with_model(self, model: ModelSpec) -> "Context":
+        return replace(self, _model=model, _models=[])
 
     def unrepeatable(self) -> None:
         """Say that the result depends on the clock, or on anything else that no setting names. It is not cached."""

@@ -14,7 +14,7 @@ _SIMILAR_SIZE = 1.5
 _ENOUGH_ARRANGEMENTS = 200
 _WEAK_TREND, _STRONG_TREND = 0.15, 0.5  # correlations of the target with time
 
-# From a generator and a count to that many row orders, one a line.
+# From a generator and a count to that many row orders, with shape (count, n_rows).
 Draws = Callable[[np.random.Generator, int], np.ndarray]
 
 

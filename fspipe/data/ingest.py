@@ -39,6 +39,7 @@ def make_table(
     gap: int | str = 0,
 ) -> Table:
     """Validate and code a user's data. Rows of weight 0 are left out."""
+    X, y, groups, time, sample_weight = map(_from_polars, (X, y, groups, time, sample_weight))
     store, features, schema = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
     n = store.shape[0]
     coded, kind = (np.zeros(n), Regression()) if y is None else code_target(y, task, positive)
@@ -57,6 +58,11 @@ def make_table(
         return table
     table.weights = _weights(_per_row(sample_weight, n, "data.weights"))
     return table.take_rows(np.flatnonzero(table.weights))
+
+
+def _from_polars(values: Any) -> Any:
+    """A Polars or Arrow frame or column as pandas holds it, with its names and types."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
 def as_instants(time: pd.Series) -> np.ndarray:

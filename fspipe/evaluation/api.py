@@ -51,9 +51,37 @@ def evaluate(
     """Select with a chain or a single stage, and find out honestly how good the selection is.
 
     The whole chain is refitted inside each outer fold, and again for each permutation of the target. Nothing
-    is written or tracked. Arguments mean what the config keys of those names do. ``holdout`` is a share, a date
-    or a boolean mask of rows; ``groups``, ``time`` and ``sample_weight`` have one value a row. Without ``groups``
-    or ``time``, rows that belong together are found and kept together; ``groups="none"`` says that there are none.
+    is written or tracked.
+
+    Parameters
+    ----------
+    chain
+        A stage or a Chain. It is not changed.
+    X, y
+        The features, as a DataFrame, array or sparse matrix, and the target.
+    model
+        The model that is scored: a name, its settings or an estimator. By default the chain's, or a linear one.
+    metric
+        A name, a scikit-learn scorer, a function of ``(y_true, y_pred)``, or a mapping with parameters.
+    folds, repeats, horizon, window, baselines
+        As under ``evaluation`` in a study. ``folds`` may also be a splitter or a list of splits.
+    holdout
+        A share of the rows, a date, or one boolean for each row.
+    test, permutations
+        As under ``significance`` in a study.
+    keep, feature_groups, costs, task, positive, seed, n_jobs
+        As the settings of those names.
+    **design
+        ``groups``, ``time`` and ``sample_weight``, with one value for each row, and ``gap``. Without ``groups`` or
+        ``time``, rows that belong together are found; ``groups="none"`` says that there are none.
+
+    Returns
+    -------
+    A Result with the subset, its nested score, its stability and its p-values.
+
+    See Also
+    --------
+    run : The same from a study's settings, with a run folder and MLflow.
     """
     if not isinstance(chain, Stage):
         raise UserError(f"evaluate takes a stage or a Chain, but got {type(chain).__name__}. See make_stage.")
@@ -61,6 +89,7 @@ def evaluate(
         raise UserError("evaluate needs a target, but y is None.")
     check_design(design)
     whole = clone(chain) if isinstance(chain, Chain) else Chain([(chain.title, clone(chain))])
+    model = whole.run_model if model is None else model
     tasks = [task, task_of(model), whole.implied_task()]
     independent = isinstance(design.get("groups"), str) and design["groups"].casefold() == "none"
     if independent:

@@ -23,6 +23,7 @@ from fspipe.runtime.progress import Progress
 from fspipe.stages.chain import Chain
 from fspipe.stages.effort import fit_seconds
 
+BOOSTER = "lightgbm"  # the trees of model: auto
 _MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
 
 
@@ -40,6 +41,7 @@ class Plan:
     notes: list[str]
     excluded: dict[str, str] = field(default_factory=dict)  # columns that are no features after all, and why
     sizes: list[int] = field(default_factory=list)  # those of the size curve, once the final fit has set them
+    trees: Chain | None = None  # under model: auto, the chain to use where boosted trees are chosen
     fold_labels: np.ndarray | None = (
         None  # for each of the user's rows: the name of the fold that holds it out
     )
@@ -58,6 +60,19 @@ class Plan:
         task = self.table.task
         usual = [get_metric(name, task) for name in task.usual_metrics if name != self.metric.name]
         return [self.metric, *(m for m in usual if self.model.has_probabilities or not m.needs_probabilities)]
+
+    @cached_property
+    def linear(self) -> "Plan":
+        """Under model: auto, the plan where the linear model is chosen."""
+        return replace(self, trees=None)
+
+    @cached_property
+    def boosted(self) -> "Plan":
+        """Under model: auto, the plan where boosted trees are chosen."""
+        assert self.trees is not None
+        plan = replace(self, chain=self.trees, run=self.run.with_model(BOOSTER), trees=None)
+        plan.model.check(self.table, self.metric)
+        return plan
 
     @property
     def n_rows(self) -> int:
@@ -88,6 +103,10 @@ class Plan:
 
     def fit_seconds(self, permuted: bool = False) -> float:
         """Rough time of one fit of the chain and the model, on the real or a permuted target, from shapes alone."""
+        if (
+            self.trees is not None
+        ):  # the choice takes about as long as the linear fit, and a fit of the booster
+            return 2 * self.linear.fit_seconds(permuted) + fit_seconds(self.boosted.model, self.development)
         table = self.development
         efforts = self.chain.efforts(table, self.run, permuted)
         kept = self.chain.most_kept(table.n_features) if len(efforts) == len(self.chain.stages) else 1
@@ -123,13 +142,27 @@ class Plan:
         return text if self.table.groups is None else f"{text}, groups kept whole"
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"run": replace(self.run, progress=Progress())}
+        own = {name: value for name, value in vars(self).items() if name not in ("linear", "boosted")}
+        return own | {"run": replace(self.run, progress=Progress())}
 
 
 def make_plan(
-    chain: Chain, table: Table, protocol: Protocol, run: Context, clues: Clues | None = None
+    chain: Chain,
+    table: Table,
+    protocol: Protocol,
+    run: Context,
+    clues: Clues | None = None,
+    trees: Chain | None = None,
 ) -> Plan:
-    """Find the rows that belong together, split the rows, and refuse whatever could be known to fail later."""
+    """Find the rows that belong together, split the rows, and refuse whatever could be known to fail later.
+
+    Under ``model: auto``, ``trees`` replaces ``chain`` where boosted trees are chosen.
+    """
+    is_auto = run.model_for(None, table).name == "auto"
+    if is_auto and run.model not in ("auto", {"name": "auto"}):
+        raise UserError("model: auto takes no parameters. Name the model that they are for.")
+    if is_auto:
+        run = run.with_model(None)
     protocol.check(table)
     chain.validate()
     table, notes = _on_one_scale(chain.with_metric_columns(chain.constrain(table), run.metric))
@@ -153,7 +186,7 @@ def make_plan(
         if found and ("group" in str(error) or "independent" in str(error)):
             raise UserError(f"{error} {found.note()}") from None
         raise
-    return replace(plan, excluded=excluded, fold_labels=labels)
+    return replace(plan, excluded=excluded, fold_labels=labels, trees=(trees or chain) if is_auto else None)
 
 
 def _split(chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str]) -> Plan:

@@ -25,7 +25,33 @@ def finding(kind: str, message: str, features: Iterable[str] = ()) -> Finding:
 
 @dataclass(repr=False, eq=False)
 class Result:
-    """A value that was not computed is None. The fields before ``features`` make up summary.json."""
+    """What a study found. A value that was not computed is None.
+
+    Attributes
+    ----------
+    selected
+        The features of the final fit, in the table's order.
+    score, score_ci
+        The nested score on held-out rows, and its 95% interval.
+    baselines, gains
+        The same model's score without the selection, and the paired gain over each baseline.
+    holdout_score, holdout_ci
+        The final model's score on the holdout.
+    stability
+        How far the folds agree on the subset: 1 for identical subsets, and about 0 for random ones.
+    p_value, gain_p_value
+        Whether the score beats chance, and whether the other features add anything to those in ``keep``.
+    features
+        A row for each feature: its fate and the reason, its rank, its importance and its p-values.
+    sizes
+        The nested score and the final subset at each size.
+    folds, predictions, coefficients, null_scores, stage_tables
+        The other tables of the run folder.
+    findings, notes
+        What to know before trusting the score.
+    """
+
+    # The fields before ``features`` make up summary.json.
 
     task: str
     metric: str
@@ -40,6 +66,7 @@ class Result:
     target: str | None = None
     classes: list[Any] | None = None
     positive: Any = None
+    model_choice: str | None = None  # under model: auto, why this model was chosen
     cost: float | None = None
     design: str | None = None  # how the score was held out, in words
     n_groups: int | None = None  # of rows that belong together, declared or found

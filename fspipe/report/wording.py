@@ -104,6 +104,8 @@ def headline(result: Result) -> str:
 def task_sentence(result: Result) -> str:
     """What was predicted, from how much, and by which model."""
     cost = "" if result.cost is None else f" The subset costs {result.cost:,.6g}."
+    if result.model_choice:
+        return f"Predicting {target_phrase(result)} from {rows_phrase(result)}. {result.model_choice}{cost}"
     return (
         f"Predicting {target_phrase(result)} from {rows_phrase(result)}, with the {result.model} model.{cost}"
     )

@@ -2,12 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Literal, Self, TypedDict, Unpack, dataclass_transform, get_type_hints
+from typing import Any, ClassVar, Literal, Self, TypedDict, dataclass_transform, get_type_hints
 
 import joblib
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -19,12 +20,13 @@ from fspipe.core.splits import check_given_splits, subsample
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
 from fspipe.metrics.resolve import metric_columns
-from fspipe.models.model import task_of
+from fspipe.models.model import ModelSpec, task_of
 from fspipe.runtime.errors import UserError, suggest
 from fspipe.runtime.names import find_column
 from fspipe.runtime.params import Columns, Count, Seed, parameters, validate
 from fspipe.stages.effort import pass_seconds
-from fspipe.stages.selection import Reasons, Selection
+from fspipe.stages.path import Path
+from fspipe.stages.selection import Reasons, Selection, Step
 
 
 class Design(TypedDict, total=False):
@@ -67,6 +69,19 @@ class Stage(SelectorMixin, BaseEstimator):
         Which of two classes is the positive one. By default the one that reads as yes, or else the rarer.
     n_jobs
         Threads for a fit from Python; -1 means all cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_features,)
+        Whether each input feature was kept.
+    reasons_ : mapping
+        Why each dropped feature went.
+    scores_, pvalues_ : ndarray of shape (n_features,)
+        In the input's order, where the method has them.
+    ranking_ : ndarray of shape (n_features,)
+        Each feature's place, with 1 for the best, where the method ranks or searches.
+    notes_, facts_, tables_
+        What the method has to say, its single values and its further tables.
     """
 
     method: ClassVar[str] = ""  # set by ``register``
@@ -76,6 +91,9 @@ class Stage(SelectorMixin, BaseEstimator):
     suits: ClassVar[str] = ""  # when to choose it, in one sentence
     complexity: ClassVar[str] = ""  # how its time grows
     passes: ClassVar[float] = 2  # over the table, to an order of magnitude; ``effort`` follows from it
+
+    # Under scikit-learn's metadata routing a stage takes these unasked, since dropping them would be wrong.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "time": True, "gap": True}
 
     max_rows: Count | None = None
     seed: Seed | None = None
@@ -119,6 +137,11 @@ class Stage(SelectorMixin, BaseEstimator):
     @property
     def title(self) -> str:
         return self.method or type(self).__name__
+
+    @property
+    def run_model(self) -> ModelSpec:
+        """The model of a run that names none."""
+        return None
 
     @property
     def has_constraints(self) -> bool:
@@ -186,7 +209,7 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def implied_task(self) -> str:
         """The task that this stage's own settings decide, or ``auto``."""
-        if self.tasks == ("regression",):  # whole numbers are then amounts
+        if self.tasks == ("regression",):  # whole numbers are then no classes
             return "regression"
         return self.task if self.task != "auto" else task_of(getattr(self, "model", None))
 
@@ -197,20 +220,71 @@ class Stage(SelectorMixin, BaseEstimator):
 
     # scikit-learn's interface
 
-    def fit(self, X: Any, y: Any = None, **design: Unpack[Design]) -> Self:
-        """Select from a DataFrame, array or sparse matrix, with optional groups, time and sample_weight."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        gap: int | str = 0,
+    ) -> Self:
+        """Select from a table.
+
+        Parameters
+        ----------
+        X
+            A pandas or Polars DataFrame, an array or a sparse matrix.
+        y
+            The target. A method that ignores it needs none.
+        sample_weight, groups, time
+            One value for each row. scikit-learn's metadata routing can carry them.
+        gap
+            With ``time``: the rows, or a duration, left out between training and testing in inner folds.
+
+        Returns
+        -------
+        This stage, fitted.
+        """
         self.validate()
         if y is None and self.uses_target:
             raise UserError(f"{self.title} requires y to be passed, but the target y is None.")
-        check_design(design)
+        design = {"sample_weight": sample_weight, "groups": groups, "time": time, "gap": gap}
         target = {"y": y, "positive": self.implied_positive()} if self.uses_target else {}
         table = make_table(X, task=self.implied_task(), **target, **design)
         validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
         table = self.with_metric_columns(table)
-        run = Context(n_jobs=joblib.effective_n_jobs(self.n_jobs))
+        run = Context(self.run_model, n_jobs=joblib.effective_n_jobs(self.n_jobs))
         self.verify(table, run)
         self._record(self.apply(table, run), table)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns of a table.
+
+        Returns
+        -------
+        A Polars frame for a Polars frame, and a pandas frame for one with any text, category or date, so that
+        their types reach the next step. Otherwise an array or a sparse matrix, as ``set_output`` says.
+        """
+        is_pandas = isinstance(X, pd.DataFrame)
+        if not hasattr(X, "columns") or (is_pandas and all(dtype.kind in "fiub" for dtype in X.dtypes)):
+            return super().transform(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        selected = self.get_support(indices=True).tolist()
+        return X.iloc[:, selected] if is_pandas else X.select([X.columns[j] for j in selected])
+
+    def _ranking(self, selection: Selection, table: Table) -> np.ndarray | None:
+        whole = Step(self.title, self.title, np.arange(table.n_features), selection, 0.0)
+        path = self.path(selection.steps or [whole], table)
+        return (
+            None if path is None else np.nan_to_num(path.ranks, nan=len(path.order) + 1).clip(1).astype(int)
+        )
+
+    def path(self, steps: Sequence[Step], table: Table) -> Path | None:
+        """The subsets of every size that follow from the steps which were taken on this table."""
+        return Path.of(steps, table.units, [self.uses_target])
 
     def _record(self, selection: Selection, table: Table) -> None:
         back = np.argsort(table.schema.position)
@@ -218,7 +292,12 @@ class Stage(SelectorMixin, BaseEstimator):
         dropped = back[~self.support_]
         self.reasons_ = Reasons(table.names[dropped], dropped, selection.reason)
         self.notes_, self.facts_, self.tables_ = list(selection.notes), selection.facts, selection.tables
-        for name, values in {"scores_": selection.scores, "pvalues_": selection.p_values}.items():
+        ranking = self._ranking(selection, self.constrain(table)) if self.uses_target else None
+        for name, values in {
+            "scores_": selection.scores,
+            "pvalues_": selection.p_values,
+            "ranking_": ranking,
+        }.items():
             self.__dict__.pop(name, None)  # of an earlier fit
             if values is not None:
                 setattr(self, name, values[back])

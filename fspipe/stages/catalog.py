@@ -26,7 +26,19 @@ def register(name: str) -> Callable[[S], S]:
 
 
 def make_stage(method: str, /, **params: Any) -> Stage:
-    """The registered method with these parameters, validated."""
+    """The registered method with these parameters, validated.
+
+    Parameters
+    ----------
+    method
+        The method's name, as ``fspipe methods`` lists it.
+    **params
+        Its parameters.
+
+    Returns
+    -------
+    An unfitted stage, which is a scikit-learn selector.
+    """
     return build_stage({"method": method, **params}, method)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.models.model import ModelSpec, task_of
 from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
 from fspipe.stages.path import Path
@@ -23,6 +24,8 @@ class Chain(Stage):
     ----------
     stages
         (label, stage) pairs. As in a scikit-learn Pipeline, ``label__k`` names a stage's parameter.
+    model
+        The model that the stages select for, unless they name their own. ``evaluate`` also scores it by default.
 
     Examples
     --------
@@ -35,8 +38,8 @@ class Chain(Stage):
 
     kind = "combiner"
 
-    def __init__(self, stages: Sequence[tuple[str, Any]] = ()) -> None:
-        self.stages = stages
+    def __init__(self, stages: Sequence[tuple[str, Any]] = (), model: ModelSpec = None) -> None:
+        self.stages, self.model = stages, model
 
     def _pairs(self) -> dict[str, Stage]:
         try:
@@ -52,8 +55,12 @@ class Chain(Stage):
     def uses_merit(self) -> bool:
         return any(uses_merit(stage) for stage in self._pairs().values())
 
+    @property
+    def run_model(self) -> ModelSpec:
+        return self.model
+
     def implied_task(self) -> str:
-        tasks = [self.task, *(stage.implied_task() for stage in self._pairs().values())]
+        tasks = [self.task, task_of(self.model), *(stage.implied_task() for stage in self._pairs().values())]
         return next((task for task in tasks if task != "auto"), "auto")
 
     def validate(self, where: str | None = None) -> None:

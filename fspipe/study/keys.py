@@ -80,7 +80,7 @@ class Keys:
     def _named_by(self, text: str) -> Any:
         """A setting may name a plugin or a file, and then stands for that too."""
         found = [registry[text] for registry in _REGISTRIES if text in registry]
-        named = [plugin for plugin in found if not plugin.__module__.startswith("fspipe.")]
+        named: list[Any] = [plugin for plugin in found if not plugin.__module__.startswith("fspipe.")]
         if ("." in text or os.sep in text) and os.path.isfile(text):
             with open(text, "rb") as stream:
                 named.append(hashlib.file_digest(stream, "sha256").digest())

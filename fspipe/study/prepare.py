@@ -9,6 +9,7 @@ from typing import Any
 import joblib
 import pandas as pd
 
+from fspipe.config.presets import following_the_model
 from fspipe.config.settings import RUN_LEVEL, Settings
 from fspipe.config.source import Job
 from fspipe.core.context import Context
@@ -99,6 +100,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
         update={"drop": [name for name in settings.data.drop if name not in side]}
     )
     data, table = (reader or Reader()).read(settings.model_copy(update={"data": about}), job.frame)
+    settings = following_the_model(settings)
     roles = {data.target: "is the target"} | dict.fromkeys(data.dropped, "is in data.drop")
     for name in roles.keys() & set(settings.keep):
         raise UserError(f"keep: '{name}' {roles[name]}, so it is no feature. Remove it from keep.")
@@ -112,7 +114,8 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     )  # fmt: skip
     threads = cores if cores and settings.n_jobs < 0 else joblib.effective_n_jobs(settings.n_jobs)
     run = Context(settings.model, settings.metric, settings.seed, threads, progress)
-    plan = make_plan(settings.chain(), table, protocol, run, Clues(data.ids, data.dropped_codes, needed))
+    clues = Clues(data.ids, data.dropped_codes, needed)
+    plan = make_plan(settings.chain(), table, protocol, run, clues, settings.tree_chain())
     if settings.tracking.model:
         check_exportable(plan.model, plan.development)
     labels = {
@@ -137,7 +140,8 @@ def _resolved(settings: Settings, plan: Plan) -> dict[str, Any]:
         for label, stage in plan.chain.stages
     }
     metric = settings.metric if isinstance(settings.metric, dict) else plan.metric.name
-    return config | {"model": _model(settings.model, plan.model), "metric": metric, "order": None}
+    model = _model(settings.model, plan.model) if plan.trees is None else settings.model
+    return config | {"model": model, "metric": metric, "order": None}
 
 
 def _model(given: dict[str, Any], model: Model) -> dict[str, Any]:

@@ -193,7 +193,7 @@ def _experiment_name(jobs: list[Job]) -> str:
 
 
 def _compare(results: list[Result], folder: Path, watcher: Watcher) -> Comparison:
-    comparison = compare(results)
+    comparison = compare(results, failed=dict.fromkeys(_unfinished_jobs(folder), ""))
     with writing_to(folder):
         for name in ("comparison.csv", "comparison.html"):
             write_comparison(comparison, folder / name)
@@ -208,11 +208,11 @@ def _record(
     results = comparison.results if comparison else {}
     metrics: dict[str, Any] = {"n_finished": len(results), "n_failed": len(_unfinished_jobs(folder))}
     tags = {}
-    if comparison and comparison.best and comparison.recommended:
+    if comparison and comparison.best:
         best = results[comparison.best]
         metrics |= {"best_score": best.score, "corrected_best_score": comparison.corrected_best_score}
-        picked = {"best": best, "recommended": results[comparison.recommended]}
-        tags = {key: Ticket.of(job.folder).name for key, job in picked.items() if job.folder}
+        picked = {"best": best, "recommended": results.get(comparison.recommended or "")}
+        tags = {key: Ticket.of(job.folder).name for key, job in picked.items() if job and job.folder}
     record = {
         "run_id": parent.run_id,
         "status": status,
@@ -230,4 +230,4 @@ def write_comparison(comparison: Comparison, path: Path) -> None:
     if path.suffix == ".csv":
         write_sheet(comparison.table, path)
     else:
-        path.write_text(render_comparison(comparison), encoding="utf-8")
+        path.write_text(render_comparison(comparison, path.parent), encoding="utf-8")

@@ -13,6 +13,7 @@ import yaml
 
 from fspipe.evaluation.result import FORMAT, SUMMARY_FIELDS, Result
 from fspipe.runtime.errors import UserError
+from fspipe.runtime.yaml_limits import check_size, nested_values
 from fspipe.tracking.sheets import read_sheet, write_sheet
 
 SUMMARY = "summary.json"  # written last: it marks a finished run
@@ -104,8 +105,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     try:
         # What JSON cannot hold, such as a key given as bytes, could pass for a setting without being seen as one.
         config = yaml.safe_load(path.read_text(encoding="utf-8"))
+        check_size(config, nested_values, path.name)
         json.dumps(config)
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged ({' '.join(str(error).split())}). Run the study again.") from None
     return _unescaped(config)
 

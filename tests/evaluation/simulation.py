@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 from fspipe import Chain, Context, make_stage
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
-from fspipe.evaluation.nested.fold import fit_chain, run_fold
+from fspipe.evaluation.nested.fold import fit_chain
 from fspipe.evaluation.nested.importance import importance_columns
+from fspipe.evaluation.nested.outer import run_fold
 from fspipe.evaluation.nested.scores import Scores
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol

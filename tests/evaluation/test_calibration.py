@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from fspipe.evaluation.nested.study import fold
+from fspipe.evaluation.nested.study import fold, outer
 from tests.evaluation import simulation
 from tests.evaluation.designs import DESIGNS
 
@@ -45,6 +45,6 @@ def test_selecting_outside_the_folds_would_be_caught(monkeypatch):
         fit.kept = seen_all
         return fit
 
-    monkeypatch.setattr(fold, "fit_chain", leaky)
+    monkeypatch.setattr(outer, "fit_chain", leaky)
     excess = simulation.trials("Independent rows", 0.0, range(NULLS))["excess"]
     assert np.mean(excess) > 3 * excess.sem()

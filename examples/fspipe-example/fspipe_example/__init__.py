@@ -1,4 +1,4 @@
-"""Installing this package makes `median_gap`, `random_search` and `extra_trees` available in YAML."""
+"""Installing this package makes `median_gap`, `random_search`, `extra_trees` and `top_decile_lift` available."""
 
 from collections.abc import Generator
 
@@ -49,3 +49,10 @@ class RandomSearch(fspipe.SearchStage):
 @fspipe.register_model("extra_trees", preprocess="minimal")
 class ExtraTrees(ExtraTreesClassifier):
     """Extremely randomised trees, under a short name."""
+
+
+@fspipe.register_metric("top_decile_lift", tasks=("classification",))
+def top_decile_lift(y_true: np.ndarray, y_score: np.ndarray, pos_label: object) -> float:
+    """How many times commoner the positive class is in the tenth of the rows with the highest scores."""
+    positive = y_true == pos_label
+    return positive[y_score >= np.quantile(y_score, 0.9)].mean() / positive.mean()

@@ -22,7 +22,7 @@ def cautions(plan: Plan, result: Result) -> list[Finding]:
     if result.score is None:
         return []
     messages = {"too_small": _too_small(plan), "below_dummy": _below_dummy(result)}
-    if result.model in ("logistic", "ridge", "linear"):
+    if plan.trees is None and result.model in ("logistic", "ridge", "linear"):
         messages["nonlinear"] = _nonlinear(plan, result.predictions)
     return [finding(kind, text) for kind, text in messages.items() if text]
 
@@ -67,5 +67,5 @@ def _nonlinear(plan: Plan, predictions: Any) -> str | None:
         return None
     return (
         f"A quick random forest reaches {name} {forest:.2f} on rows that it did not see, against {linear:.2f} "
-        "here. The effects look non-linear, which a linear model cannot use. Try pipeline=nonlinear."
+        "here. The effects look non-linear, which a linear model cannot use. Try pipeline=boosted."
     )

@@ -11,7 +11,7 @@ from fspipe.data.table import Table
 from fspipe.evaluation.result import Finding, finding
 from fspipe.runtime.errors import counted, listing
 
-_CLASS_LEAK, _AMOUNT_LEAK, _EXACT = 0.05, 0.01, 1e-6  # the share of the target that is left unexplained
+_CLASS_LEAK, _NUMBER_LEAK, _EXACT = 0.05, 0.01, 1e-6  # the share of the target that is left unexplained
 _FITTED_COLUMNS, _PURSUED_COLUMNS, _COMBINED_CELLS = 500, 20, 2**23
 _IF_LEAK = "known only once the target is, add {} to data.drop, or the score will not hold for new rows."
 
@@ -19,7 +19,7 @@ _IF_LEAK = "known only once the target is, add {} to data.drop, or the score wil
 def leaks(sample: Table) -> list[Finding]:
     """The rows of ``sample`` must be in random order."""
     left = np.concatenate([_unexplained(sample, values, part) for part, values in sample.blocks()])
-    alone = left <= (_CLASS_LEAK if sample.task.n_classes else _AMOUNT_LEAK)
+    alone = left <= (_CLASS_LEAK if sample.task.n_classes else _NUMBER_LEAK)
     found = []
     if alone.any():
         names = sample.names[alone][np.argsort(left[alone], kind="stable")]
@@ -37,13 +37,13 @@ def leaks(sample: Table) -> list[Finding]:
 def _unexplained(sample: Table, values: np.ndarray, part: slice) -> np.ndarray:
     """Per feature: how much the targets of rows that are next to each other in it differ, with chance as 1.
 
-    This sees any shape of dependence, and gaps that follow the class, and cannot overfit.
+    This sees any shape of dependence, and missing values that follow the class, and cannot overfit.
     """
     n, n_classes = sample.n_rows, sample.task.n_classes
     order = np.argsort(values.T, axis=1, kind="stable")
     ordered = np.take_along_axis(values.T, order, axis=1)
-    gaps = np.isnan(ordered)
-    tied = (ordered[:, 1:] == ordered[:, :-1]) | gaps[:, :-1]
+    missing = np.isnan(ordered)
+    tied = (ordered[:, 1:] == ordered[:, :-1]) | missing[:, :-1]
     pairs = tied | ~sample.schema.categorical[part, None]
     if sample.groups is not None:  # a trait of the group would pass for a leak
         pairs &= np.diff(sample.groups[order], axis=1) != 0
@@ -54,7 +54,7 @@ def _unexplained(sample: Table, values: np.ndarray, part: slice) -> np.ndarray:
         loss, chance = changes.sum(axis=1) - unavoidable, 1 - np.square(counts / n).sum()
     else:
         ranks = stats.rankdata(sample.y)
-        pairs &= ~gaps[:, 1:]
+        pairs &= ~missing[:, 1:]
         loss, chance = (np.square(np.diff(ranks[order], axis=1)) * pairs).sum(axis=1), 2 * ranks.var()
     seen = pairs.sum(axis=1)
     # Among many columns and few rows, some column fits by luck.
@@ -67,7 +67,7 @@ def _combination(sample: Table) -> list[Finding]:
     """A sum of several features, or a product, that equals the target."""
     if sample.n_features < 2:
         return []
-    rows, columns = _without_gaps(sample.values)
+    rows, columns = _complete(sample.values)
     X, y, names = sample.values[np.ix_(rows, columns)], sample.y[rows].astype(float), sample.names[columns]
     terms = _exact_terms(X, y)
     formula = _sum_text({names[j]: slope for j, slope in terms.items()})
@@ -84,11 +84,11 @@ def _combination(sample: Table) -> list[Finding]:
     return [finding("leak", message, names[list(terms)])]
 
 
-def _without_gaps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of rows and columns with no gap among them: the fullest columns, while half of the rows remain."""
-    gaps = np.isnan(values)
-    order = np.argsort(gaps.sum(axis=0), kind="stable")
-    complete = ~np.logical_or.accumulate(gaps[:, order], axis=1)
+def _complete(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of rows and columns with no missing value: the fullest columns, while half of the rows remain."""
+    missing = np.isnan(values)
+    order = np.argsort(missing.sum(axis=0), kind="stable")
+    complete = ~np.logical_or.accumulate(missing[:, order], axis=1)
     taken = np.count_nonzero(complete.mean(axis=0) >= 0.5)
     return complete[:, taken - 1] | (taken == 0), np.isin(np.arange(len(order)), order[:taken])
 

@@ -54,6 +54,7 @@ class FoldResult:
     baselines: dict[str, Predictions]
     reliance: Reliance
     by_size: Predictions | None = None  # one model for each size of the curve
+    trees: bool = False  # whether model: auto chose boosted trees
 
     def baseline_scores(self, metric: Metric, test: Table) -> dict[str, float]:
         return {name: float(metric.score(test, p).mean()) for name, p in self.baselines.items()}
@@ -103,9 +104,3 @@ def _predict_at(k: int, fit: Fit, train: Table, test: Table, selected: Predictio
         return selected
     subset = train.select(mask)
     return fit_model(fit.model, subset).predict(fit.model.inputs(test.select(mask), subset))
-
-
-def run_fold(plan: Plan, number: int, threads: int) -> FoldResult:
-    train, test = (plan.table.take_rows(rows) for rows in plan.splits[number][1])
-    run = plan.context(threads)
-    return assess(plan, fit_chain(plan, train, run), train, test, run, number)

@@ -38,6 +38,7 @@ class Scores:
         self._baselines = dict(zip(plan.baselines, others, strict=True))
         self._scores, self._sampling = overall_scores(self.metric, everyone), jackknife(self.metric, everyone)
         self.stability = stability(np.array([fold.kept[~plan.table.schema.keep] for fold in folds]))
+        self.has_trees = any(fold.trees for fold in folds)
         self._widening = 1.0  # a holdout scores the final model itself
         if not plan.holdout_only:
             score = self._estimate(self._own)

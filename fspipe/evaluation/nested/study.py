@@ -14,7 +14,9 @@ from fspipe.evaluation.diagnostics.cautions import cautions
 from fspipe.evaluation.diagnostics.findings import findings, shared_rows
 from fspipe.evaluation.nested import tables
 from fspipe.evaluation.nested.coefficients import coefficient_table
-from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain, run_fold
+from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain
+from fspipe.evaluation.nested.model_choice import ModelChoice, choose_model
+from fspipe.evaluation.nested.outer import run_folds
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
 from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
 from fspipe.evaluation.plan import Plan
@@ -38,6 +40,9 @@ def run_plan(
         result, scores = _select_and_score(plan, executor, on_fit)
         if on_scored:
             on_scored(result)
+        # Where every fold chose the linear model, the score is that of the linear study, and is tested as such.
+        if scores and not scores.has_trees:
+            plan = plan.linear
         return replace(result, **significance(plan, scores, executor), seconds=perf_counter() - started)
 
 
@@ -46,29 +51,29 @@ def _select_and_score(
 ) -> tuple[Result, Scores | None]:
     # A view of its own, so that the final fit's matrices are freed with it.
     rows = last_window(plan.development, np.arange(plan.development.n_rows), plan.protocol.window)
-    table, run = plan.development.take_rows(rows), plan.context(executor.n_jobs, True)
+    table = plan.development.take_rows(rows)
     with plan.run.progress.task("Selecting", None):
-        fit = fit_chain(plan, table, run)
+        choice = choose_model(plan, table, executor.n_jobs)
+        final, run = choice.plan, choice.plan.context(executor.n_jobs, True)
+        fit = fit_chain(final, table, run)
         sizes = sizes_to_score(fit)
-        scoring = replace(plan, sizes=sizes)
-        holdout = (
-            assess(scoring if plan.holdout_only else plan, fit, table, plan.holdout, run, 0)
-            if plan.holdout
-            else None
-        )
+        scored = replace(final, sizes=sizes if plan.holdout_only else [])
+        holdout = None
+        if plan.holdout:
+            holdout = replace(assess(scored, fit, table, plan.holdout, run, 0), trees=choice.trees)
     if on_fit:
         on_fit(fit)
     task, train_score = table.task, fit.train_score(table, plan.metric)
     result = Result(
         task=task.name,
         metric=plan.metric.name,
-        model=plan.model.name,
+        model=final.model.name,
         n_rows=plan.n_rows,
         n_features=table.n_features,
         selected=tables.names_of(table, fit.kept),
         stages=[
             _stage_summary(step, stage.kind)
-            for step, (_, stage) in zip(fit.steps, plan.chain.stages, strict=True)
+            for step, (_, stage) in zip(fit.steps, final.chain.stages, strict=True)
         ],
         classes=list(task.classes) or None,
         positive=task.positive_label,
@@ -87,7 +92,7 @@ def _select_and_score(
     )
     fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
     del table, fit
-    folds = [holdout] if holdout and plan.holdout_only else _run_folds(scoring, executor)
+    folds = [holdout] if holdout and plan.holdout_only else run_folds(replace(plan, sizes=sizes), executor)
     result.features = tables.feature_table(plan, fates, folds)
     scores = Scores(plan, folds, train_score) if folds else None
     result.sizes = size_table(sizes, subsets, folds, scores)
@@ -99,17 +104,19 @@ def _select_and_score(
         result = replace(result, **holdout_fields(plan.metric, plan.holdout, holdout))
     if plan.holdout_only:
         result.holdout_ci = result.score_ci
+    result.model_choice = _choice_sentence(choice, folds)
     result.findings += cautions(plan, result)
     return result, scores
 
 
-def _run_folds(plan: Plan, executor: Executor) -> list[FoldResult]:
-    folds = []
-    with plan.run.progress.task("Outer folds", len(plan.splits)) as advance:
-        for fold in executor.map(run_fold, plan, range(len(plan.splits))):
-            folds.append(fold)
-            advance(1)
-    return folds
+def _choice_sentence(choice: ModelChoice, folds: Sequence[FoldResult]) -> str | None:
+    if choice.why is None:
+        return None
+    text = f"The model is {choice.plan.model.name}, since {choice.why}."
+    if len(folds) > 1:
+        alike = sum(fold.trees == choice.trees for fold in folds)
+        text += f" Each fold chose for itself, and {alike} of {len(folds)} chose the same."
+    return text
 
 
 def _stage_summary(step: Step, kind: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit, FoldResult
 from fspipe.evaluation.nested.held_out import row_clusters
 from fspipe.evaluation.nested.importance import importance_columns
-from fspipe.evaluation.plan import Plan
+from fspipe.evaluation.plan import BOOSTER, Plan
 from fspipe.evaluation.result import HELD_OUT, LISTED
 from fspipe.runtime.ties import best_first
 from fspipe.stages.selection import Step
@@ -85,6 +85,8 @@ def fold_table(plan: Plan, folds: Sequence[FoldResult]) -> pd.DataFrame:
         | {"n_selected": int(fold.kept.sum()), "selected": names_of(plan.table, fold.kept)}
         for (repeat, (train, test)), fold in zip(plan.splits, folds, strict=True)
     )
+    if plan.trees is not None:
+        frame["model"] = [BOOSTER if fold.trees else plan.model.name for fold in folds]
     if plan.fold_labels is not None:
         frame.insert(
             2, HELD_OUT, [plan.fold_labels[plan.table.rows[test[0]]] for _, (_, test) in plan.splits]

@@ -12,6 +12,7 @@ from fspipe.core.splits import Split, usable
 from fspipe.data.table import DENSE_CELLS, Table
 from fspipe.evaluation.nested.fold import fit_chain
 from fspipe.evaluation.nested.held_out import HeldOut, overall_scores
+from fspipe.evaluation.nested.model_choice import choose_model
 from fspipe.evaluation.plan import Plan
 from fspipe.models.model import resolve_model
 from fspipe.runtime.errors import UserError
@@ -50,14 +51,13 @@ class Null:
 
 def null_score(null: Null, number: int, threads: int) -> float:
     """The score of one null data set. One that cannot be scored counts against significance."""
-    plan, run = null.plan, replace(null.plan.context(threads), subset_only=True)
     held_out = []
     try:
-        for repeat, train, test, rows in null.folds(run.rng(null.name, number)):
-            held_out.append(
-                null.weighted(HeldOut.of(repeat, test, fit_chain(plan, train, run).predict(test)), rows)
-            )
-        return float(overall_scores(plan.metric, held_out)[0])
+        for repeat, train, test, rows in null.folds(null.plan.run.rng(null.name, number)):
+            plan = choose_model(null.plan, train, threads).plan
+            fit = fit_chain(plan, train, replace(plan.context(threads), subset_only=True))
+            held_out.append(null.weighted(HeldOut.of(repeat, test, fit.predict(test)), rows))
+        return float(overall_scores(null.plan.metric, held_out)[0])
     except UserError:
         return np.nan
 

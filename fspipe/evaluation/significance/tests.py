@@ -48,7 +48,8 @@ def choose_test(plan: Plan) -> Choice:
     if test == "frozen" or (costly and _frozen_floor(plan) <= _FROZEN_REACH):
         scheme = min(_fold_schemes(plan), key=lambda found: found.hypothesis == "chance")
         note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative."
-        note += " Refitting could take minutes; significance.test=refit does it." * costly
+        if costly:
+            note += " Refitting could take minutes; significance.test=refit does it."
         return Choice("frozen", note, 0, scheme.hypothesis)
     note = f"The target was {scheme.rule}, and the whole chain refitted each time."
     return Choice("refit", note, refits, scheme.hypothesis)

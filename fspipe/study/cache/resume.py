@@ -67,7 +67,9 @@ class _Work:
     @cached_property
     def _methods_key(self) -> str | None:
         plan = self.plan
-        return self.cache.keys.of([stage for _, stage in plan.chain.stages], plan.model, plan.metric)
+        return self.cache.keys.of(
+            [stage for _, stage in plan.chain.stages], plan.trees, plan.model, plan.metric
+        )
 
     @cached_property
     def key(self) -> str | None:
