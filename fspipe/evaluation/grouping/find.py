@@ -46,7 +46,7 @@ class FoundGroups:
 
     def note(self) -> str:
         return (
-            f"Rows that belong together were found: {'; '.join(self.causes)}. The {len(self.codes):,} rows form "
+            f"Some rows belong together: {'; '.join(self.causes)}. The {len(self.codes):,} rows form "
             f"{counted(self.count, 'group')}, each kept whole in every split, test and subsample. Set data.group_by "
             "to a column to choose the groups, or to none if the rows are independent (in Python, groups=...)."
         )
@@ -61,13 +61,13 @@ class FoundGroups:
         if self.causes and np.bincount(codes).max() > max(len(codes) / 4, 2 * np.bincount(self.codes).max()):
             return False  # two identifiers cross, such as buyers and products, and would join everything
         self.codes = codes
-        self.causes.append(cause.replace("{rows}", counted(int(joined.sum()), "row"), 1))
+        self.causes.append(f"{cause} ({counted(int(joined.sum()), 'row')} joined to another)")
         return True
 
     def join_by(self, table: Table, column: subjects.SubjectColumn) -> None:
         pairs = _pairs(column.codes)
         implied = np.array_equal(*self.codes[pairs]) and pairs.size > 0
-        joined = self.join(table, pairs, f"{{rows}} with the '{column.name}' of another, which {column.why}")
+        joined = self.join(table, pairs, f"'{column.name}' {column.why}")
         if (joined or implied) and not column.stays_a_feature and column.name in table.names:
             self.columns[column.name] = f"it {column.why}, so it marks the groups of rows"
 
@@ -83,16 +83,16 @@ def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
     if measured.n_features:
         patterns = row_patterns(measured)
         if (copied := copies(measured, patterns)) is not None:
-            found.join(table, _pairs(copied), "{rows} with the same features as another")
+            found.join(table, _pairs(copied), "there are copies")
         points = Points.of(measured)
         distinct = np.flatnonzero(~_is_repeat(patterns) | (patterns < 0))
         pairs = near_copies(points if len(distinct) == table.n_rows else points.take(distinct))
         # Where a subject's column explains nearly all near-copies, the rest are coincidences.
         if pairs is not None and np.equal(*found.codes[distinct[pairs]]).mean() < _EXPLAINED:
-            found.join(table, distinct[pairs], "{rows} far closer to a few others than to the rest")
+            found.join(table, distinct[pairs], "there are near-copies")
         for name, codes in sorted(clues.dropped.items()):
             if subjects.revealed_by_features(codes[table.rows], points, found.codes):
-                why = "is dropped, but which the features give away"
+                why = "is dropped, but the features give it away"
                 found.join_by(table, subjects.SubjectColumn(name, codes[table.rows], why))
     if len(found.columns) == table.n_features:
         found.columns = {}

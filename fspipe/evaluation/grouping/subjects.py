@@ -28,7 +28,7 @@ class SubjectColumn:
 
     name: str
     codes: np.ndarray  # -1 where the value is missing
-    why: str  # completes "which ..."
+    why: str  # completes "The column ..."
     stays_a_feature: bool = False
 
 

@@ -76,7 +76,7 @@ def _compare(plan: Plan, table: Table, run: Context) -> tuple[bool, str]:
     scores = (
         f"in a trial on the training rows, boosted trees scored {trees:.3g} and the linear model {linear:.3g}"
     )
-    return bool(better), scores if better else f"{scores}, which is no clear lead for trees"
+    return bool(better), scores if better else f"trees had no clear lead: {scores}"
 
 
 def _candidates(fit: Fit, train: Table) -> np.ndarray:
