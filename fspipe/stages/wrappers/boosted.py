@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,11 +14,12 @@ from fspipe.data.table import Table
 from fspipe.metrics.resolve import MetricSpec
 from fspipe.runtime.errors import UserError, counted
 from fspipe.runtime.params import Count, NonNegative
-from fspipe.runtime.ties import best_first
+from fspipe.runtime.ties import TIE, best_first
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset, toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
+from fspipe.stages.filters.anova import Anova
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.small_boosters import Fit, SmallBoosters, import_lightgbm
@@ -30,6 +31,7 @@ _ROUNDS, _FEWEST_ROUNDS, _ROWS = 30, 10, 30_000
 _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
 _TOLERATED = 0.003  # of the fall in loss
+_FALSE_DISCOVERIES = 0.02
 _FIRST_FIT_SHARE = 0.15  # of a whole selection's time
 
 
@@ -50,12 +52,13 @@ class Boosted(LimitedStage):
     on the held-out rows go: half at a time, then a quarter. Unlike the usual gain, that does not favour features
     with many values. From 12 features down, the one goes whose absence costs the refitted boosters the least
     held-out loss; with more than five classes, gain still decides. This orders all the features, and the subset
-    of size k is the first k of them. A feature's score is the size of the smallest subset that holds it, negated.
+    of size k is the first k of them. A feature's score is its place in that order, negated.
 
     With k: auto nothing is selected unless boosters on all the features predict held-out rows better than chance.
     Otherwise the size with the best held-out likelihood is found, after charging each feature for the number of
     candidates that it was picked from, as the extended BIC does. The smallest subset within tolerance of that
-    one is chosen.
+    one is chosen. Where the rows are too few to tell a loss of that tolerance from luck, the next features in order
+    are added, up to several times as many, if they pass anova at a false-discovery rate of 0.02.
 
     A categorical of more than 16 levels, or of few rows a level, is given as its cross-fitted mean target, so it
     shows its own effect but not a pure interaction. The run's model plays no part.
@@ -63,7 +66,7 @@ class Boosted(LimitedStage):
     Parameters
     ----------
     k
-        A count; auto; or best, which is auto with no tolerance.
+        A count, or auto.
     tolerance
         The most held-out score that k: auto may give up, in the metric's units. By default it gives up 0.3% of
         the fall in loss that the features bring.
@@ -90,7 +93,7 @@ class Boosted(LimitedStage):
     complexity = "folds x rounds x rows x (4 x features + 300)"
     passes = 350
 
-    k: Count | Literal["auto", "best"] = "auto"
+    k: Count | Literal["auto"] = "auto"
     tolerance: NonNegative | None = None
     metric: MetricSpec | None = None
     folds: FoldsSpec = 3
@@ -148,10 +151,11 @@ class Boosted(LimitedStage):
                     break
         fits = [step.fit for step in path]
         scores = boosters.scores(fits, metric)
-        size = (
-            0 if is_noise or not isinstance(self.k, str) else self._size(boosters, fits, scores.mean(axis=1))
-        )
         order = list(dict.fromkeys([*(unit for step in path for unit in step.order), *range(space.n)]))
+        proven, likely = (0, 0) if is_noise else self._sizes(boosters, fits, scores.mean(axis=1))
+        unproven = _associated(order[proven:], table, run)[: likely - proven] if likely > proven else []
+        order = list(dict.fromkeys([*order[:proven], *unproven, *order]))
+        size = proven + len(unproven)
         subset = _affordable(order, size, space)
         priority = table.units.spread(-1.0 - np.argsort(sorted(order, key=lambda u: u not in subset)), 0.0)
 
@@ -177,21 +181,33 @@ class Boosted(LimitedStage):
             note = f"Features were judged by the training score, which favours keeping them. {error}"
             return make_splits(table, 0, run.seed), [note]
 
-    def _size(self, boosters: SmallBoosters, fits: list[Fit], scores: np.ndarray) -> int:
-        """The choice among ``fits``, which run from no units to all."""
+    def _sizes(self, boosters: SmallBoosters, fits: list[Fit], scores: np.ndarray) -> tuple[int, int]:
+        """How many units prove their worth, and how many probably would in more rows. ``fits`` run from none to all."""
         sizes, losses = [len(fit.subset) for fit in fits], np.array([fit.loss for fit in fits])
         # The luckiest of many noise features gains about the log of their number, held out or not.
         place = np.arange(1, sizes[-1] + 1)
         charges = np.maximum(np.log(place[::-1] / place), _LEAST_CHARGE)
         evidence = np.cumsum([0, *map(boosters.evidence, fits[1:], fits)])
         best = best_first(evidence - np.append(0, charges.cumsum())[sizes])[0]
-        if self.k == "best":
-            return sizes[best]
+        if not best:
+            return 0, 0
         if self.tolerance is None:
-            enough = losses <= losses[best] + _TOLERATED * (losses[0] - losses[best])
+            share = _TOLERATED
+            enough = losses <= losses[best] + share * (losses[0] - losses[best])
         else:
+            share = self.tolerance / max(scores[best] - scores[0], TIE)
             enough = scores >= scores[best] - self.tolerance
-        return sizes[np.append(enough[:best], True).argmax()]
+        proven = sizes[np.append(enough[:best], True).argmax()]
+        # Suppose that the j-th feature brings 1 / j**2 of what the first does. Then this many times as many features
+        # exceed the tolerance as exceed the charge.
+        ratio = math.sqrt(charges[max(proven - 1, 0)] / max(share * evidence[best], TIE))
+        return proven, max(proven, int(proven * ratio))
+
+
+def _associated(units: list[int], table: Table, run: Context) -> list[int]:
+    """Those of the units that are clearly related to the target on their own, given ``keep``."""
+    passed = Anova(max_p=_FALSE_DISCOVERIES).apply(table, replace(run, final=False)).kept
+    return np.compress(table.units.reduce(passed, np.logical_or)[units], units).tolist()
 
 
 def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elimination]:
