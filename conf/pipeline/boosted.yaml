@@ -1,5 +1,5 @@
 # A small subset for boosted trees, with noise kept out. It is judged by LightGBM, unless a model is named.
-default_model: boosting
+default_model: lightgbm
 stages:
   clean: {method: quality}
   search: {method: boosted}
