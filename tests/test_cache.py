@@ -32,8 +32,8 @@ from fspipe.stages.catalog import STAGES
 from fspipe.study.cache import sources
 from fspipe.study.cache.codec import decode, encode
 from fspipe.study.cache.entries import Entries
+from fspipe.study.cache.keys import Keys
 from fspipe.study.execution import executor_for
-from fspipe.study.keys import Keys
 from fspipe.study.prepare import prepare
 
 pytest_plugins = ["tests.counting"]

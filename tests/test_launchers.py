@@ -42,7 +42,7 @@ def test_the_parent_run_has_the_shared_settings_and_the_best_score(folder, track
     assert "stages.screen.k" not in parent.params
     assert parent.metrics["best_score"] == results[1].score > results[0].score
     assert (parent.metrics["n_finished"], parent.metrics["n_failed"]) == (2, 0)
-    assert parent.tags["best"] == tracked()[2].info.run_name == "#1 stages.screen.k=6"
+    assert parent.tags["best"] == tracked()[2].info.run_name == "6 #1"
 
 
 def test_jobs_share_a_table_only_if_they_read_it_alike(folder):

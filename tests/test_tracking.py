@@ -77,7 +77,7 @@ def test_a_notebooks_experiment_and_active_run_are_followed_and_left_as_they_wer
     python(NOTEBOOK, MLFLOW_DISABLE_TELEMETRY="true")
     uri = sqlite_uri(folder / "mlflow.db")
     alone, outer, nested, sweep, job = tracked(uri)
-    assert experiments([alone, outer, nested], uri) == ["notebook"] * 3
+    assert experiments([alone, outer, nested, sweep, job], uri) == ["notebook"] * 5
     parents = [run.data.tags.get("mlflow.parentRunId") for run in (alone, nested, sweep, job, *tracked())]
     assert parents == [None, outer.info.run_id, outer.info.run_id, sweep.info.run_id, None]
     assert experiments(tracked()) == ["notebook"]

@@ -64,7 +64,7 @@ def _upload(folders: list[Path], runs: Path, uri: str | None, trust: bool) -> tu
             if message:
                 failures.append(message)
                 continue
-            for done, run_id in upload(folder, runs, render_report, uri, describe):
+            for done, run_id in upload(folder, runs, render_report, describe, uri):
                 say(f"{short(done)} -> run {run_id}")
                 uploaded += 1
         except (RunError, UserError) as error:

@@ -12,9 +12,9 @@ from fspipe.runtime.errors import UserError
 from fspipe.runtime.executor import Executor
 from fspipe.study.cache.disk import DiskCache
 from fspipe.study.cache.entries import Entries
+from fspipe.study.cache.keys import Keys
 from fspipe.study.cache.resume import Resuming
 from fspipe.study.cluster.client import connected
-from fspipe.study.keys import Keys
 
 CACHE = ".cache"
 _LIMIT = "FSPIPE_CACHE_MB"

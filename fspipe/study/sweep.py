@@ -20,11 +20,13 @@ from fspipe.report.comparison import render_comparison
 from fspipe.report.page import render_report
 from fspipe.runtime.errors import RunError, UserError, listing
 from fspipe.runtime.names import natural_key
+from fspipe.study.description import describe
 from fspipe.study.faults import interruptible, writing_to
 from fspipe.study.prepare import Reader, prepare
 from fspipe.study.single import not_started, not_uploaded, run_job
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.credentials import scrub
+from fspipe.tracking.experiments import chosen_experiment
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_run, write_json
 from fspipe.tracking.log import Ticket, TrackedRun, status_after
 from fspipe.tracking.lookup import finished_jobs
@@ -57,7 +59,9 @@ class _SweepTask:
 
     def __call__(self, slot: Slot) -> float | None:
         label = " ".join(slot.varied) or "base"
-        name = f"#{slot.number} {label}"  # as the comparison numbers it
+        # The values come first, since the UI cuts a name short. The number is the comparison's.
+        values = ", ".join(text.partition("=")[2] for text in slot.varied) or "base"
+        name = f"{values} #{slot.number}"
         watcher = self.watcher.for_job(slot.number or 0, label, slot.cores is None)
         try:
             with interruptible(), _threads(slot.cores):
@@ -110,7 +114,7 @@ def run_sweep(app: Application, runs: Path, watcher: Watcher) -> list[Result]:
         raise
     try:
         parent.store.check()
-        late = dict(upload(folder, runs, render_report))
+        late = dict(upload(folder, runs, render_report, describe))
         results = [read_run(job) for job in finished_jobs(folder)] if len(late) > 1 else results
     except TrackingError as error:
         failure = f"{failure}\n{not_uploaded(error, folder)}".strip()
@@ -130,7 +134,8 @@ def _start(app: Application, runs: Path, watcher: Watcher) -> TrackedRun:
     title = f"sweep {', '.join(app.swept_keys()) or app.folder.name}"
     try:
         store.check()
-        return TrackedRun.start(store, Ticket.issue(store, title, tracking.experiment or name, command))
+        experiment = tracking.experiment or chosen_experiment(store) or name
+        return TrackedRun.start(store, Ticket.issue(store, title, experiment, command))
     except TrackingError as error:
         raise not_started(error) from None
 

@@ -52,7 +52,7 @@ def _sweep_and_jobs(folder: Path) -> tuple[Path | None, list[Path]]:
 
 
 def upload(
-    folder: Path, runs: Path, render: Renderer, uri: str | None = None, describe: Describer | None = None
+    folder: Path, runs: Path, render: Renderer, describe: Describer, uri: str | None = None
 ) -> Iterator[tuple[Path, str]]:
     """Upload a run, or a sweep and its jobs, and give each folder that the store lacked with its run id."""
     sweep, jobs = _sweep_and_jobs(folder)
@@ -68,13 +68,13 @@ def upload(
 
 
 def upload_run(
-    folder: Path, store: Store, render: Renderer, describe: Describer | None, parent: TrackedRun | None = None
+    folder: Path, store: Store, render: Renderer, describe: Describer, parent: TrackedRun | None = None
 ) -> TrackedRun:
     run, _ = _open(folder / SUMMARY, store, parent)
     if run.uploaded:
         return run
     result = read_run(folder)
-    tags = {"selected": records.selected_tag(result.selected)} | (describe(result) if describe else {})
+    tags = {"selected": records.selected_tag(result.selected)} | describe(result)
     if parent and parent.store == store:
         tags[PARENT_TAG] = parent.run_id
     run.log(records.parameters(result.config), records.metrics(result), tags)

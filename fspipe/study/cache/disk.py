@@ -16,7 +16,7 @@ from fspipe.data.table import Table
 from fspipe.stages.selection import Selection
 from fspipe.study.cache.entries import Entries
 from fspipe.study.cache.journal import Journal
-from fspipe.study.keys import Keys
+from fspipe.study.cache.keys import Keys
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from fspipe import Chain, Context, make_stage
 from fspipe.data.ingest import make_table
-from fspipe.study.keys import Keys
+from fspipe.study.cache.keys import Keys
 
 pytestmark = pytest.mark.parametrize("method", ["correlation", "vif"])
 
