@@ -27,7 +27,8 @@ def steps(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
-def test_examples_run(page, folder, command):
+def test_examples_run(page, folder, command, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
     names = {"__name__": "manual"}
     for kind, content in steps(page):
         if kind == "file":

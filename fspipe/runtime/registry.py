@@ -31,7 +31,7 @@ class Registry(Mapping[str, T]):
         old = self._items.get(name, item)
         # Running a notebook cell again redefines its class; only another module's class is a clash.
         forgotten = old.__module__.startswith(_FILE_PREFIX) and old.__module__ not in _LOADED
-        if old.__module__ != item.__module__ and not forgotten:
+        if _source_of(old) != _source_of(item) and not forgotten:
             raise UserError(
                 f"The {self._what} '{name}' is already defined in {old.__module__}. Rename yours."
             )
@@ -57,6 +57,11 @@ class Registry(Mapping[str, T]):
 
     def __len__(self) -> int:
         return len(self._loaded())
+
+
+def _source_of(item: object) -> str:
+    """The file that defined it, which may have been both imported and listed under plugins; or else its module."""
+    return getattr(sys.modules.get(item.__module__), "__file__", None) or item.__module__
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, takewhile
 from typing import Any
 
 from fspipe.evaluation.result import Result
@@ -13,14 +13,13 @@ _HEADS = ("method", "name", "_target_", "path")
 
 
 def run_labels(results: Sequence[Result]) -> list[str]:
-    """Distinct short names: job numbers or timestamps, or else the start of the run ids."""
-    sweeps = {result.folder and result.folder.parent for result in results}
+    """Distinct short names: the end of each folder's path, such as a job's number, or else the start of the run id."""
+    parents = [result.folder.parent.parts for result in results if result.folder]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*parents, strict=False))))
     labels = []
     for at, result in enumerate(results):
-        folder = result.folder
-        if folder:
-            ambiguous = folder.name.isdigit() and len(sweeps) > 1
-            labels.append(f"{folder.parent.name}/{folder.name}" if ambiguous else folder.name)
+        if result.folder:
+            labels.append("/".join(result.folder.parts[shared:][-3:]))
         else:
             labels.append(result.run_id[:8] if result.run_id else str(at))
     return [label if labels.count(label) == 1 else f"{label}#{at}" for at, label in enumerate(labels)]
