@@ -1,10 +1,12 @@
-"""``tracking.model``: the final fit as an MLflow model, saved in the run folder and uploaded from there."""
+"""The final fit in the run folder: as a pickle, and with ``tracking.model`` as an MLflow model to upload."""
 
+import hashlib
 import io
+import pickle
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -13,17 +15,24 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
+from fspipe.evaluation.result import Result
 from fspipe.models.model import Model
-from fspipe.runtime.errors import UserError, listing
+from fspipe.runtime.errors import UserError
 from fspipe.runtime.registry import loaded_plugins
+from fspipe.tracking import fspipe_serving
 from fspipe.tracking.folder import MODEL
 from fspipe.tracking.log import TrackedRun
-from fspipe.tracking.pipeline import labels, stock_pipeline
+from fspipe.tracking.pipeline import stock_pipeline
+from fspipe.tracking.trust import is_own, remember
 
 _ALWAYS = {"sklearn": "scikit-learn"} | {n: n for n in ("numpy", "scipy", "pandas", "pyarrow", "cloudpickle")}
+_PICKLE = "model.pkl"  # where MLflow puts it
+
+
+class ForeignModel(UserError):
+    """A model that this user did not make, and has not consented to load."""
 
 
 def check_exportable(model: Model, table: Table) -> None:
@@ -40,28 +49,69 @@ def check_exportable(model: Model, table: Table) -> None:
         raise refusal(f"it cannot be pickled ({error}). Choose another model") from None
     if "fspipe" in packages:
         raise refusal("it uses fspipe's own code, so it would not load without it. Remove that part")
-    if odd := [label for label in table.task.classes if isinstance(label, float)]:
-        raise refusal(f"scikit-learn takes no fractions as classes ({listing(odd, 3)}). Rename them")
 
 
-def save_model(fit: Fit, folder: Path, gaps: Collection[str], booleans: Collection[str]) -> None:
-    """``gaps`` has the texts that stand for a gap, and ``booleans`` the columns of true and false."""
+def save_pipeline(fit: Fit, folder: Path, missing: Collection[str]) -> None:
+    """Store the model for ``load_pipeline`` alone. ``missing`` has the texts that stand for a missing value."""
+    pipeline = stock_pipeline(fit, missing)
+    with (
+        _plugin_files_by_value(),
+        suppress(pickle.PicklingError, TypeError),
+    ):  # the run stands without its model
+        content = cloudpickle.dumps(pipeline)
+        (folder / MODEL).mkdir(parents=True, exist_ok=True)
+        (folder / MODEL / _PICKLE).write_bytes(content)
+        remember(_digest(content))
+
+
+def load_pipeline(result: Result, trust: bool) -> Any:
+    """A run's model. Unless it is trusted, it must be one that this user saved, byte for byte."""
+    if result.folder is None or not (result.folder / MODEL / _PICKLE).is_file():
+        raise UserError(
+            "This run has no stored model on this machine. Make one with: fspipe rerun RUN tracking.model=true"
+        )
+    content = (result.folder / MODEL / _PICKLE).read_bytes()
+    if not (trust or is_own(_digest(content))):
+        raise ForeignModel(
+            "There is no record that you made this run's model. It is a pickle, so loading it can run any code. "
+            "If you trust its author, pass trust=True."
+        )
+    try:
+        return pickle.loads(content)
+    except (pickle.UnpicklingError, EOFError, ImportError, AttributeError) as error:
+        raise UserError(
+            f"The run's model cannot be loaded ({error}). Install what it needs, or rerun it."
+        ) from None
+
+
+def _digest(content: bytes) -> list[str]:
+    return [MODEL, hashlib.sha256(content).hexdigest()]
+
+
+def save_model(fit: Fit, folder: Path, missing: Collection[str], booleans: Collection[str] = ()) -> None:
+    """As ``save_pipeline``, but as a model that MLflow can load and serve."""
     import mlflow.sklearn
 
-    pipeline = stock_pipeline(fit, gaps)
+    pipeline = stock_pipeline(fit, missing)
     others = _packages(pipeline) - _ALWAYS.keys()
     homes = packages_distributions() if others else {}
     needed = [*_ALWAYS.values(), *sorted({name for package in others for name in homes.get(package, ())})]
-    if (folder / MODEL / "MLmodel").exists():  # left by a run that did not finish
+    if (folder / MODEL / _PICKLE).exists():  # left by a run that did not finish
         shutil.rmtree(folder / MODEL)
     with _plugin_files_by_value():
         mlflow.sklearn.save_model(
             pipeline,
             str(folder / MODEL),
             serialization_format="cloudpickle",
-            signature=_signature(fit.train.as_given(), booleans),
+            signature=_signature(fit),
+            code_paths=[fspipe_serving.__file__],
             pip_requirements=[f"{name}=={version(name)}" for name in needed],
         )
+    # MLflow's own loader for scikit-learn cannot be asked for probabilities.
+    description = mlflow.models.Model.load(folder / MODEL)
+    description.flavors["python_function"]["loader_module"] = Path(fspipe_serving.__file__).stem
+    description.save(folder / MODEL / "MLmodel")
+    remember(_digest((folder / MODEL / _PICKLE).read_bytes()))
 
 
 def log_model(run: TrackedRun, path: Path) -> None:
@@ -78,18 +128,19 @@ def log_model(run: TrackedRun, path: Path) -> None:
             client.log_outputs(run.run_id, [LoggedModelOutput(model.model_id, 0)])
 
 
-def _signature(train: Table, booleans: Collection[str]) -> Any:
+def _signature(fit: Fit) -> Any:
+    """MLflow refuses integers as doubles and numbers as text, so it is left to the pipeline to check types."""
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
 
-    types = {Kind.NUMERIC: "double", Kind.DATE: "datetime"}
-    inputs: list[Any] = [
-        ColSpec("boolean" if name in booleans else types.get(train.schema.kinds[j], "string"), name)
-        for j in np.argsort(train.schema.position)
-        for name in [train.names[j]]
-    ]
-    output = {"f": "double", "i": "long", "b": "boolean"}.get(labels(train).dtype.kind, "string")
-    return ModelSignature(Schema(inputs) if inputs else None, Schema([ColSpec(output)]))
+    train = fit.train
+    inputs: list[Any] = [ColSpec(AnyType(), name) for name in train.names[np.argsort(train.schema.position)]]
+    output = {"f": "double", "i": "long", "b": "boolean"}.get(train.task.labels(train.y).dtype.kind, "string")
+    params = (
+        ParamSchema([ParamSpec("probabilities", "boolean", False)]) if fit.model.has_probabilities else None
+    )
+    return ModelSignature(Schema(inputs) if inputs else None, Schema([ColSpec(output)]), params)
 
 
 def _packages(thing: Any) -> set[str]:

@@ -5,6 +5,7 @@ given the means, scales and levels that fspipe learnt.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from itertools import groupby
@@ -16,14 +17,12 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import VotingClassifier
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     LabelEncoder,
     OneHotEncoder,
     OrdinalEncoder,
-    StandardScaler,
 )
 from sklearn.utils import Bunch
 
@@ -35,31 +34,39 @@ from fspipe.models.fitting import fit_estimator
 from fspipe.scorers.base import training_data
 
 Steps = list[tuple[str, Any]]
-_GAP, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
-_WHOLE = re.compile(r"^(-?\d+)\.0$")  # a gap makes pandas read the label 7 as 7.0
+_MISSING, _NOTHING = "", " "  # as labels; text is stripped, so no row has the second
+_WHOLE = re.compile(r"^(-?\d+)\.0$")  # a missing value makes pandas read the label 7 as 7.0
 
 
-def stock_pipeline(fit: Fit, gaps: Collection[str]) -> Pipeline:
-    """From unprocessed rows to amounts or the user's own class labels. ``gaps`` has the texts for a gap."""
+def stock_pipeline(fit: Fit, missing: Collection[str]) -> Pipeline:
+    """From unprocessed rows to numbers or the user's class labels.
+
+    ``missing`` has the texts for a missing value.
+    """
     train, model = fit.train, fit.model
     X = model.inputs(train, train)
     estimator = _estimator(fit, X)
     if estimator is None:
         dummy = DummyClassifier() if train.task.n_classes else DummyRegressor()
-        return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), labels(train), train.weights))])
-    steps = _as_frame(train.as_given(), X, gaps) if model.takes_frame(train) else _as_matrix(fit, gaps)
+        return Pipeline(
+            [("model", dummy.fit(np.zeros((train.n_rows, 1)), train.task.labels(train.y), train.weights))]
+        )
+    steps = _as_frame(train.as_given(), X, missing) if model.takes_frame(train) else _as_matrix(fit, missing)
     return Pipeline([*steps, ("model", estimator)])
 
 
-def labels(table: Table) -> np.ndarray:
-    """The target as the user gave it."""
-    return np.array(table.task.classes)[table.y] if table.task.n_classes else table.y
+def input_kinds(pipeline: Pipeline) -> dict[str, Kind]:
+    """The columns that such a pipeline reads, and as what."""
+    parts = pipeline["select"].transformers if "select" in pipeline.named_steps else []
+    return {name: Kind[part.partition("_")[0].upper()] for part, _, names in parts for name in names}
 
 
 def example_row(table: Table) -> pd.DataFrame:
     """A row of the right types that holds none of the user's values."""
     values = {Kind.NUMERIC: 0.0, Kind.DATE: pd.Timestamp(0)}
-    return pd.DataFrame([[values.get(kind, _GAP) for kind in table.schema.kinds]], columns=list(table.names))
+    return pd.DataFrame(
+        [[values.get(kind, _MISSING) for kind in table.schema.kinds]], columns=list(table.names)
+    )
 
 
 def _estimator(fit: Fit, X: Any) -> Any:
@@ -86,55 +93,42 @@ def _estimator(fit: Fit, X: Any) -> Any:
     return vote
 
 
-def _as_matrix(fit: Fit, gaps: Collection[str]) -> Steps:
-    train, encoding = fit.train, fit.train.encoding
+def _as_matrix(fit: Fit, missing: Collection[str]) -> Steps:
+    train, encoding, form = fit.train, fit.train.encoding, fit.model.form
     sparsely = fit.model.takes_sparse_levels(train)
 
     def block(kind: Kind, features: list[int]) -> Steps:
         if kind == Kind.CATEGORICAL:
             known = [_indicated(train, feature) for feature in features]
             coder = OneHotEncoder(categories=known, handle_unknown="ignore", sparse_output=sparsely)
-            return [*_text(train, features, gaps), ("encode", coder)]
-        steps, at = _days(gaps) if kind == Kind.DATE else _numbers(gaps), encoding.starts[features]
-        if sparsely:  # the numbers are prepared here, since a sparse matrix cannot be centred
-            means = encoding.mean[at].tolist()
-            steps.append(
-                ("impute", _method("fillna", value=dict(zip(train.names[features], means, strict=True))))
-            )
-            if fit.model.form == "standard":
-                steps += [
-                    ("centre", _method("sub", other=means)),
-                    ("scale", _method("div", other=encoding.scale[at])),
-                ]
+            return [*_text(train, features, missing), ("encode", coder)]
+        steps, at = _days(missing) if kind == Kind.DATE else _numbers(missing), encoding.starts[features]
+        means = pd.Series(encoding.mean[at], train.names[features])
+        if sparsely or form != "missing":
+            steps.append(("impute", _method("fillna", value=means)))
+        if form == "standard" and not fit.model.takes_sparse(train):
+            steps.append(("centre", _method("sub", other=means)))
+        if form == "standard":
+            steps.append(("scale", _method("div", other=encoding.scale[at])))
         return steps
 
-    steps: Steps = [("select", _selection(train, block, "default", sparsely))]
-    if sparsely:
-        return steps
-    means = encoding.mean[None]
-    if fit.model.form != "missing":
-        steps.append(("impute", SimpleImputer().fit(means)))
-    if fit.model.form == "standard":
-        scaler = StandardScaler(with_mean=not fit.model.takes_sparse(train)).fit(means)
-        scaler.var_, scaler.scale_ = encoding.scale**2, encoding.scale
-        steps.append(("scale", scaler))
-    return steps
+    return [("select", _selection(train, block, "default", sparsely))]
 
 
 def _indicated(train: Table, feature: int) -> list[str]:
     """The label that each of a feature's indicators stands for."""
-    encoding, special = train.encoding, {GAP_LEVEL: _GAP, NO_LEVEL: _NOTHING}
+    encoding, special = train.encoding, {GAP_LEVEL: _MISSING, NO_LEVEL: _NOTHING}
     codes = encoding.level[encoding.starts[feature] : encoding.starts[feature + 1]]
     return [special[code] if code < 0 else train.schema.levels[feature][int(code)] for code in codes]
 
 
-def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
+def _as_frame(train: Table, X: pd.DataFrame, missing: Collection[str]) -> Steps:
     """For an estimator that was fitted on the DataFrame ``X``."""
 
     def block(kind: Kind, features: list[int]) -> Steps:
         if kind != Kind.CATEGORICAL:
             as_dates = X.dtypes.iloc[features[0]].kind == "M"
-            return _dates(gaps) if as_dates else _days(gaps) if kind == Kind.DATE else _numbers(gaps)
+            return _dates(missing) if as_dates else _days(missing) if kind == Kind.DATE else _numbers(missing)
         dtypes = {train.names[j]: X.dtypes.iloc[j] for j in features}
         known = [list(map(str, dtype.categories)) or [_NOTHING] for dtype in dtypes.values()]
         coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan)
@@ -142,15 +136,18 @@ def _as_frame(train: Table, X: pd.DataFrame, gaps: Collection[str]) -> Steps:
             name: methodcaller("map", dict(enumerate(dtype.categories))) for name, dtype in dtypes.items()
         }
         return [
-            *_text(train, features, gaps),
+            *_text(train, features, missing),
             ("drop_unseen", coder),
             ("restore", _method("transform", func=back)),
             ("categories", _method("astype", dtype=dtypes)),
         ]
 
-    rename = _method("set_axis", labels=list(X.columns), axis=1)
-    rename.feature_names_out = None
-    return [("select", _selection(train, block, "pandas")), ("rename", rename)]
+    steps: Steps = [("select", _selection(train, block, "pandas"))]
+    if list(X.columns) != list(train.names):  # the library refuses some of their characters
+        steps.append(
+            ("rename", _method("set_axis", labels=list(X.columns), axis=1).set_params(feature_names_out=None))
+        )
+    return steps
 
 
 def _selection(
@@ -161,8 +158,12 @@ def _selection(
     parts = []
     for number, (code, members) in enumerate(groupby(range(train.n_features), kinds.__getitem__)):
         kind, features = Kind(code), list(members)
-        steps = Pipeline(block(kind, features))
-        parts.append((f"{kind.name.lower()}_{number}", steps, train.names[features].tolist()))
+        names = train.names[features].tolist()
+        to_pandas = FunctionTransformer(
+            pd.DataFrame, kw_args={"columns": names}, feature_names_out="one-to-one"
+        )
+        steps = Pipeline([("pandas", to_pandas), *block(kind, features)])
+        parts.append((f"{kind.name.lower()}_{number}", steps, names))
     selection = ColumnTransformer(parts, sparse_threshold=float(sparsely), verbose_feature_names_out=False)
     return selection.set_output(transform=output).fit(example_row(train))
 
@@ -171,39 +172,55 @@ def _method(name: str, **arguments: Any) -> FunctionTransformer:
     return FunctionTransformer(getattr(pd.DataFrame, name), kw_args=arguments, feature_names_out="one-to-one")
 
 
-def _blanks(gaps: Collection[str], value: Any = np.nan) -> tuple[str, Any]:
-    pattern = rf"^\s*(?:{'|'.join(map(re.escape, sorted(gaps)))})\s*$"
-    return "gaps", _method("replace", to_replace=pattern, value=value, regex=True)
+def _blanks(missing: Collection[str], value: Any = np.nan) -> tuple[str, Any]:
+    pattern = rf"^\s*(?:{'|'.join(map(re.escape, sorted(missing)))})\s*$"
+    return "missing", _method("replace", to_replace=pattern, value=value, regex=True)
 
 
-def _numbers(gaps: Collection[str]) -> Steps:
+def _numbers(missing: Collection[str]) -> Steps:
     # By way of Float64, since float refuses pandas' NA.
     numbers = [_method("astype", dtype=dtype) for dtype in ("Float64", "float64")]
-    return [_blanks(gaps), ("numbers", numbers[0]), ("doubles", numbers[1])]
+    return [_blanks(missing), ("numbers", numbers[0]), ("doubles", numbers[1])]
 
 
-def _elapsed(gaps: Collection[str]) -> Steps:
+def _elapsed(missing: Collection[str]) -> Steps:
     dates = _method("apply", func=pd.to_datetime, utc=True, format="ISO8601")
-    return [_blanks(gaps), ("dates", dates), ("since_1970", _method("sub", other=pd.Timestamp(0, tz="UTC")))]
+    return [
+        _blanks(missing),
+        ("dates", dates),
+        ("since_1970", _method("sub", other=pd.Timestamp(0, tz="UTC"))),
+    ]
 
 
-def _dates(gaps: Collection[str]) -> Steps:
-    return [*_elapsed(gaps), ("without_zone", _method("add", other=pd.Timestamp(0)))]
+def _dates(missing: Collection[str]) -> Steps:
+    return [*_elapsed(missing), ("without_zone", _method("add", other=pd.Timestamp(0)))]
 
 
-def _days(gaps: Collection[str]) -> Steps:
-    return [*_elapsed(gaps), ("days", _method("div", other=pd.Timedelta(days=1)))]
+def _days(missing: Collection[str]) -> Steps:
+    return [*_elapsed(missing), ("days", _method("div", other=pd.Timedelta(days=1)))]
 
 
-def _text(train: Table, features: list[int], gaps: Collection[str]) -> Steps:
+def _text(train: Table, features: list[int], missing: Collection[str]) -> Steps:
     levels = {train.names[j]: train.schema.levels[j] for j in features}
     whole = {
         name: {_WHOLE.pattern: r"\1"} for name, found in levels.items() if not any(map(_WHOLE.match, found))
     }
+    # pandas reads the code 02134 as the number 2134.
+    padded = {name: _by_number(found) for name, found in levels.items()}
+    padded = {name: codes for name, codes in padded.items() if codes}
+    missing = set(missing).difference(*levels.values())  # a file may declare NA as a level
     return [
         ("text", _method("astype", dtype="string")),
         ("strip", _method("replace", to_replace=r"^\s+|\s+$", value="", regex=True)),
         *([("whole", _method("replace", to_replace=whole, regex=True))] if whole else []),
-        _blanks(gaps, _GAP),
-        ("fill", _method("fillna", value=_GAP)),
+        *([("zeros", _method("replace", to_replace=padded))] if padded else []),
+        _blanks(missing, _MISSING),
+        ("fill", _method("fillna", value=_MISSING)),
     ]
+
+
+def _by_number(levels: Collection[str]) -> dict[str, str]:
+    """Each level with leading zeros, by its digits without them, unless another level has those digits too."""
+    digits = {level: level.lstrip("0") or "0" for level in map(str, levels) if level.isdecimal()}
+    times = Counter(digits.values())
+    return {bare: level for level, bare in digits.items() if bare != level and times[bare] == 1}

@@ -11,6 +11,7 @@ import mlflow.pyfunc
 import mlflow.sklearn
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import fspipe
@@ -81,6 +82,9 @@ CATEGORY_AWARE = "model._target_=sklearn.ensemble.HistGradientBoostingClassifier
         ("words", "model=naive_bayes"),
         ("three", "model=svm"),
         ("three", "model=ridge"),
+        ("halves", "model=logistic data.task=classification"),
+        ("three", "model=xgboost model.n_estimators=5"),
+        ("truth", "model=catboost model.iterations=5"),
         ("words", "model=random_forest model.n_estimators=5 data.weights=w"),
         ("three", "model=boosting model.max_iter=5"),
         ("words", f"{CATEGORY_AWARE} model.preprocess=none data.drop=[when]"),
@@ -117,10 +121,11 @@ def test_the_types_of_the_rows_do_not_matter(tmp_path, monkeypatch, model):
     dated = rows.assign(when=pd.to_datetime(rows["when"]))
     zoned = dated.assign(when=dated["when"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     variants = [dated, zoned, rows.convert_dtypes(), rows.astype(object), rows.astype({"colour": "category"})]
-    for variant in [*variants, rows.set_axis([0] * len(rows))]:
+    for variant in [*variants, pl.read_csv("t.csv")[180:], rows.set_axis([0] * len(rows))]:
         np.testing.assert_array_equal(pipeline.predict_proba(variant), expected)
     for gap in (None, np.nan):
         assert np.isfinite(pipeline.predict_proba(pd.DataFrame([dict.fromkeys(rows, gap)]))).all()
+    assert {"x10", "when"} < set(pipeline[:-1].get_feature_names_out())
     with pytest.raises(ValueError, match="12 kg"):
         pipeline.predict(rows.assign(charge="12 kg"))
     with pytest.raises(ValueError, match="x10"):
@@ -160,8 +165,7 @@ import mlflow, pandas as pd
 mlflow.set_tracking_uri(sys.argv[1])
 rows = pd.read_csv("t.csv").query("part == 'test'")
 flavours = mlflow.sklearn.load_model(sys.argv[2]), mlflow.pyfunc.load_model(sys.argv[2])
-doubles = rows.assign(x2=rows["x2"].astype(float), w=1.0 * rows["w"], charge=pd.to_numeric(rows["charge"], "coerce"))
-print(json.dumps([flavours[0].predict(rows).tolist(), flavours[1].predict(doubles).tolist()]))
+print(json.dumps([flavours[0].predict(rows).tolist(), flavours[1].predict(rows).tolist()]))
 """
 
 
@@ -181,10 +185,7 @@ def test_the_logged_model_loads_where_fspipe_cannot_be_imported(folder, plugin):
     assert json.loads(done.stdout) == [result.predictions["prediction"].tolist()] * 2
 
     inputs = mlflow.models.Model.load(str(result.folder / "model")).signature.inputs
-    types = {column.name: column.type.name for column in inputs.inputs}
-    assert [types[name] for name in ("x10", "x2", "flag", "maybe", "when", "colour")] == [
-        "double", "double", "boolean", "boolean", "datetime", "string",
-    ]  # fmt: skip
+    assert inputs.input_names()[:3] == ["x10", "colour", "x2"]
     assert "fspipe" not in (result.folder / "model" / "requirements.txt").read_text()
     for path in folder.rglob("*.pkl"):
         words = {text for _, text, _ in pickletools.genops(path.read_bytes()) if isinstance(text, str)}
@@ -199,20 +200,11 @@ def test_a_model_of_no_features_is_logged_too(folder):
     np.testing.assert_allclose(predicted, result.predictions["prediction"])
 
 
-@pytest.mark.parametrize(
-    ("target", "overrides", "message"),
-    [
-        ("words", "model=export_dependent", "'export_dependent' cannot be logged: it uses fspipe's own code"),
-        ("halves", "data.task=classification", "fractions as classes (0.5, 1.5)"),
-    ],
-)
-def test_what_cannot_be_logged_is_refused_before_computing(
-    command, folder, plugin, target, overrides, message
-):
-    write_table(target)
-    done = command(*TABLE, plugin, overrides, "tracking.model=true")
+def test_what_cannot_be_logged_is_refused_before_computing(command, folder, plugin):
+    write_table()
+    done = command(*TABLE, plugin, "model=export_dependent", "tracking.model=true")
     assert (done.status, done.out) == (2, "")
-    assert message in done.err
+    assert "'export_dependent' cannot be logged: it uses fspipe's own code" in done.err
 
 
 STORED = Path(__file__).parents[1] / "stored" / "format_1"
