@@ -41,7 +41,7 @@ class TrainingData:
 
     @property
     def has_one_class(self) -> bool:
-        return bool(self.task.n_classes) and self.y.min() == self.y.max()
+        return bool(self.task.n_classes) and not self.task.varies(self.y)
 
 
 @dataclass
@@ -185,7 +185,9 @@ def _prepare_categoricals(
             categorical[j] = methods[j] is None
     steps, order = [], library.column_order(params, categorical)
     if any(methods.values()) or (order != sources).any():
-        encoder, X, sources = encode_levels(X, y, {j: methods.get(j) for j in order.tolist()}, model.seed)
+        encoder, X, sources = encode_levels(
+            X, y, data.task, {j: methods.get(j) for j in order.tolist()}, model.seed
+        )
         steps.append(("levels", encoder))
     native = np.flatnonzero(categorical[sources])
     for name, step in library.last_steps(X.columns[native].tolist()):

@@ -13,6 +13,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 
+from fspipe.data.target import Target
+
 FEW_LEVELS = 20
 _FEWEST_ROWS, _MOST_IGNORED = 10, 0.1
 
@@ -29,9 +31,9 @@ def has_rare_levels(counts: np.ndarray) -> bool:
 
 
 def encode_levels(
-    X: pd.DataFrame, y: np.ndarray, methods: dict[int, str | None], seed: int
+    X: pd.DataFrame, y: np.ndarray, task: Target, methods: dict[int, str | None], seed: int
 ) -> tuple[ColumnTransformer, pd.DataFrame, np.ndarray]:
-    """Encode each column by its method, in the order of ``methods``. Whole numbers in ``y`` are class codes.
+    """Encode each column by its method, in the order of ``methods``.
 
     Returns
     -------
@@ -39,7 +41,7 @@ def encode_levels(
     """
     folds = KFold(min(5, len(X)), shuffle=True, random_state=seed)
     encoders: dict[str | None, Any] = {
-        "target": TargetEncoder(target_type="continuous" if y.dtype.kind == "f" else "auto", cv=folds),
+        "target": TargetEncoder(target_type="auto" if task.n_classes else "continuous", cv=folds),
         "indicators": OneHotEncoder(handle_unknown="ignore", sparse_output=False),
         None: "passthrough",
     }

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX, Data, new_fit
+from fspipe.data.target import Loss
+from fspipe.kernels.linear.path_losses import LINEAR, Data, new_fit
 from fspipe.kernels.linear.penalty_path import ROOM, descend, new_state, with_room
 from fspipe.kernels.linear.standard_columns import Columns, dense_columns
 from fspipe.models.gram_compression import Condenser, worth_condensing
@@ -26,7 +27,7 @@ class Problem:
     """Columns and a target, to be fitted under any row weights."""
 
     columns: Columns
-    targets: np.ndarray  # outputs x rows: the centred target, or class indicators
+    targets: np.ndarray  # (n_outputs, n_rows): the centred target, or class indicators
     weights: np.ndarray
     factor: np.ndarray  # per coefficient: 1 if it is penalised
     family: int
@@ -37,24 +38,18 @@ class Problem:
     def of(
         cls,
         X: np.ndarray | Columns,
-        y: np.ndarray,
+        loss: Loss,
         weights: np.ndarray | None,
         free: np.ndarray,
         l1_ratio: float = 1.0,
-        one_vs_rest: bool = False,
     ) -> "Problem":
-        """Whole numbers in ``y`` are class codes. ``free`` masks the columns that are not penalised."""
-        if y.dtype.kind == "f":
-            family, targets = LINEAR, (y - y[0] - (y - y[0]).mean())[None]
-        else:
-            present = np.flatnonzero(np.bincount(y))
-            family = LOGISTIC if one_vs_rest or len(present) < 3 else SOFTMAX
-            targets = (y == present[-1 if len(present) < 3 else 0 :, None]).astype(float)
-        factor = np.repeat(np.append(~free, False), len(targets)).astype(float)
-        weights = np.ones(len(y)) if weights is None else weights
+        """``free`` masks the columns that are not penalised."""
+        n_outputs, n_rows = loss.response.shape
         if not isinstance(X, Columns):
-            X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(len(y)))
-        return cls(X, targets, weights, factor, family, float(l1_ratio))
+            X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(n_rows))
+        factor = np.append(~free, False).repeat(n_outputs).astype(float)
+        weights = np.ones(n_rows) if weights is None else weights
+        return cls(X, loss.response, weights, factor, loss.family, float(l1_ratio))
 
     @property
     def n_columns(self) -> int:
@@ -128,12 +123,12 @@ class PenaltyPath:
 
     @property
     def coef(self) -> np.ndarray:
-        """Columns x outputs. It changes as the path moves."""
+        """With shape (n_columns, n_outputs). It changes as the path moves."""
         return self._state.coef.reshape(-1, len(self.problem.targets))[:-1]
 
     @property
     def intercept(self) -> np.ndarray:
-        """One for each output. For amounts, it is that of the centred target."""
+        """One for each output. In regression, it is that of the centred target."""
         return self._state.coef[-len(self.problem.targets) :]
 
     @property
@@ -158,7 +153,7 @@ class PenaltyPath:
         return self._walk(penalties, precision, enough, 0)
 
     def trace(self, penalties: np.ndarray, precision: float) -> np.ndarray:
-        """Solve for each penalty. Returns penalties x columns x outputs."""
+        """Solve for each penalty. Returns coefficients (n_penalties, n_columns, n_outputs)."""
         found = self._walk(penalties, precision, _ALL, self.coef.size)
         return found[:, 2:].reshape(len(penalties), *self.coef.shape)
 

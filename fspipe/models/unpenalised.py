@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model as lm
+from sklearn.base import is_classifier
 
 from fspipe.data.table import Table
-from fspipe.data.target import Target
+from fspipe.data.target import Regression, Target
+from fspipe.kernels.linear.path_losses import LINEAR
 from fspipe.kernels.linear.standard_columns import sparse_columns
 from fspipe.models.class_weights import class_factors
 from fspipe.models.libraries.scikit_learn import is_linear
@@ -109,15 +111,16 @@ def fit_with_shares(
     penalty = _strength(model) / (1.0 if kind in _LASSOS else w.sum())
     if kind is lm.RidgeClassifier:
         estimator.fit(np.zeros((len(present), 1)), np.arange(len(present)))  # it learns how to name classes
-        targets = [2.0 * (y == code) - 1 for code in present[len(present) == 2 :]]
+        task, targets = Regression(), [2.0 * (y == code) - 1 for code in present[len(present) == 2 :]]
     else:
-        targets = [codes if task.n_classes else np.asarray(y, dtype=float)]
-    equations = np.vstack([_solve(X, target, w, shares, penalty, _l1_ratio(model)) for target in targets])
-    equations = equations if task.n_classes else equations[0]
+        targets = [y]
+    equations = np.vstack([_solve(X, task, one, w, shares, penalty, _l1_ratio(model)) for one in targets])
+    if is_classifier(estimator):
+        estimator.classes_ = np.arange(len(present))
+    else:
+        equations = equations[0]
     estimator.coef_, estimator.intercept_ = equations[..., :-1], equations[..., -1]
     estimator.n_features_in_ = X.shape[1]
-    if task.n_classes:
-        estimator.classes_ = np.arange(len(present))
 
 
 def _l1_ratio(model: Model) -> float:
@@ -127,18 +130,18 @@ def _l1_ratio(model: Model) -> float:
 
 
 def _solve(
-    X: Any, y: np.ndarray, w: np.ndarray, shares: np.ndarray, penalty: float, l1_ratio: float
+    X: Any, task: Target, y: np.ndarray, w: np.ndarray, shares: np.ndarray, penalty: float, l1_ratio: float
 ) -> np.ndarray:
-    """Outputs x coefficients, the intercept last. ``penalty`` is for each unit of weight."""
+    """Coefficients (n_outputs, n_columns + 1), the intercept last. ``penalty`` is for each unit of weight."""
     means = np.asarray(X.mean(axis=0)).ravel()
     if sparse.issparse(X):
         X = X.tocsc()
         columns: Any = sparse_columns(X.data, X.indices, X.indptr, means, len(y))
     else:
         columns = np.subtract(X, means, order="F")
-    problem = Problem.of(columns, y, w, np.zeros(len(shares), dtype=bool), l1_ratio)
+    problem = Problem.of(columns, task.loss(y), w, np.zeros(len(shares), dtype=bool), l1_ratio)
     problem.factor[: -len(problem.targets)] = shares.repeat(len(problem.targets))
     path = PenaltyPath(problem)
     path.settle(penalty, path.grid() if l1_ratio else np.empty(0))
-    centre = y.mean() if y.dtype.kind == "f" else 0.0
+    centre = y.mean() if problem.family == LINEAR else 0.0  # the squared loss is of the centred target
     return np.column_stack([path.coef.T, path.intercept + centre - means @ path.coef])

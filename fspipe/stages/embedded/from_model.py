@@ -111,7 +111,7 @@ def _sparse_l2_setting(model: Model, table: Table) -> float | None:
 def _fit_l2(setting: float, table: Table) -> Predictor:
     """Ridge or logistic regression, for its coefficients alone."""
     free = np.zeros(table.n_features, dtype=bool)
-    path = PenaltyPath(Problem.of(standardised(table), table.y, table.weights, free, 0.0))
+    path = PenaltyPath(Problem.of(standardised(table), table.task.loss(table.y), table.weights, free, 0.0))
     path.settle(path.problem.penalty(setting), path.grid())
     return linear_predictor(path.coef.T, path.intercept, table.task)
 

@@ -18,6 +18,7 @@ from fspipe import make_stage
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
+from fspipe.data.target import Classification, Regression
 from fspipe.models.penalty_path import PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.stages.embedded.sparse import standardised
@@ -82,6 +83,11 @@ def test_one_against_the_rest_is_liblinears():
     np.testing.assert_allclose(stage.scores_, expected, atol=1e-5)
 
 
+def loss(y, one_vs_rest=False):
+    task = Regression() if y.dtype.kind == "f" else Classification(tuple(range(y.max() + 1)))
+    return task.loss(y, one_vs_rest)
+
+
 def assert_optimal(problem, X, free, penalty):
     path, weights, ratio = PenaltyPath(problem), problem.weights, problem.l1_ratio
     path.settle(penalty, path.grid())
@@ -103,7 +109,7 @@ def test_optimality_conditions_hold_on_awkward_data(seed):
     X[:, 8:11] = np.eye(3)[rng.integers(3, size=n)]
     weights, free = rng.exponential(size=n), np.arange(p) == 11
     ratio, ovr = [1, 1, 0.5, 0.1, 0][seed % 5], rng.random() < 0.4
-    assert_optimal(Problem.of(X, y, weights, free, ratio, ovr), X, free, 10 ** rng.uniform(-4, -1))
+    assert_optimal(Problem.of(X, loss(y, ovr), weights, free, ratio), X, free, 10 ** rng.uniform(-4, -1))
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -118,7 +124,7 @@ def test_optimality_conditions_hold_on_spectra(classes, ratio, seed):
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), amounts[:, 0] + rng.normal(size=120) / 10
     y = np.digitize(y, [-0.4, 0.4][: classes - 1]) if classes else y
     free = np.zeros(80, dtype=bool)
-    assert_optimal(Problem.of(X, y, None, free, ratio), X, free, 1e-5)
+    assert_optimal(Problem.of(X, loss(y), None, free, ratio), X, free, 1e-5)
 
 
 @pytest.mark.parametrize("shape", [(150, 30), (50, 200)])
@@ -315,7 +321,9 @@ def test_optimality_conditions_hold_in_sparse_form(seed):
     table = make_table(X, y, sample_weight=rng.exponential(size=len(y)))
     columns, free = standardised(table), np.arange(X.shape[1]) == 2
     assert not isinstance(columns, np.ndarray)
-    problem = Problem.of(columns, table.y, table.weights, free, [1, 1, 0.5, 0.1, 0][seed % 5], seed > 20)
+    problem = Problem.of(
+        columns, loss(table.y, seed > 20), table.weights, free, [1, 1, 0.5, 0.1, 0][seed % 5]
+    )
     sparse_mean = make_table(sparse.csc_array(X), y, sample_weight=table.weights).encoding.mean
     # The two forms round the mean of the column near 1e9 differently.
     dense = table.matrix("standard") + (table.encoding.mean - sparse_mean) / table.encoding.scale
@@ -340,7 +348,7 @@ def test_condensed_rows_give_scikit_learns_fit_and_the_real_losses(test, gap):
     X[:, 5], X[:, 6], X[:, 8:11] = X[:, 0], 0.0, np.eye(3)[np.arange(3000) % 3]
     y, weights = 1e6 * y, np.random.default_rng(0).exponential(size=3000)
     train = np.setdiff1d(np.arange(3000), test)[gap:]
-    problem = Problem.of(X, y, weights, np.zeros(12, dtype=bool), 1.0)
+    problem = Problem.of(X, loss(y), weights, np.zeros(12, dtype=bool), 1.0)
     assert len(problem.data(train, test).weights) < 30
     losses = PenaltyPath(problem, train, test).walk(np.array([1e4]), 1e-7)[0]
     model = linear_model.Lasso(1e4, tol=1e-12).fit(X[train], y[train], weights[train])
