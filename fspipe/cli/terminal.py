@@ -188,6 +188,9 @@ def _show_evidence(features: pd.DataFrame, has_folds: bool) -> None:
             "dim",
         )
         say("  It is not a test of association with the target.", "dim")
+    if "corrects" in features:
+        for row in features.dropna(subset="corrects").itertuples():
+            say(f"  '{row.feature}' helps only by correcting '{row.corrects}'.")
 
 
 def _show_scores(result: Result) -> None:

@@ -89,6 +89,7 @@ class Result:
     null_mean: float | None = None
     gain_p_value: float | None = None  # with keep: whether the other features add anything to it
     tuned: dict[str, Any] = field(default_factory=dict)
+    refit_note: str | None = None  # how the standard errors were found, or why there are none
     stand_ins: list[dict[str, Any]] = field(default_factory=list)  # feature, stand_in, correlation
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -16,7 +16,7 @@ from fspipe.report.markup import Grid, number_column, render, text_column
 from fspipe.report.methods import methods_paragraph
 from fspipe.report.prediction_figures import curves_of
 from fspipe.report.stage_figures import stage_name
-from fspipe.report.wording import aligned, number, probability
+from fspipe.report.wording import aligned, number, probability, reasons
 
 _IMAGES = ("scores", "importance", "null")
 _RATIOS = {"classification": "Odds ratio", "survival": "Hazard ratio", "count": "Rate ratio"}
@@ -85,7 +85,7 @@ def _feature_grid(features: pd.DataFrame) -> Grid:
         number_column("Importance", importance, aligned(importance)),
         number_column("Reliance p", measured_importance(features, "p_adjusted"), probability),
         number_column("Association p", association, probability),
-        text_column("Reason", features["reason"], "reason"),
+        text_column("Reason", reasons(features), "reason"),
     ]
     return Grid("features", columns, features["selected"].tolist())
 
@@ -105,7 +105,8 @@ def _excluded_grid(excluded: Mapping[str, str]) -> Grid:
 
 
 def _equation_grid(terms: pd.DataFrame, ratio: str) -> Grid:
-    refit = {"std_error": "Standard error", "ratio": ratio, "low": "95% low", "high": "95% high"}
+    refit = {"refit_coefficient": "Refitted", "std_error": "Standard error"}
+    refit |= {"ratio": ratio, "low": "95% low", "high": "95% high"}
     columns = [
         text_column("Class", terms["class"]),
         text_column("Feature", terms["feature"], "name"),

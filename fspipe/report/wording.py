@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Literal
 
+import pandas as pd
+
 from fspipe.evaluation.result import LISTED, Result
 from fspipe.runtime.errors import counted
 
@@ -155,6 +157,14 @@ def score_sentence(result: Result) -> str | None:
         if result.holdout_ci:
             text += f" (95% interval {interval(result.holdout_ci)})"
     return text + "."
+
+
+def reasons(features: pd.DataFrame) -> pd.Series:
+    """Why each feature was dropped or had to stay, or else which other feature it only corrects."""
+    if "corrects" not in features:
+        return features["reason"]
+    remarks = features["corrects"].map("it helps only by correcting '{}'".format, na_action="ignore")
+    return features["reason"].astype(object).where(remarks.isna(), remarks)
 
 
 def has_separate_holdout(result: Result) -> bool:

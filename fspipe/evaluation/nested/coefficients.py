@@ -10,12 +10,29 @@ from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
 from fspipe.data.quoting import quotable_levels, quotable_means
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
+from fspipe.evaluation.nested.refit import Refit, UnsoundError, check_size, refit
 from fspipe.runtime.errors import counted
 
 _MISSING = "(missing)"
 
 
-def coefficient_table(fit: Fit) -> pd.DataFrame | None:
+def refit_equation(fit: Fit) -> tuple[Refit | None, str | None]:
+    """The unpenalised refit of a linear model, and a sentence on how it was made or why there is none."""
+    train = fit.train
+    if fit.predictor.coef is None or fit.model.takes_frame(train):
+        return None, None
+    columns = _estimable_columns(train)
+    try:
+        check_size(train, len(columns))
+        X = train.encoding.transform(train, "filled")[:, columns]
+        found = refit(train, X, train.encoding.feature[columns])
+    except UnsoundError as error:
+        return None, f"There are no standard errors, since {error}."
+    levels = " Each level is set against the commonest." if train.schema.categorical.any() else ""
+    return found, f"The refit is a {found.method}.{levels}"
+
+
+def coefficient_table(fit: Fit, refitted: Refit | None = None) -> pd.DataFrame | None:
     """A linear model's equation in the original units: the target's, or the log-odds of each class.
 
     It is whole. ``shareable`` says whether a term's level or value may be quoted beyond the run's folder.
@@ -44,7 +61,37 @@ def coefficient_table(fit: Fit) -> pd.DataFrame | None:
         rows.append((label, "(intercept)", None, constant, np.nan, True))
         rows += [(label, name, level, weights[at], fill, shareable[at]) for name, level, fill, at in terms]
     columns = ["class", "feature", "level", "coefficient", "value_if_missing", "shareable"]
-    return pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=columns)
+    shown = np.append(True, encoding.level != NO_LEVEL)
+    for name, values in _refit_columns(train, refitted, len(classes)).items():
+        table.insert(table.columns.get_loc("value_if_missing"), name, values[:, shown].ravel())
+    return table
+
+
+def _estimable_columns(train: Table) -> np.ndarray:
+    """The encoded columns that vary, less the indicator of each categorical's commonest level."""
+    encoding = train.encoding
+    varies = (train.profile.low < train.profile.high)[encoding.feature]
+    estimable = np.where(np.isnan(encoding.level), varies, encoding.level != NO_LEVEL)
+    for j in np.flatnonzero(np.diff(encoding.starts) > 1):
+        counts = np.bincount(encoding.places(train.column(j), j), train.weights)
+        estimable[encoding.starts[j] + counts.argmax()] = False
+    return np.flatnonzero(estimable)
+
+
+def _refit_columns(train: Table, found: Refit | None, n_equations: int) -> dict[str, np.ndarray]:
+    """Each of shape (n_equations, 1 + n_encoded_columns). A reference level has a coefficient of 0 and no error."""
+    coef, error, margin = np.full((3, n_equations, 1 + len(train.encoding.feature)), np.nan)
+    if found:
+        equations = found.classes if found.classes and n_equations > 1 else [0]
+        coef[np.ix_(equations, 1 + np.flatnonzero(~np.isnan(train.encoding.level)))] = 0.0
+        at = np.ix_(equations, np.append(0, 1 + _estimable_columns(train)))
+        coef[at], error[at], margin[at] = found.coef, found.errors, found.margins
+    columns = {"refit_coefficient": coef, "std_error": error, "ratio": np.full_like(coef, np.nan)}
+    if not train.task.n_classes:
+        return columns | {"low": coef - margin, "high": coef + margin}
+    with np.errstate(over="ignore"):
+        return columns | {"ratio": np.exp(coef), "low": np.exp(coef - margin), "high": np.exp(coef + margin)}
 
 
 def shareable_terms(terms: pd.DataFrame) -> pd.DataFrame:

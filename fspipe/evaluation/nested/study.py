@@ -12,8 +12,10 @@ from fspipe.core.time_splits import last_window
 from fspipe.data.table import Table
 from fspipe.evaluation.diagnostics.cautions import cautions
 from fspipe.evaluation.diagnostics.findings import findings, shared_rows
+from fspipe.evaluation.diagnostics.shift import shifts
 from fspipe.evaluation.nested import tables
-from fspipe.evaluation.nested.coefficients import coefficient_table
+from fspipe.evaluation.nested.association import association_columns
+from fspipe.evaluation.nested.coefficients import coefficient_table, refit_equation
 from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain
 from fspipe.evaluation.nested.model_choice import ModelChoice, choose_model
 from fspipe.evaluation.nested.outer import run_folds
@@ -64,6 +66,8 @@ def _select_and_score(
     if on_fit:
         on_fit(fit)
     task, train_score = table.task, fit.train_score(table, plan.metric)
+    refit, refit_note = refit_equation(fit)
+    associations, association_notes = association_columns(table, fit.kept, refit, run)
     result = Result(
         task=task.name,
         metric=plan.metric.name,
@@ -85,15 +89,18 @@ def _select_and_score(
         tuned=fit.tuned,
         stand_ins=tables.stand_ins(table, fit.kept),
         findings=findings(table) + shared_rows(table, plan.holdout),
-        notes=[*plan.notes, *_stage_notes(fit.steps, table)],
+        notes=[*plan.notes, *_stage_notes(fit.steps, table), *association_notes],
         folds_digest=plan.folds_digest(),
         stage_tables=tables.stage_tables(table, fit.steps),
-        coefficients=coefficient_table(fit),
+        coefficients=coefficient_table(fit, refit),
+        refit_note=refit_note,
     )
+    if plan.holdout:
+        result.findings += shifts(fit.train, plan.holdout.select(fit.kept), run)
     fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
-    del table, fit
+    del table, fit, refit
     folds = [holdout] if holdout and plan.holdout_only else run_folds(replace(plan, sizes=sizes), executor)
-    result.features = tables.feature_table(plan, fates, folds)
+    result.features = tables.feature_table(plan, fates, folds, associations)
     scores = Scores(plan, folds, train_score) if folds else None
     result.sizes = size_table(sizes, subsets, folds, scores)
     if scores:

@@ -42,7 +42,9 @@ def fates(table: Table, fit: Fit) -> dict[str, Any]:
     return fate | {"rank": pd.array(fit.path.ranks if fit.path else [None] * table.n_features, "Int64")}
 
 
-def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult]) -> pd.DataFrame:
+def feature_table(
+    plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult], associations: dict[str, Any]
+) -> pd.DataFrame:
     table = plan.table
     held_out = ["selection_frequency", "importance", "importance_std", "p_value", "p_adjusted"]
     columns = fate | dict.fromkeys(held_out, np.nan)
@@ -54,8 +56,8 @@ def feature_table(plan: Plan, fate: dict[str, Any], folds: Sequence[FoldResult])
         )
         if table.time is not None and permutation_scheme(table).invalid:  # whatever trends would pass
             columns |= {"p_value": np.nan, "p_adjusted": np.nan}
-    columns["rank"] = columns.pop("rank")  # the last column
-    return _in_file_order(columns, table.schema.position)
+    columns["rank"] = columns.pop("rank")  # after the held-out columns
+    return _in_file_order(columns | associations, table.schema.position)
 
 
 def stage_tables(table: Table, steps: Sequence[Step]) -> dict[str, pd.DataFrame]:
