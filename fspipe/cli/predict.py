@@ -40,7 +40,7 @@ def main(args: Sequence[str]) -> None:
         scores = predict(result, options.table, options.overrides, trust=True)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write([scores], out, Request(out, DataSettings(), set(), set))
+        write([scores], out, Request(out, DataSettings.model_validate({}), set(), set))
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror or error}. Choose another path.") from None
     say(f"Wrote predictions for {counted(len(scores), 'row')} to {out}")

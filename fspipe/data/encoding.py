@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
 from fspipe.data.schema import Kind, Schema
+from fspipe.kernels.statistics.columns import Profile
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.memory import require_memory
-
-if TYPE_CHECKING:
-    from fspipe.data.table import Table
 
 # standard: imputed and scaled. filled: imputed only. missing: missing numbers stay NaN.
 Form = Literal["standard", "filled", "missing"]
 MAX_LEVELS = 50_000  # of one categorical; more are refused
 _COPIES = 4  # of its input, that an estimator may make
-GAP_LEVEL = -1.0  # a gap in a categorical is a level of its own
+MISSING_LEVEL = -1.0  # a missing value in a categorical is a level of its own
 NO_LEVEL = -2.0  # matches no row, so the column is all zeros
+
+
+class RawValues(Protocol):
+    """What an encoding reads of a ``Table``."""
+
+    schema: Schema
+
+    @property
+    def n_rows(self) -> int: ...
+    @property
+    def has_many_levels(self) -> bool: ...
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]: ...
+    def column(self, feature: int | np.integer) -> np.ndarray: ...
+    def stored(self) -> Any: ...
+    def select(self, mask: np.ndarray) -> Self: ...
 
 
 @dataclass(frozen=True)
@@ -39,19 +53,18 @@ class Encoding:
     empty: np.ndarray  # no training row had a value
 
     @classmethod
-    def fit(cls, table: Table) -> Encoding:
+    def fit(cls, table: RawValues, seen: Profile, weights: np.ndarray) -> Encoding:
         check_levels(table.schema)
-        seen = table.profile
         mean, empty = seen.mean.copy(), seen.n_seen == 0
-        # Gaps will hold the mean, so they count as rows but add no deviation.
-        scale = np.sqrt(np.where(seen.squares > 0, seen.squares / table.row_weights.sum(), 1.0))
+        # Missing values will hold the mean, so they count as rows but add no deviation.
+        scale = np.sqrt(np.where(seen.squares > 0, seen.squares / weights.sum(), 1.0))
         coded = np.flatnonzero(table.schema.categorical)
         if not len(coded):
             return cls(np.arange(len(mean)), np.full(len(mean), np.nan), mean, scale, empty)
         mean[coded], scale[coded] = 0.0, 1.0
         levels = [np.array([np.nan])] * len(mean)
         for j in coded:
-            levels[j] = _indicator_levels(table, j)
+            levels[j] = _indicator_levels(table, j, weights)
         feature = np.repeat(np.arange(len(mean)), [len(block) for block in levels])
         return cls(feature, np.concatenate(levels), mean[feature], scale[feature], empty[feature])
 
@@ -81,12 +94,12 @@ class Encoding:
         """Combine per-column values, along the last axis, into per-feature values."""
         return how.reduceat(values, self.starts[:-1], axis=-1)
 
-    def transform(self, table: Table, form: Form = "standard") -> np.ndarray:
+    def transform(self, table: RawValues, form: Form = "standard") -> np.ndarray:
         """A dense, column-major matrix for any rows of the same features."""
         shape = (table.n_rows, len(self.feature))
         copies, fix = 1, "Put a filter with a k before this stage, or set its max_rows."
         if table.has_many_levels:
-            copies, name = _COPIES, table.names[np.diff(self.starts).argmax()]
+            copies, name = _COPIES, table.schema.names[np.diff(self.starts).argmax()]
             fix = (
                 f"Each level of '{name}' is a column. Drop it, or use a linear model, boosting or the lasso."
             )
@@ -106,7 +119,7 @@ class Encoding:
         return out
 
     def transform_sparse(
-        self, table: Table, form: Form = "standard", centred: bool = False
+        self, table: RawValues, form: Form = "standard", centred: bool = False
     ) -> sparse.csr_matrix:
         """As ``transform``. Unless they are ``centred``, numbers that are zero stay zero."""
         numeric = np.flatnonzero(np.isnan(self.level))
@@ -133,16 +146,16 @@ class Encoding:
     def places(self, codes: np.ndarray, feature: int | np.integer) -> np.ndarray:
         """For each row, which of a categorical's indicators is 1, counting from its first; -1 for none."""
         levels = self.level[self.starts[feature] : self.starts[feature + 1]]
-        codes = np.nan_to_num(codes, nan=GAP_LEVEL)
+        codes = np.nan_to_num(codes, nan=MISSING_LEVEL)
         found = np.searchsorted(levels, codes).clip(max=len(levels) - 1)
         return np.where(levels[found] == codes, found, -1)
 
     def _encode_numbers(self, values: np.ndarray, at: slice, form: Form, out: np.ndarray) -> None:
         out[:] = values
-        gaps = np.isnan(out)
-        if gaps.any():
-            # Even models that take gaps may fail on a column of nothing else, which has a mean of 0 here.
-            np.copyto(out, self.mean[at], where=gaps if form != "missing" else gaps & self.empty[at])
+        missing = np.isnan(out)
+        if missing.any():
+            # Even models that take missing values may fail on a column of nothing else, which has a mean of 0 here.
+            np.copyto(out, self.mean[at], where=missing if form != "missing" else missing & self.empty[at])
         if form == "standard":
             out -= self.mean[at]
             out /= self.scale[at]
@@ -165,11 +178,11 @@ def expected_width(schema: Schema) -> int:
     return len(schema.kinds) + sum(count - 1 for count in counts if count > 2)
 
 
-def _indicator_levels(table: Table, feature: np.integer) -> np.ndarray:
+def _indicator_levels(table: RawValues, feature: np.integer, weights: np.ndarray) -> np.ndarray:
     if table.schema.kinds[feature] == Kind.TEXT:
         return np.array([NO_LEVEL])
-    codes = np.nan_to_num(table.column(feature), nan=GAP_LEVEL).astype(np.intp)
-    counts = np.bincount(codes + 1, table.weights)
+    codes = np.nan_to_num(table.column(feature), nan=MISSING_LEVEL).astype(np.intp)
+    counts = np.bincount(codes + 1, weights)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     if len(commonest) == 1:
         return np.array([NO_LEVEL])

@@ -7,19 +7,19 @@ from scipy.special import expit, softmax
 
 
 class Predictions:
-    """Predictions of m models for n rows. Give what is at hand; the rest is derived when asked for.
+    """Several models' predictions. Give what is at hand; the rest is derived when asked for.
 
     Parameters
     ----------
     values
-        (m, n): amounts, or class codes.
+        (n_models, n_rows): numbers, or class codes.
     margin
-        (m, n): of two classes, the log-odds of class 1, or any score that rises with them.
+        (n_models, n_rows): of two classes, the log-odds of class 1, or any score that rises with them.
     logits
-        (m, n, classes): scores whose softmax is the probabilities.
+        (n_models, n_rows, n_classes): scores whose softmax is the probabilities.
     proba
-        (m, n, classes): class probabilities. For a model that has none, such as an SVM, they are derived from its
-        scores and only rank the rows: ask ``Model.has_probabilities`` before showing or storing them.
+        (n_models, n_rows, n_classes): class probabilities. A model that has none, such as an SVM, derives them from
+        its scores. Those only rank the rows: ask ``Model.has_probabilities`` before showing or storing them.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Predictions:
         return len(next(iter(self.given.values())))
 
     def take_rows(self, rows: np.ndarray) -> "Predictions":
-        """Some rows of every model. A 2-d ``rows`` turns one model into a batch, one for each line of it."""
+        """Some rows of every model. A 2-d ``rows`` turns one model into a batch, one model for each of its rows."""
         models = 0 if rows.ndim == 2 else slice(None)
         return Predictions(**{name: array[models, rows] for name, array in self.given.items()})
 

@@ -41,7 +41,7 @@ class Table:
     written to: other stages and other permutations read the same arrays.
     """
 
-    store: Any  # floats, column-major or CSC: numbers, days or level codes, with NaN for gaps
+    store: Any  # floats, column-major or CSC: numbers, days or level codes, with NaN where missing
     rows: np.ndarray  # this view's rows of the store, which are also their places in the user's table
     features: np.ndarray  # this view's columns of the store
     schema: Schema
@@ -285,7 +285,7 @@ class Table:
 
     @property
     def width(self) -> int:
-        """About how many columns ``matrix`` has, for estimates of effort."""
+        """About how many columns ``matrix`` has, without a look at the values."""
         return self.memo("width", lambda: expected_width(self.schema))
 
     def matrix(self, form: Form = "standard") -> np.ndarray:
@@ -295,7 +295,7 @@ class Table:
     def _fit_encoding(self) -> Encoding:
         if self._parent and "encoding" in self._parent[0]:
             return self._parent[0]["encoding"].take(self._parent[1])
-        return Encoding.fit(self)
+        return Encoding.fit(self, self.profile, self.row_weights)
 
     def _encode(self, form: Form) -> np.ndarray:
         # Also where the parent's matrix serves, since views of this one will need it.

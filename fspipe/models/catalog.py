@@ -63,10 +63,8 @@ _stock("ridge", "linear_model", "RidgeClassifier", "Ridge")
 # The fast scorer finds the optimum, so refitting has to converge too for the two to agree.
 _CONVERGED = {"tol": 1e-8, "max_iter": 5000}
 _stock("logistic", "linear_model", "LogisticRegression", None, defaults={"classification": _CONVERGED})
-for _name in (
-    "penalised_linear",
-    "auto",
-):  # a study replaces auto, in each fold, by the model that it chooses
+# A study replaces auto, in each fold, by the model that it chooses.
+for _name in ("penalised_linear", "auto"):
     _stock(_name, "linear_model", "LogisticRegression", "Ridge", defaults={"classification": _CONVERGED})
 _stock("knn", "neighbors", "KNeighborsClassifier", "KNeighborsRegressor")
 _stock("naive_bayes", "naive_bayes", "GaussianNB", None)

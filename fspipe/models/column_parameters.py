@@ -20,6 +20,7 @@ class ColumnParameter:
     """One way of pointing at columns."""
 
     keywords: tuple[str, ...] = ()  # values that point at none
+    fix_if_nested = "Give that estimator as the model itself."
 
     def is_set(self, value: Any) -> bool:
         if isinstance(value, str):

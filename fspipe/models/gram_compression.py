@@ -27,16 +27,16 @@ class Condenser:
     ) -> tuple[Columns, np.ndarray, np.ndarray, np.ndarray]:
         """The columns, targets, training weights and held-out weights that stand for a split, or for all rows."""
         if train is None or test is None:
-            lines = _root(self._total)
-            weights = held = np.ones(lines.shape[1])
+            values = _root(self._total)
+            weights = held = np.ones(values.shape[1])
         else:
             tested = self._products(test)
             the_rest = (np.bincount(np.append(train, test), minlength=len(self._weights)) == 1).all()
             roots = _root(self._total - tested if the_rest else self._products(train)), _root(tested)
-            lines = np.hstack(roots)
-            weights = (np.arange(lines.shape[1]) < roots[0].shape[1]).astype(float)
+            values = np.hstack(roots)
+            weights = (np.arange(values.shape[1]) < roots[0].shape[1]).astype(float)
             held = 1 - weights
-        return dense_columns(lines[:-2], lines[-2]), lines[-1:] * self._spread, weights, held
+        return dense_columns(values[:-2], values[-2]), values[-1:] * self._spread, weights, held
 
     @cached_property
     def _total(self) -> np.ndarray:
@@ -47,17 +47,13 @@ class Condenser:
         total, step = np.zeros((side, side)), max(_BLOCK_CELLS // side, 2 * side)
         for start in range(0, len(self._weights if rows is None else rows), step):
             at = slice(start, start + step) if rows is None else rows[start : start + step]
-            block = np.concatenate([_at(self._columns, at), _at(self._last_two, at)])
+            block = np.concatenate([self._columns[:, at], self._last_two[:, at]])
             block *= np.sqrt(self._weights[at])
             total += block @ block.T
         return total
 
 
-def _at(lines: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
-    return lines[:, rows] if isinstance(rows, slice) else lines.take(rows, axis=1)  # faster than indexing
-
-
 def _root(products: np.ndarray) -> np.ndarray:
-    """Columns x made-up rows, with these products per unit of weight. They need not be of full rank."""
+    """Made-up values (n_columns, rank) that have these products per unit of weight."""
     upper, pivots, rank, _ = dpstrf(products / products[-2, -2])
     return np.ascontiguousarray(np.triu(upper[:rank]).T[np.argsort(pivots)])

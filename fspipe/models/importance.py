@@ -67,7 +67,7 @@ def shap_importance(model: Model, fitted: Predictor, train: Table, rows: Table) 
 
 
 def coefficients(fitted: Predictor) -> np.ndarray | None:
-    """A linear model's weights, (1 or classes) x columns, or None for any other model."""
+    """A linear model's coefficients (n_equations, n_columns), or None for any other model."""
     if fitted.coef is not None:
         return fitted.coef
     found: list[Any] = [getattr(part, "coef_", None) for part in _parts(fitted)]

@@ -310,6 +310,7 @@ def _changed(model: Model, changes: Mapping[str, Any]) -> Model:
 
 def _from_settings(settings: Mapping[str, Any], task: Target) -> Model:
     name, estimator, preprocess = build_estimator(settings, task.name)
+    estimator = library_of(type(estimator)).copy(estimator, {})  # its parts may be the user's own objects
     return Model(name, estimator, settings.get("preprocess") or preprocess, settings.get("tune") or {})
 
 
@@ -340,8 +341,8 @@ def _check_names(model: Model, keys: Iterable[str], where: str) -> None:
 
 def _refuse_inner_columns(part: Any) -> None:
     """What a step of a Pipeline gets depends on the steps before it, so its positions cannot be followed."""
-    for name in _column_parameters(part):
+    for name, kind in _column_parameters(part).items():
         raise UserError(
             f"model: the {name} of {type(part).__name__} cannot follow its columns inside another estimator. "
-            "Give that estimator as the model itself."
+            + kind.fix_if_nested
         )

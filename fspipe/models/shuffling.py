@@ -45,7 +45,7 @@ class Shuffler:
         self.baseline: Predictions = baseline
 
     def predict(self, features: np.ndarray, orders: np.ndarray) -> Predictions:
-        """One model for each line of ``orders``, in which row i takes ``features`` from row ``order[i]``."""
+        """One model for each order in ``orders``, in which row i takes ``features`` from row ``order[i]``."""
         spans = np.searchsorted(self._owners, np.add.outer(features, [0, 1]))
         columns = np.concatenate([np.arange(*span) for span in spans])
         if self._shortcut:
@@ -101,12 +101,12 @@ def _margin_update(predictor: Predictor, X: Any, task: Target) -> tuple[Predicti
     by_column = X.tocsc() if sparse.issparse(X) else X
 
     def terms(columns: np.ndarray | slice) -> np.ndarray:
-        """Rows x outputs: what these columns add, in whole steps."""
+        """What these columns add, in whole steps, with shape (n_rows, n_outputs)."""
         part, weights = by_column[:, columns], coef[:, columns] / step
         if isinstance(part, np.ndarray):
             return np.column_stack([np.rint(part * w).sum(axis=1) for w in weights])
         each = weights.repeat(np.diff(part.indptr), axis=1) * part.data
-        return np.column_stack([np.bincount(part.indices, np.rint(line), X.shape[0]) for line in each])
+        return np.column_stack([np.bincount(part.indices, np.rint(one), X.shape[0]) for one in each])
 
     def wrap(steps: np.ndarray) -> Predictions:
         return task.from_linear((steps * step + intercept).transpose(0, 2, 1))

@@ -29,7 +29,7 @@ class Scorer:
         self.table, self.model, self.metric, self.splits, self.run = table, model, metric, splits, run
 
     def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:
-        """Scores, subsets x folds. With ``base``, each subset is it plus or minus one unit."""
+        """Scores (n_subsets, n_folds). With ``base``, each subset is it plus or minus one unit."""
         raise NotImplementedError
 
 

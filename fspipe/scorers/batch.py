@@ -30,9 +30,9 @@ class ColumnSets:
         """The subsets reordered to share longer starts, commonest columns first; and where each one went."""
         by_use = np.argsort(-np.bincount(self.columns), kind="stable")
         ranks = np.argsort(by_use)[self.columns].tolist()
-        lines = [sorted(ranks[start:end]) for start, end in pairwise(self.starts.tolist())]
-        order = sorted(range(len(lines)), key=lines.__getitem__)
-        columns = by_use[list(chain.from_iterable(lines[s] for s in order))]
+        ranked = [sorted(ranks[start:end]) for start, end in pairwise(self.starts.tolist())]
+        order = sorted(range(len(ranked)), key=ranked.__getitem__)
+        columns = by_use[list(chain.from_iterable(ranked[s] for s in order))]
         return ColumnSets(columns, np.append(0, np.diff(self.starts)[order].cumsum())), np.argsort(order)
 
     def reduce(self, values: np.ndarray, how: np.ufunc = np.add) -> np.ndarray:
@@ -83,7 +83,7 @@ class Layout:
 
 
 def _steps(subsets: Sequence[Subset], base: Subset) -> np.ndarray:
-    """The units of subsets one step from ``base``, a line each."""
+    """The units of subsets one step from ``base``, with shape (n_subsets, size)."""
     total = sum(base)
     if len(subsets[0]) > len(base):
         grid = np.empty((len(subsets), len(base) + 1), dtype=np.intp)

@@ -65,6 +65,8 @@ def make_scorer(
 
 def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequence[Split]) -> str:
     """What about this table or these folds needs the estimator itself, if anything does."""
+    if table.task.name not in fast.tasks:
+        return f"the fast {fast.name} scorer is not for {table.task.name}"
     for train, test in splits:
         if train.dtype.kind not in "iu" or test.dtype.kind not in "iu":
             return "the folds are not given as row numbers"
@@ -82,8 +84,10 @@ def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
     X, fast = model.inputs(train, train), find_engine(model, engine)[0]
     if train.weights is not None:
         model.check(train)
-    fit = fast.fit if fast and isinstance(X, np.ndarray) and X.shape[1] else fit_estimator
-    return fit(model, training_data(model, train, X))
+    data = training_data(model, train, X)
+    if fast and train.task.name in fast.tasks and isinstance(X, np.ndarray) and X.shape[1]:
+        return fast.fit(model, data)
+    return fit_estimator(model, data)
 
 
 def linear_fitter(model: Model, data: TrainingData) -> Fitter | None:

@@ -84,6 +84,7 @@ class FastScorer(Scorer):
     """
 
     estimators: ClassVar[tuple[type, ...]]
+    tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
     # Parameter -> whether the engine reproduces a value of it. Any other parameter must have its default.
     accepts: ClassVar[Mapping[str, Callable[[Any], bool]]]
     fitter: ClassVar[type[Fitter] | None] = None
@@ -92,7 +93,7 @@ class FastScorer(Scorer):
         self, table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context
     ) -> None:
         super().__init__(table, model, metric, splits, run)
-        self.X = np.require(table.matrix(model.form).T, float, ["C", "W"])  # a line a column
+        self.X = np.require(table.matrix(model.form).T, float, ["C", "W"])  # (n_columns, n_rows)
         self.shares = penalty_shares(model, table)
         if self.shares is not None:  # under an L2 penalty, that is the same as stretching the columns
             self.X = self.X / np.sqrt(self.shares)[:, None]
@@ -113,7 +114,7 @@ class FastScorer(Scorer):
         """Compute what these subsets share, before they go to threads."""
 
     def predict(self, batch: ColumnSets) -> tuple[Predictions, np.ndarray | None]:
-        """Predictions for the test rows, fold after fold, and which subsets x folds must be fitted singly."""
+        """Predictions for the test rows, fold after fold, and a mask (n_subsets, n_folds) of fits to redo."""
         raise NotImplementedError
 
     @staticmethod
@@ -143,19 +144,19 @@ class FastScorer(Scorer):
 
     @cached_property
     def members(self) -> np.ndarray:
-        """Folds x rows: how often the row is in the fold's training rows."""
+        """(n_folds, n_rows): how often the row is in the fold's training rows."""
         n = self.table.n_rows
         counts = np.bincount(self.fold_of_train * n + self.train, minlength=len(self.splits) * n)
         return counts.reshape(-1, n).astype(float)
 
     @cached_property
     def W(self) -> np.ndarray:
-        """Folds x rows: the row's weight in the fold's training rows, and 0 outside them."""
+        """(n_folds, n_rows): the row's weight in the fold's training rows, and 0 outside them."""
         return self.members if self.table.weights is None else self.members * self.table.weights
 
     @cached_property
     def class_sizes(self) -> np.ndarray:
-        """Folds x classes: the training weight."""
+        """(n_folds, n_classes): the training weight."""
         width, weights = self.table.task.n_classes, self.table.weights
         cells = self.fold_of_train * width + self.table.y[self.train]
         sizes = np.bincount(cells, None if weights is None else weights[self.train], len(self.splits) * width)
@@ -181,7 +182,7 @@ class FastScorer(Scorer):
         if width <= self.widest():
             self.prepare_batch(subsets, base)
         seconds = self.subset_seconds(self.table.n_rows, width) * len(self.splits)
-        cells = self.tests.shape[1] * max(1, self.table.task.n_classes - 1) + width * len(self.splits)
+        cells = self.tests.shape[1] * self.table.task.n_outputs + width * len(self.splits)
         # Chunks never depend on n_jobs, so neither does the rounding.
         fewest = min(_FEWEST, 1 + _LONGEST_SECONDS // seconds, 1 + 64 * _CHUNK_CELLS // cells)
         step = int(max(fewest, min(_CHUNK_CELLS // cells, _CHUNK_SECONDS // seconds)))

@@ -73,7 +73,7 @@ class DiscriminantScorer(GramScorer):
 
 
 def _class_moments(scorer: FastScorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Means and scatters, folds x classes x columns, and the log of each class's share."""
+    """Means and scatters, each (n_folds, n_classes, n_columns), and the log of each class's share."""
     y, sizes = scorer.table.y, scorer.class_sizes
     moments = [fold_moments(scorer.X, scorer.W * (y == c)) for c in range(sizes.shape[1])]
     means, scatters = (np.stack(part, axis=1) for part in zip(*moments, strict=True))

@@ -68,19 +68,19 @@ class NeighbourScorer(FastScorer):
 
 
 class Neighbours:
-    """The training rows of one or more folds, with what they vote for. ``X`` has a line a column."""
+    """The training rows of one or more folds, with what they vote for. ``X`` is (n_columns, n_rows)."""
 
     def __init__(
         self, model: Model, X: np.ndarray, y: np.ndarray, task: Target, train: np.ndarray, edges: np.ndarray
     ) -> None:
         self.X, self.train, self.edges, self.n_classes = X, train, edges, task.n_classes
         self.k, self.weigh = int(model.params["n_neighbors"]), model.params["weights"] == "distance"
-        # A row adds its amount to its label: 1 to its class, or its target to the only label.
+        # A row adds its vote to its label: 1 to its class, or its target to the only label.
         self.labels = y.astype(np.intp) if task.n_classes else np.zeros(len(y), dtype=np.intp)
-        self.amounts = np.ones(len(y)) if task.n_classes else y.astype(float)
+        self.votes = np.ones(len(y)) if task.n_classes else y.astype(float)
 
     def predict(self, queries: np.ndarray, edges: np.ndarray, batch: ColumnSets) -> Predictions:
-        """For ``queries``, a line a column, of which fold f has those from ``edges[f]``."""
+        """For ``queries`` (n_columns, n_queries), of which fold f has those from ``edges[f]``."""
         n, step = queries.shape[1], max(1, _FOUND_CELLS // (len(batch) * self.k))
         if n <= step:
             means, winners = self._vote(queries, edges, batch)
@@ -102,7 +102,7 @@ class Neighbours:
             found = self._search_trees(queries, edges, batch)
         else:
             found = _scan(self.X, self.train, self.edges, queries, edges, batch, self.k)
-        return vote(*found, self.labels, self.amounts, self.n_classes or 1, self.weigh)
+        return vote(*found, self.labels, self.votes, self.n_classes or 1, self.weigh)
 
     def _search_trees(self, queries: np.ndarray, edges: np.ndarray, batch: ColumnSets) -> Found:
         shape = (len(batch), queries.shape[1], self.k)

@@ -86,36 +86,36 @@ class LinearFitter(Fitter):
         members = np.ones((1, len(self.data.y)))
         W = members if self.data.weights is None else members * self.data.weights
         W, targets, (self.centres,) = _regression(self.model, self.data.y, members, W, self.data.task)
-        lines = np.require(self.X.T, float, ["C", "W"])
-        self.means = fold_moments(lines, W)[0][0]
-        self.lines = lines - self.means[:, None]
+        values = np.require(self.X.T, float, ["C", "W"])
+        self.means = fold_moments(values, W)[0][0]
+        self.values = values - self.means[:, None]
         self.targets = _centred(targets, self.centres).T
         if self.data.weights is not None or self.model.params.get("class_weight"):
-            self.lines *= np.sqrt(W)
+            self.values *= np.sqrt(W)
             self.targets *= np.sqrt(W).T
-        self.place = np.full(len(lines), -1)  # of each column in the Gram matrix
+        self.place = np.full(len(values), -1)  # of each column in the Gram matrix
 
     def solve(self, columns: np.ndarray) -> Equation | None:
         alpha = self.model.params.get("alpha", 0.0)
         if len(columns) >= len(self.data.y):
-            lines = self._lines(columns)
-            dual = _least_norm(lines.T @ lines, self.targets, alpha)
-            coef = None if dual is None else lines @ dual
+            values = self._values(columns)
+            dual = _least_norm(values.T @ values, self.targets, alpha)
+            coef = None if dual is None else values @ dual
         else:
             coef = _least_norm(*self._equations(columns), alpha)
         return None if coef is None else (coef.T, self.centres - self.means[columns] @ coef)
 
-    def _lines(self, columns: np.ndarray) -> np.ndarray:
-        whole = len(columns) == len(self.lines) and (columns[1:] > columns[:-1]).all()
-        return self.lines if whole else self.lines[columns]
+    def _values(self, columns: np.ndarray) -> np.ndarray:
+        whole = len(columns) == len(self.values) and (columns[1:] > columns[:-1]).all()
+        return self.values if whole else self.values[columns]
 
     def _equations(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         at = self.place[columns]
         if at.min() >= 0:
             return self.gram.take(at, axis=0).take(at, axis=1), self.rhs[at]
-        lines = self._lines(columns)
-        self.gram: np.ndarray = lines @ lines.T
-        self.rhs: np.ndarray = lines @ self.targets
+        values = self._values(columns)
+        self.gram: np.ndarray = values @ values.T
+        self.rhs: np.ndarray = values @ self.targets
         self.place[:], self.place[columns] = -1, np.arange(len(columns))
         return self.gram.copy(), self.rhs
 
@@ -155,7 +155,7 @@ class LinearScorer(GramScorer):
 def _regression(
     model: Model, y: np.ndarray, members: np.ndarray, W: np.ndarray, task: Target
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Row weights for each fold, the outputs x rows to regress, and their means, folds x outputs.
+    """Weights (n_folds, n_rows), the targets to regress (n_outputs, n_rows), and their means in each fold.
 
     Classes are coded 1 against -1. Of three or more, one that a fold lacks has a mean of -inf there.
     """

@@ -30,9 +30,9 @@ _CONVERGED, _NEAR = 1e-16, 1e-6
 
 
 class Solution(NamedTuple):
-    """What a fit can start from: lines of the design, the intercept's last, and the kernel's results."""
+    """What a fit can start from: columns of the design, the intercept's last, and the kernel's results."""
 
-    lines: np.ndarray
+    terms: np.ndarray
     theta: np.ndarray
     inverse: np.ndarray
 
@@ -41,7 +41,7 @@ _NOTHING = Solution(np.zeros(0, dtype=np.intp), np.zeros(0), np.zeros((0, 0)))
 
 
 class Likelihood:
-    """One set of weighted training rows, to be fitted on subsets of a design whose last line is ones."""
+    """One set of weighted training rows, to be fitted on subsets of a design whose last column is ones."""
 
     def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Target) -> None:
         sizes = np.bincount(y, w, task.n_classes)
@@ -65,7 +65,7 @@ class Likelihood:
     def fit(
         self,
         design: np.ndarray,
-        lines: np.ndarray,
+        terms: np.ndarray,
         starts: np.ndarray,
         parent: Solution,
         until: float = _CONVERGED,
@@ -75,17 +75,17 @@ class Likelihood:
         if self.strength:
             penalties[-1] = 0.0
         theta, inverse, states = fit_subsets(
-            design, self.hits, self.w, penalties, until * self.total, lines, starts, *parent
+            design, self.hits, self.w, penalties, until * self.total, terms, starts, *parent
         )
-        return Solution(lines, theta, inverse), states > self.may_separate
+        return Solution(terms, theta, inverse), states > self.may_separate
 
     def fit_one(
         self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING, until: float = _CONVERGED
     ) -> Solution | None:
         if len(self.present) < 2:
             return None
-        lines = np.concatenate([columns, [len(design) - 1]])
-        solution, failed = self.fit(design, lines, np.array([0, len(lines)]), parent, until)
+        terms = np.concatenate([columns, [len(design) - 1]])
+        solution, failed = self.fit(design, terms, np.array([0, len(terms)]), parent, until)
         return None if failed[0] else solution
 
     def fit_parent(self, design: np.ndarray, columns: np.ndarray) -> Solution:
@@ -95,8 +95,8 @@ class Likelihood:
         return second or _NOTHING
 
     def coefficients(self, solution: Solution) -> np.ndarray:
-        """(1 or classes) x lines."""
-        return self.spread @ solution.theta.reshape(len(solution.lines), -1).T
+        """With shape (n_equations, n_terms)."""
+        return self.spread @ solution.theta.reshape(len(solution.terms), -1).T
 
 
 class LogisticFitter(Fitter):
@@ -123,9 +123,9 @@ class LogisticFitter(Fitter):
         self.last = solution or _NOTHING
         return None if solution is None else self._equation(solution)
 
-    def _solve_wide(self, lines: np.ndarray) -> Equation | None:
+    def _solve_wide(self, X: np.ndarray) -> Equation | None:
         """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
-        values, vectors = np.linalg.eigh(lines.T @ lines)
+        values, vectors = np.linalg.eigh(X.T @ X)
         live = values > 1e-14 * values[-1]
         if (values[live] < 1e-10 * values[-1]).any():
             return None
@@ -134,7 +134,7 @@ class LogisticFitter(Fitter):
         if solution is None:
             return None
         coef, intercept = self._equation(solution)
-        return coef @ (basis / lengths) @ lines.T, intercept
+        return coef @ (basis / lengths) @ X.T, intercept
 
     def _equation(self, solution: Solution) -> Equation:
         coef = self.likelihood.coefficients(solution)
@@ -188,13 +188,13 @@ class LogisticScorer(FastScorer):
         starts = batch.starts + np.arange(len(batch.starts))
         is_column = np.ones(starts[-1], dtype=bool)
         is_column[starts[1:] - 1] = False
-        lines = np.full(starts[-1], len(self.X))
-        lines[is_column] = batch.columns
-        coef = np.zeros((len(self.folds), len(self.folds[0].spread), len(lines)))
+        terms = np.full(starts[-1], len(self.X))
+        terms[is_column] = batch.columns
+        coef = np.zeros((len(self.folds), len(self.folds[0].spread), len(terms)))
         failed = np.ones((len(batch), len(self.folds)), dtype=bool)
         for f, (fold, parent) in enumerate(zip(self.folds, self.parents, strict=True)):
             if len(fold.present) > 1:
-                solution, failed[:, f] = fold.fit(self.design, lines, starts, parent)
+                solution, failed[:, f] = fold.fit(self.design, terms, starts, parent)
                 coef[f] = np.where(np.isfinite(solution.theta).all(), fold.coefficients(solution), 0.0)
         intercepts = coef.compress(~is_column, axis=2) + [fold.absent[:, None] for fold in self.folds]
         coef = coef.compress(is_column, axis=2)
@@ -224,7 +224,7 @@ def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:
     return model.params["tol"] <= _TIGHT and min(n_rows, width) * outputs <= most
 
 
-def _with_ones(lines: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
-    design = aligned(len(lines) + 1, lines.shape[1])
-    design[:-1, slice(lines.shape[1]) if places is None else places], design[-1] = lines, 1.0
+def _with_ones(values: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
+    design = aligned(len(values) + 1, values.shape[1])
+    design[:-1, slice(values.shape[1]) if places is None else places], design[-1] = values, 1.0
     return design

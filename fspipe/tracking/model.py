@@ -137,7 +137,7 @@ def _signature(fit: Fit) -> Any:
     train = fit.train
     inputs: list[Any] = [ColSpec(AnyType(), name) for name in train.names[np.argsort(train.schema.position)]]
     output = {"f": "double", "i": "long", "b": "boolean"}.get(train.task.labels(train.y).dtype.kind, "string")
-    params = (
+    params: Any = (
         ParamSchema([ParamSpec("probabilities", "boolean", False)]) if fit.model.has_probabilities else None
     )
     return ModelSignature(Schema(inputs) if inputs else None, Schema([ColSpec(output)]), params)

@@ -26,7 +26,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils import Bunch
 
-from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
+from fspipe.data.encoding import MISSING_LEVEL, NO_LEVEL
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
@@ -117,7 +117,7 @@ def _as_matrix(fit: Fit, missing: Collection[str]) -> Steps:
 
 def _indicated(train: Table, feature: int) -> list[str]:
     """The label that each of a feature's indicators stands for."""
-    encoding, special = train.encoding, {GAP_LEVEL: _MISSING, NO_LEVEL: _NOTHING}
+    encoding, special = train.encoding, {MISSING_LEVEL: _MISSING, NO_LEVEL: _NOTHING}
     codes = encoding.level[encoding.starts[feature] : encoding.starts[feature + 1]]
     return [special[code] if code < 0 else train.schema.levels[feature][int(code)] for code in codes]
 

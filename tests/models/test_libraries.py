@@ -269,6 +269,7 @@ def test_an_alias_can_be_tuned(library, given, tuned):
         ({"name": "catboost", "cat_features": [7]}, "no feature at position 7"),
         ({"name": "catboost", "cat_features": [0], "preprocess": "standard"}, "gets them encoded"),
         ({"name": "catboost", "text_features": ["town"]}, "cannot follow"),
+        (make_pipeline(ColumnTransformer([("a", "passthrough", [0])]), LGBMClassifier()), "by name"),
         ({"name": "logistic", "early_stopping": 5}, "no parameter 'early_stopping'"),
         (make_pipeline(StandardScaler(), LGBMClassifier(monotone_constraints=[1] * 5)), "inside another"),
     ],
@@ -314,3 +315,27 @@ def test_any_l1_penalty_is_cut_at_zero():
     model = QuantileRegressor(alpha=0.1)
     y = X @ [10, 1, 0, 0]
     assert fspipe.make_stage("from_model", model=model).fit(X, y).get_support().tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("library", BOOSTERS)
+def test_a_run_from_a_file_can_be_repeated_and_leaves_no_files(library, command, folder):
+    """Positions count neither the target nor what data.drop names."""
+    X, y = loans(300)
+    X.insert(0, "y", y)
+    X.to_csv("t.csv", index=False)
+    done = command(
+        "data.path=t.csv", "data.target=y", "data.drop=[noise]", "pipeline=none", f"model={library}", "n_jobs=1",
+        "model.n_estimators=10", "model.eta=0.3", "model.monotone_constraints=[1,0,-1,0]", "model.early_stopping=3",
+        "significance.permutations=0", "evaluation.folds=2",
+    )  # fmt: skip
+    assert done.status == 0, done.err
+    assert fspipe.load("last").score > 0.7
+    assert "differed" not in command("rerun", "last").out
+    assert sorted(path.name for path in folder.iterdir()) == ["runs", "t.csv"]
+
+
+def test_an_estimator_that_cannot_be_cloned_is_taken_and_left_as_it_was():
+    model = CatBoostClassifier(10, 0.3, cat_features=["town"], class_weights={"bad": 2, "good": 1})
+    before, stage = model.get_params(), fspipe.make_stage("anova", k=3)
+    assert fspipe.evaluate(stage, *loans(), model=model, folds=2, permutations=0, n_jobs=1).score > 0.8
+    assert model.get_params() == before

@@ -319,7 +319,7 @@ class Subclass(Ridge):
         (KNeighborsClassifier(80), 2, "too few rows"),
         ({"name": "naive_bayes", "priors": [0.5, 0.5]}, 2, "priors="),
         ({"name": "lda", "solver": "lsqr", "shrinkage": 0.2}, 2, "shrinkage=0.2"),
-        ({"name": "ridge", "preprocess": "none"}, 0, "gaps, dates or categories"),
+        ({"name": "ridge", "preprocess": "none"}, 0, "missing values, dates or categories"),
     ],
 )
 def test_anything_else_is_refitted_with_a_reason(spec, classes, why):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.data.encoding import GAP_LEVEL, NO_LEVEL
+from fspipe.data.encoding import MISSING_LEVEL, NO_LEVEL
 from fspipe.data.quoting import quotable_levels, quotable_means
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
@@ -125,4 +125,4 @@ def _shareable_columns(table: Table) -> np.ndarray:
 def _level_name(table: Table, feature: int, level: float) -> str | None:
     if np.isnan(level) or level == NO_LEVEL:
         return None
-    return _MISSING if level == GAP_LEVEL else str(table.schema.levels[feature][int(level)])
+    return _MISSING if level == MISSING_LEVEL else str(table.schema.levels[feature][int(level)])

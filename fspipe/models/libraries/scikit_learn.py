@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.models.column_parameters import Categoricals, ColumnGroups, Monotone
+from fspipe.models.column_parameters import Categoricals, ColumnGroups, Monotone, Unsupported
 from fspipe.models.level_encoding import FEW_LEVELS, has_rare_levels
 from fspipe.models.library import Library, Params, Rows, library_of, register_library, shares
 
@@ -37,6 +37,22 @@ class LogisticModels(ScikitLearn):
         own = super().defaults(estimator, seed)
         own.pop("n_jobs", None)  # deprecated there
         return own
+
+
+class _PickedByPosition(Unsupported):
+    fix_if_nested = "Pick its columns by name or with make_column_selector."
+
+    def is_set(self, value: Any) -> bool:
+        picked = [columns for _, _, columns in value if not callable(columns)]
+        slices = [part for part in picked if isinstance(part, slice)]
+        bounds = [bound for part in slices for bound in (part.start, part.stop)]
+        return any(np.asarray(part).dtype.kind in "iub" for part in [*picked, *bounds])
+
+
+@register_library
+class ColumnTransformers(ScikitLearn):
+    base_classes = ("ColumnTransformer",)
+    column_parameters = {"transformers": _PickedByPosition()}  # noqa: RUF012
 
 
 @register_library
