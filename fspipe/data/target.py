@@ -8,7 +8,7 @@ import pandas as pd
 
 from fspipe.data.least_squares import LeastSquares
 from fspipe.data.predictions import Predictions
-from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX
+from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
 from fspipe.runtime.errors import listing
 
 _LEAST_CHANCE = 0.01  # of a class, as a part of its share of all rows

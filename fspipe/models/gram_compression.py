@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+from fspipe.kernels.linear.standard_columns import CentredColumns, dense_columns
 
 _BLOCK_CELLS = 2**16
 _FEWEST_CELLS, _MOST_COLUMNS = 2**15, 600  # beyond these, the products cost more than they save
@@ -24,7 +24,7 @@ class Condenser:
 
     def rows(
         self, train: np.ndarray | None, test: np.ndarray | None
-    ) -> tuple[Columns, np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[CentredColumns, np.ndarray, np.ndarray, np.ndarray]:
         """The columns, targets, training weights and held-out weights that stand for a split, or for all rows."""
         if train is None or test is None:
             values = _root(self._total)

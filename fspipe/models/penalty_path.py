@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from fspipe.data.target import Loss
-from fspipe.kernels.linear.path_losses import LINEAR, Data, new_fit
+from fspipe.kernels.linear.losses import LINEAR
 from fspipe.kernels.linear.penalty_path import ROOM, descend, new_state, with_room
-from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+from fspipe.kernels.linear.standard_columns import CentredColumns, dense_columns
+from fspipe.kernels.linear.working_set import PathData, new_fit
 from fspipe.models.gram_compression import Condenser, worth_condensing
 from fspipe.runtime.memory import require_memory
 
@@ -26,7 +27,7 @@ _ALL = 2**62
 class Problem:
     """Columns and a target, to be fitted under any row weights."""
 
-    columns: Columns
+    columns: CentredColumns
     targets: np.ndarray  # (n_outputs, n_rows): the centred target, or class indicators
     weights: np.ndarray
     factor: np.ndarray  # per coefficient: 1 if it is penalised
@@ -37,7 +38,7 @@ class Problem:
     @classmethod
     def of(
         cls,
-        X: np.ndarray | Columns,
+        X: np.ndarray | CentredColumns,
         loss: Loss,
         weights: np.ndarray | None,
         free: np.ndarray,
@@ -45,7 +46,7 @@ class Problem:
     ) -> "Problem":
         """``free`` masks the columns that are not penalised."""
         n_outputs, n_rows = loss.response.shape
-        if not isinstance(X, Columns):
+        if not isinstance(X, CentredColumns):
             X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(n_rows))
         factor = np.append(~free, False).repeat(n_outputs).astype(float)
         weights = np.ones(n_rows) if weights is None else weights
@@ -90,18 +91,18 @@ class Problem:
     def cells(self) -> int:
         return (self.columns.dense.size + self.columns.values.size) * len(self.targets)
 
-    def data(self, train: np.ndarray | None, test: np.ndarray | None) -> Data:
+    def data(self, train: np.ndarray | None, test: np.ndarray | None) -> PathData:
         """What the kernel needs to fit some rows, by default all, and to score others."""
         rounding = 4e-13 * self.spread**2
         # A fit on some rows that scores no others is one of many short ones, too short to repay the products.
         if self._condenser and (train is None or test is not None):
-            return Data(*self._condenser.rows(train, test), LINEAR, rounding)
+            return PathData(*self._condenser.rows(train, test), LINEAR, rounding)
         weights = _shares(self.weights, train)
         held = weights if test is None else _shares(self.weights, test)
         if test is not None and len(self.targets) > 1:
             # A class that training never saw has an endless loss at every penalty.
             held *= (self.targets @ weights > 0) @ self.targets
-        return Data(self.columns, self.targets, weights, held, self.family, rounding)
+        return PathData(self.columns, self.targets, weights, held, self.family, rounding)
 
     @cached_property
     def _condenser(self) -> Condenser | None:

@@ -10,7 +10,7 @@ from scipy import sparse
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.data.target import Target
-from fspipe.kernels.trees.tree_permutation import Paths, exact_step
+from fspipe.kernels.trees.tree_permutation import TreeRoutes, exact_step
 from fspipe.models.fitting import Predictor
 from fspipe.models.libraries.scikit_learn import is_averaged_trees
 from fspipe.models.model import Model
@@ -127,7 +127,7 @@ def _tree_walk(predictor: Predictor, X: np.ndarray, task: Target) -> tuple[Predi
     in_order = predictor.classes is None or np.array_equal(predictor.classes, range(task.n_classes))
     if len(trees) * len(X) > _MOST_PATHS or not in_order:
         return None
-    paths = Paths(trees, X)
+    paths = TreeRoutes(trees, X)
 
     def wrap(total: np.ndarray) -> Predictions:
         return task.from_expected(total / len(trees))

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 
 from fspipe.data.table import Table
 from fspipe.data.target import Regression, Target
-from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.kernels.linear.losses import LINEAR
 from fspipe.kernels.linear.standard_columns import sparse_columns
 from fspipe.models.class_weights import class_factors
 from fspipe.models.libraries.scikit_learn import is_linear

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betainc, betaln, chdtrc
 
 from fspipe.data.table import Table
-from fspipe.kernels.statistics.association import Target, associate
+from fspipe.kernels.statistics.association import TargetVariables, associate
 from fspipe.stages.summaries import varies
 
 PERFECT = 1e-13  # less unexplained variance than this is rounding
@@ -49,7 +49,7 @@ def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Asso
     columns, coded, w = table.profile, table.schema.categorical, table.row_weights
     if coded.any():
         columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
-    lines, target = np.array(columns), Target.of(y, n_classes, w)
+    lines, target = np.array(columns), TargetVariables.of(y, n_classes, w)
     found = [associate(strip, lines[:, part], coded[part], target) for part, strip in table.strips()]
     return Association(*np.concatenate(found, axis=1))
 

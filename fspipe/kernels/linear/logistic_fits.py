@@ -10,7 +10,7 @@ from numba import njit
 from fspipe.kernels.alignment import LANES, aligned
 from fspipe.kernels.inlining import allocating, spliced
 from fspipe.kernels.linear.inverses import leave_out
-from fspipe.kernels.linear.logistic_loss import Loss
+from fspipe.kernels.linear.logistic_loss import LogisticRows
 from fspipe.kernels.linear.logistic_steps import VECTORS, minimise
 from fspipe.kernels.linear.products import BLOCK, TOGETHER, whole_passes
 
@@ -41,7 +41,7 @@ def fit_subsets(
     out, states, A = np.zeros(len(columns) * M), np.zeros(count, dtype=np.int64), np.zeros((1, 0, 0))
     most = min(count, TOGETHER if M % TOGETHER and M < 2 * TOGETHER else 1)  # more would not fill the passes
     scratch = aligned(whole_passes(most * M) + 1, min(BLOCK, len(w)))
-    loss = Loss(X, hits, w, penalties, tolerance, _blocks(w), scratch)
+    loss = LogisticRows(X, hits, w, penalties, tolerance, _blocks(w), scratch)
     logits_and_shares = _stack(2 * most, M, len(w))
     place, first = np.zeros(len(X), dtype=np.int64), 0
     while first < count:

@@ -16,7 +16,7 @@ from fspipe.kernels.linear.products import TOGETHER, add_combinations, add_produ
 _CLIPPED = np.exp(LARGEST - 1)
 
 
-class Loss(NamedTuple):
+class LogisticRows(NamedTuple):
     X: np.ndarray  # a line a column
     hits: np.ndarray  # outputs x rows: 1 where the row has that class
     w: np.ndarray
@@ -28,7 +28,7 @@ class Loss(NamedTuple):
 
 @spliced
 def evaluate(
-    loss: Loss,
+    loss: LogisticRows,
     own: np.ndarray,
     theta: np.ndarray,
     running: np.ndarray,
@@ -69,7 +69,7 @@ def evaluate(
 
 
 @in_order
-def _to_residuals(loss: Loss, rows: range, lines: np.ndarray, z: np.ndarray, p: np.ndarray) -> float:
+def _to_residuals(loss: LogisticRows, rows: range, lines: np.ndarray, z: np.ndarray, p: np.ndarray) -> float:
     """Turn ``lines`` of a model's new logits into weighted residuals, and say how far the furthest moved."""
     w, total, furthest = loss.w, loss.scratch[-1], 0
     first, count = np.uint64(rows.start), np.uint64(len(rows))
@@ -111,7 +111,9 @@ def _coupling(M: int) -> float:
 
 
 @spliced
-def hessian_rows(loss: Loss, own: np.ndarray, places: np.ndarray, known: int, p: np.ndarray) -> np.ndarray:
+def hessian_rows(
+    loss: LogisticRows, own: np.ndarray, places: np.ndarray, known: int, p: np.ndarray
+) -> np.ndarray:
     """For the parameters of the lines ``own[places[known:]]``, against those of the places up to their own."""
     M, lines = len(p), np.empty(len(places), dtype=np.int64)
     for k in range(len(places)):
@@ -135,7 +137,9 @@ def hessian_rows(loss: Loss, own: np.ndarray, places: np.ndarray, known: int, p:
 
 
 @inlined
-def _add_curvatures(loss: Loss, lines: np.ndarray, jobs: np.ndarray, p: np.ndarray, sums: np.ndarray) -> None:
+def _add_curvatures(
+    loss: LogisticRows, lines: np.ndarray, jobs: np.ndarray, p: np.ndarray, sums: np.ndarray
+) -> None:
     for block in loss.blocks:
         rows = range(block[0], block[1])
         for t in range(0, len(jobs), TOGETHER):

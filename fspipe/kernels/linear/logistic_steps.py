@@ -4,7 +4,7 @@ import numpy as np
 
 from fspipe.kernels.inlining import allocating, inlined, spliced
 from fspipe.kernels.linear.inverses import bfgs, invert, multiply, take_in
-from fspipe.kernels.linear.logistic_loss import Loss, evaluate, hessian_rows
+from fspipe.kernels.linear.logistic_loss import LogisticRows, evaluate, hessian_rows
 from fspipe.kernels.linear.products import clear, dot
 
 VECTORS = 7  # that a model keeps from trial to trial
@@ -15,7 +15,7 @@ _FAILED = 2
 
 @inlined
 def minimise(
-    loss: Loss,
+    loss: LogisticRows,
     own: np.ndarray,
     members: np.ndarray,
     A: np.ndarray,
@@ -52,7 +52,7 @@ def minimise(
 
 @spliced
 def _next_trial(
-    loss: Loss,
+    loss: LogisticRows,
     own: np.ndarray,
     member: np.ndarray,
     A: np.ndarray,
@@ -119,7 +119,7 @@ def _share(step: np.ndarray, before: np.ndarray, after: np.ndarray, length: floa
 
 
 @allocating
-def _complete(loss: Loss, own: np.ndarray, member: np.ndarray, p: np.ndarray, A: np.ndarray) -> bool:
+def _complete(loss: LogisticRows, own: np.ndarray, member: np.ndarray, p: np.ndarray, A: np.ndarray) -> bool:
     """Extend the inverse Hessian to the members that it lacks. False if it had better be made anew."""
     M, places, known, count = len(p), np.empty(len(own), dtype=np.int64), 0, 0
     for lacking in range(2):
@@ -144,7 +144,7 @@ def _complete(loss: Loss, own: np.ndarray, member: np.ndarray, p: np.ndarray, A:
 
 
 @inlined
-def _state(loss: Loss, p: np.ndarray) -> int:
+def _state(loss: LogisticRows, p: np.ndarray) -> int:
     """0, or 1 if every training row is fitted all but perfectly."""
     for c in range(len(p)):
         for i in range(len(loss.w)):

@@ -13,10 +13,11 @@ import numpy as np
 from numba import njit
 
 from fspipe.kernels.inlining import part, spliced
-from fspipe.kernels.linear.path_losses import LINEAR, SOFTMAX, Data, Fit, cover, derive, shift
+from fspipe.kernels.linear.losses import LINEAR, SOFTMAX
 from fspipe.kernels.linear.penalised_quadratic import minimise
 from fspipe.kernels.linear.products import clear
 from fspipe.kernels.linear.quasi_newton import MEMORY, estimate_step
+from fspipe.kernels.linear.working_set import PathData, PathFit, cover, derive, shift
 
 # Places in State.counts
 SIZE = 0  # members
@@ -73,7 +74,7 @@ def with_room(state: State, room: int) -> State:
 
 @njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 def descend(
-    data: Data, fit: Fit, state: State, penalties: np.ndarray, tolerances: np.ndarray, enough: int,
+    data: PathData, fit: PathFit, state: State, penalties: np.ndarray, tolerances: np.ndarray, enough: int,
     out: np.ndarray,
 ) -> int:  # fmt: skip
     """Solve for each penalty in turn, and return how many were solved.
@@ -97,7 +98,7 @@ def descend(
 
 
 @spliced
-def _start(data: Data, fit: Fit, state: State) -> None:
+def _start(data: PathData, fit: PathFit, state: State) -> None:
     """The model of intercepts alone."""
     outputs, first = len(data.targets), len(state.coef) - len(data.targets)
     for k in range(outputs):
@@ -116,7 +117,7 @@ def _start(data: Data, fit: Fit, state: State) -> None:
 
 
 @spliced
-def _converge(data: Data, fit: Fit, state: State, penalty: float, tolerance: float) -> bool:
+def _converge(data: PathData, fit: PathFit, state: State, penalty: float, tolerance: float) -> bool:
     """Step until no optimality condition is off by more than ``tolerance``. False if room runs out."""
     l1, l2, counts = penalty * state.l1_ratio, penalty * (1.0 - state.l1_ratio), state.counts
     newton, counts[ROOM] = counts[ROOM] > 0, 0
@@ -177,7 +178,7 @@ def _survey(state: State, l1: float, l2: float) -> float:
 
 
 @part
-def _price(data: Data, state: State) -> float:
+def _price(data: PathData, state: State) -> float:
     """About how many guessed steps cost as much as the Newton steps for one penalty."""
     size, (outputs, n), starts = state.counts[SIZE], data.targets.shape, data.columns.starts
     cells = float(size * n)
@@ -288,7 +289,7 @@ def _newton_step(state: State, tolerance: float) -> None:
 
 
 @spliced
-def _move(data: Data, fit: Fit, state: State, keep_signs: bool, shortest: float) -> float:
+def _move(data: PathData, fit: PathFit, state: State, keep_signs: bool, shortest: float) -> float:
     """Take the step, halved until the objective does not rise, and remember it. Returns the share taken.
 
     With ``keep_signs``, a penalised coefficient stops at 0, and leaves 0 only downhill.

@@ -8,7 +8,7 @@ from fspipe.kernels.inlining import inlined, part, spliced
 from fspipe.kernels.linear.products import add_scaled, dot
 
 
-class Columns(NamedTuple):
+class CentredColumns(NamedTuple):
     """Either ``dense`` or the last four fields are empty. One column past the last is the intercept's."""
 
     dense: np.ndarray  # columns x rows
@@ -20,16 +20,16 @@ class Columns(NamedTuple):
     centres: np.ndarray
 
 
-def dense_columns(dense: np.ndarray, ones: np.ndarray) -> Columns:
-    return Columns(dense, ones, ones[:0], np.empty(0, np.uint32), np.empty(0, np.uint64), ones[:0])
+def dense_columns(dense: np.ndarray, ones: np.ndarray) -> CentredColumns:
+    return CentredColumns(dense, ones, ones[:0], np.empty(0, np.uint32), np.empty(0, np.uint64), ones[:0])
 
 
 def sparse_columns(
     values: np.ndarray, rows: np.ndarray, starts: np.ndarray, centres: np.ndarray, n_rows: int
-) -> Columns:
+) -> CentredColumns:
     """From the arrays of a CSC matrix. The intercept's column holds nothing, less -1."""
     rows, starts = rows.astype(np.uint32), np.append(starts, starts[-1]).astype(np.uint64)
-    return Columns(np.empty((0, 0)), np.ones(n_rows), values, rows, starts, np.append(centres, -1.0))
+    return CentredColumns(np.empty((0, 0)), np.ones(n_rows), values, rows, starts, np.append(centres, -1.0))
 
 
 @inlined
@@ -55,7 +55,7 @@ def weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 @part
-def products(X: Columns, chosen: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+def products(X: CentredColumns, chosen: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
     """Each chosen column times ``vector``."""
     dense, ones, values, rows, starts, centres = X
     if len(starts):
@@ -78,7 +78,7 @@ def products(X: Columns, chosen: np.ndarray, vector: np.ndarray, out: np.ndarray
 
 
 @part
-def squares(X: Columns, chosen: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def squares(X: CentredColumns, chosen: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Each chosen column's weighted sum of squares."""
     dense, ones, values, rows, starts, centres = X
     total = dot(ones, weights)
@@ -94,7 +94,7 @@ def squares(X: Columns, chosen: np.ndarray, weights: np.ndarray, out: np.ndarray
 
 
 @part
-def combine(X: Columns, chosen: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
+def combine(X: CentredColumns, chosen: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
     """Add these amounts of the chosen columns to ``out``."""
     dense, ones, values, rows, starts, centres = X
     if len(starts):

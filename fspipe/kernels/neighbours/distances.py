@@ -7,7 +7,7 @@ import numpy as np
 from fspipe.kernels.inlining import allocating, in_order, spliced
 
 
-class Plan(NamedTuple):
+class DistancePlan(NamedTuple):
     """Passes that each add up to four columns to the partial distances in one slot, and put them in another.
 
     Slot 0 is where all start. Columns are counted among the ``used`` ones, and one more stands for none.
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
 
 
 @allocating
-def make_plan(n_columns: int, columns: np.ndarray, starts: np.ndarray, shared: np.ndarray) -> Plan:
+def make_plan(n_columns: int, columns: np.ndarray, starts: np.ndarray, shared: np.ndarray) -> DistancePlan:
     """Subset s is ``columns[starts[s]:starts[s + 1]]``, of which ``shared[s]`` lead the subset before it too."""
     number, used, n_used = np.zeros(n_columns, dtype=np.int64), np.zeros(n_columns, dtype=np.int64), 0
     for j in columns:
@@ -57,7 +57,9 @@ def make_plan(n_columns: int, columns: np.ndarray, starts: np.ndarray, shared: n
             common_slot = source
         else:
             ends[s, 0], ends[s, 1] = source, number[columns[start + stop]] - 1
-    return Plan(used[:n_used], passes, firsts, ends, slots + 1, common, common_slot, deepest == common)
+    return DistancePlan(
+        used[:n_used], passes, firsts, ends, slots + 1, common, common_slot, deepest == common
+    )
 
 
 @spliced
@@ -81,7 +83,7 @@ def _resumptions(
 
 
 @in_order
-def add_up(plan: Plan, s: int, points: np.ndarray, x: np.ndarray, sums: np.ndarray) -> None:
+def add_up(plan: DistancePlan, s: int, points: np.ndarray, x: np.ndarray, sums: np.ndarray) -> None:
     """Make the passes of subset s, or with -1 those common to all, for the distances from ``x`` to ``points``."""
     for at in range(np.uint64(plan.firsts[np.uint64(s + 1)]), np.uint64(plan.firsts[np.uint64(s + 2)])):
         one = plan.passes[at]

@@ -12,7 +12,7 @@ from numba import njit
 
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.inlining import allocating, in_order
-from fspipe.kernels.neighbours.distances import Plan, add_up, make_plan
+from fspipe.kernels.neighbours.distances import DistancePlan, add_up, make_plan
 
 _GROUP = np.uint64(256)  # a group of rows is searched again only after its nearest row has been taken
 _KEYS = 4096  # subsets are searched together, up to this many keys, so that their waits overlap
@@ -65,7 +65,7 @@ def nearest(
 
 
 @allocating
-def _pool(plan: Plan, size: int) -> _Pool:
+def _pool(plan: DistancePlan, size: int) -> _Pool:
     points = aligned(len(plan.used) + 1, size)
     n = points.shape[1]
     together = max(1, _KEYS // n)
@@ -92,7 +92,7 @@ def _gather(X: np.ndarray, used: np.ndarray, own: np.ndarray, pool: _Pool, by_ro
 
 @in_order
 def _answer(
-    plan: Plan,
+    plan: DistancePlan,
     every: _Pool,
     near: _Pool,
     by_row: np.ndarray,
@@ -129,7 +129,7 @@ def _answer(
 
 
 @in_order
-def _shortlist(every: _Pool, by_row: np.ndarray, plan: Plan, guess: float, near: _Pool) -> float:
+def _shortlist(every: _Pool, by_row: np.ndarray, plan: DistancePlan, guess: float, near: _Pool) -> float:
     """Fill most of ``near``, in order, with all the rows within some squared radius, and return it."""
     common, room, fits, overflows = every.sums[plan.common_slot], len(near.rows) - 1, 0.0, np.inf
     radius = guess or 1.0
@@ -157,7 +157,7 @@ def _shortlist(every: _Pool, by_row: np.ndarray, plan: Plan, guess: float, near:
 
 @in_order
 def _search(
-    plan: Plan,
+    plan: DistancePlan,
     pool: _Pool,
     low: np.uint64,
     x: np.ndarray,

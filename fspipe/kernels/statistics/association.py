@@ -17,7 +17,7 @@ _NOTABLE = 1.5  # smaller z-scores are not significant as they stand
 _ROUNDING = 1e-12
 
 
-class Target(NamedTuple):
+class TargetVariables(NamedTuple):
     """A target as variables: each row has a value in one of them, and 0 in the others."""
 
     code: np.ndarray
@@ -28,7 +28,7 @@ class Target(NamedTuple):
     are_classes: bool
 
     @classmethod
-    def of(cls, y: np.ndarray, n_classes: int, w: np.ndarray) -> "Target":
+    def of(cls, y: np.ndarray, n_classes: int, w: np.ndarray) -> "TargetVariables":
         if n_classes:
             powers = np.bincount(y, w, n_classes).repeat(3).reshape(-1, 3)
             return cls(frozen(y, np.uint32), np.ones(len(y)), frozen(w), frozen(w), powers, True)
@@ -39,7 +39,7 @@ class Target(NamedTuple):
         return cls(frozen(np.zeros(len(y)), np.uint32), value, frozen(w), frozen(pull), powers, False)
 
 
-def associate(strip: Strip, columns: np.ndarray, coded: np.ndarray, target: Target) -> np.ndarray:
+def associate(strip: Strip, columns: np.ndarray, coded: np.ndarray, target: TargetVariables) -> np.ndarray:
     """Lines of: association; the same, tempered; each side's degrees of freedom; contrast; correlation.
 
     ``columns`` holds the lines of a Profile. The contrast is the mean absolute difference between a class's

@@ -25,7 +25,7 @@ FEW_LEVELS = 8  # up to this many, the best two sets of levels gain little more 
 _DUST = 1e-12  # a smaller share of a sum is taken for rounding
 
 
-class Columns(NamedTuple):
+class BinnedColumns(NamedTuple):
     bins: np.ndarray  # uint8, columns x rows; in a numeric column, 0 is a gap
     top: np.ndarray  # uint8: each column's highest bin
     categorical: np.ndarray  # bool
@@ -34,13 +34,13 @@ class Columns(NamedTuple):
     encoded: np.ndarray  # bool: whether each tree makes the column's bins anew, from its ``levels``
     levels: np.ndarray  # uint32, encoded columns x rows
 
-    def take(self, mask: np.ndarray) -> "Columns":
+    def take(self, mask: np.ndarray) -> "BinnedColumns":
         if mask.all():
             return self
-        return Columns._make([*(part[mask] for part in self[:-1]), self.levels[mask[self.encoded]]])
+        return BinnedColumns._make([*(part[mask] for part in self[:-1]), self.levels[mask[self.encoded]]])
 
 
-class Rows(NamedTuple):
+class TreeTarget(NamedTuple):
     output: np.ndarray  # uint32: the one output, counted from 1, in which the row may differ from 0
     value: np.ndarray  # float64: its value there
     weight: np.ndarray  # float64
@@ -109,7 +109,7 @@ class _Search(NamedTuple):
     chance: float  # in units of a node's variance: a gain that their best split seldom reaches by chance
 
 
-def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.ndarray) -> Totals:
+def grow(columns: BinnedColumns, n_units: int, rows: TreeTarget, growth: Growth, seeds: np.ndarray) -> Totals:
     """Grow a tree for each seed."""
     votes = np.zeros((len(rows.value) * growth.predict, rows.n_outputs + 1))
     totals = Totals(np.zeros(n_units), np.zeros(n_units), np.zeros(n_units), votes)
@@ -120,7 +120,9 @@ def grow(columns: Columns, n_units: int, rows: Rows, growth: Growth, seeds: np.n
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _grow_all(columns: Columns, rows: Rows, growth: Growth, seeds: np.ndarray, totals: Totals) -> None:
+def _grow_all(
+    columns: BinnedColumns, rows: TreeTarget, growth: Growth, seeds: np.ndarray, totals: Totals
+) -> None:
     n, width = len(rows.value), rows.n_outputs + 1
     kept, n_kept, cuts = np.empty(len(columns.unit), np.int64), 0, 1.0
     for j in range(len(columns.unit)):
@@ -174,7 +176,7 @@ def _below(random: np.ndarray, bound: int) -> np.int64:
 
 
 @_inner
-def _draw_bag(rows: Rows, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
+def _draw_bag(rows: TreeTarget, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
     times = bag.weight
     for cluster in range(rows.n_clusters):
         times[cluster] = 0.0
@@ -189,7 +191,7 @@ def _draw_bag(rows: Rows, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
 
 
 @njit(error_model="numpy")
-def _encode(columns: Columns, rows: Rows, bag: _Bag, size: int, random: np.ndarray) -> None:
+def _encode(columns: BinnedColumns, rows: TreeTarget, bag: _Bag, size: int, random: np.ndarray) -> None:
     """Make this tree's bins for the encoded columns. Several classes count as random numbers."""
     n, drawn = len(rows.value), bag.row[:size]
     worth, target = np.ones(rows.n_outputs + 1), np.empty(n)
@@ -214,7 +216,7 @@ def _encode(columns: Columns, rows: Rows, bag: _Bag, size: int, random: np.ndarr
 
 
 @njit(error_model="numpy")
-def _by_random_cluster(rows: Rows, drawn: np.ndarray, random: np.ndarray) -> np.ndarray:
+def _by_random_cluster(rows: TreeTarget, drawn: np.ndarray, random: np.ndarray) -> np.ndarray:
     """The drawn rows, cluster after cluster in a random order."""
     turn, start = np.zeros(rows.n_clusters, np.int64), np.zeros(rows.n_clusters + 1, np.int64)
     for cluster in range(rows.n_clusters):
@@ -235,7 +237,7 @@ def _by_random_cluster(rows: Rows, drawn: np.ndarray, random: np.ndarray) -> np.
 
 @_inner
 def _grow_tree(
-    columns: Columns, rows: Rows, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare,
+    columns: BinnedColumns, rows: TreeTarget, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare,
     size: int, gains: np.ndarray,
 ) -> tuple[int, float]:  # fmt: skip
     """Fill ``tree`` and each node's fall in impurity. Returns the number of nodes and the whole fall."""
@@ -260,7 +262,7 @@ def _grow_tree(
 
 
 @_inner
-def _gather(rows: Rows, bag: _Bag, start: int, end: int, sums: np.ndarray, node: int) -> bool:
+def _gather(rows: TreeTarget, bag: _Bag, start: int, end: int, sums: np.ndarray, node: int) -> bool:
     """Line up a node's rows and total them. Returns whether their targets differ."""
     for k in range(sums.shape[1]):
         sums[node, k] = 0.0
@@ -297,7 +299,7 @@ def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
 
 @_inner
 def _split(
-    columns: Columns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare, node: int
+    columns: BinnedColumns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare, node: int
 ) -> tuple[float, bool]:
     """Give the node the best split among the columns drawn, drawing more until one can split it.
 
@@ -556,7 +558,13 @@ def _record_edge(edge: int, gaps: bool, right: np.ndarray, node: int) -> None:
 
 @_inner
 def _validate(
-    columns: Columns, rows: Rows, tree: _Tree, count: int, bag: _Bag, unseen: np.ndarray, falls: np.ndarray
+    columns: BinnedColumns,
+    rows: TreeTarget,
+    tree: _Tree,
+    count: int,
+    bag: _Bag,
+    unseen: np.ndarray,
+    falls: np.ndarray,
 ) -> None:
     """Add each split's fall in impurity, as the rows out of the bag bear it out, to its unit's.
 
@@ -597,7 +605,7 @@ def _validate(
 
 @_inner
 def _judge(
-    columns: Columns, rows: Rows, shuffle: bool, tree: _Tree, bag: _Bag, random: np.ndarray,
+    columns: BinnedColumns, rows: TreeTarget, shuffle: bool, tree: _Tree, bag: _Bag, random: np.ndarray,
     visitor: np.ndarray, totals: Totals,
 ) -> None:  # fmt: skip
     """Predict the rows out of the bag and, from the first test of each unit on a row's path, predict again."""
@@ -630,7 +638,7 @@ def _judge(
 
 
 @_inner
-def _descend(columns: Columns, tree: _Tree, node: int, row: int, unit: int, lender: int) -> int:
+def _descend(columns: BinnedColumns, tree: _Tree, node: int, row: int, unit: int, lender: int) -> int:
     """The leaf that a row reaches from ``node`` with the lender's values in the columns of ``unit``."""
     while tree.column[uint64(node)] >= 0:
         j = uint64(tree.column[uint64(node)])
@@ -640,7 +648,7 @@ def _descend(columns: Columns, tree: _Tree, node: int, row: int, unit: int, lend
 
 
 @_inner
-def _error(rows: Rows, row: int, sums: np.ndarray, leaf: int) -> float:
+def _error(rows: TreeTarget, row: int, sums: np.ndarray, leaf: int) -> float:
     error = 0.0
     for k in range(1, sums.shape[1]):
         error += (sums[leaf, k] / sums[leaf, 0] - rows.value[row] * (k == rows.output[row])) ** 2

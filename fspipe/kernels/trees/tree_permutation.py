@@ -22,7 +22,7 @@ def exact_step(largest: float) -> float:
     return float(np.spacing(2.0 * max(largest, 1e-100)))
 
 
-class Paths:
+class TreeRoutes:
     """Where the rows of ``X`` go in scikit-learn ``Tree`` objects. ``total`` sums their leaves' values.
 
     In each tree the rows are ordered by leaf, so that the rows which pass a node are a contiguous run.

@@ -13,7 +13,7 @@ from fspipe.core.splits import clusters
 from fspipe.data.least_squares import LeastSquares
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
-from fspipe.kernels.trees.forest import FEW_LEVELS, Columns, Growth, Rows, Totals, grow
+from fspipe.kernels.trees.forest import FEW_LEVELS, BinnedColumns, Growth, Totals, TreeTarget, grow
 from fspipe.kernels.trees.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
 from fspipe.kernels.trees.forest_levels import TOP
 from fspipe.runtime.memory import require_memory
@@ -33,7 +33,7 @@ _ROWS_A_LEVEL, _MOST_LEVELS = 10, 128
 class TreeFeatures:
     """A table's features that vary, as bins. A unit here is one of the table's, or a feature in ``keep``."""
 
-    columns: Columns
+    columns: BinnedColumns
     unit: np.ndarray  # of each feature; the table's units come first, under their own numbers
     count: int
 
@@ -63,7 +63,7 @@ class TreeFeatures:
             if encoded[j]:
                 levels.append(level)
         unit = np.where(schema.keep, table.units.count + np.cumsum(schema.keep) - 1, table.units.of_feature)
-        columns = Columns(
+        columns = BinnedColumns(
             bins, np.where(encoded, np.uint8(TOP), bins.max(axis=1)), schema.categorical & ~encoded,
             unit.astype(np.int64), np.array(schema.keep), encoded,
             np.array(levels, dtype=np.uint32).reshape(len(levels), table.n_rows),
@@ -80,15 +80,15 @@ class TreeFeatures:
         return np.where(self.varies, scores, -np.inf)[self.unit]
 
 
-def target_rows(table: Table) -> Rows:
+def target_rows(table: Table) -> TreeTarget:
     """The target as trees fit it, with the rows' weights and clusters."""
     weights, cluster = table.row_weights / table.row_weights.mean(), _drawn_together(table)
     output, value = table.task.tree_outputs(table.y, weights)
     n_outputs, n_clusters = table.task.n_tree_outputs, int(cluster.max()) + 1
-    return Rows((output + 1).astype(np.uint32), value, weights, cluster, n_outputs, n_clusters)
+    return TreeTarget((output + 1).astype(np.uint32), value, weights, cluster, n_outputs, n_clusters)
 
 
-def beyond_kept(rows: Rows, table: Table) -> Rows:
+def beyond_kept(rows: TreeTarget, table: Table) -> TreeTarget:
     """The target less its linear fit on the features in ``keep``, since trees cannot take out a sum of effects.
 
     Curves and interactions are left to the trees, as is a target of more than two classes.
@@ -193,9 +193,9 @@ class ForestStage(TreeStage):
 
     def grow(
         self,
-        columns: Columns,
+        columns: BinnedColumns,
         n_units: int,
-        rows: Rows,
+        rows: TreeTarget,
         rng: np.random.Generator,
         run: Context,
         predict: bool = False,

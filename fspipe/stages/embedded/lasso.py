@@ -4,7 +4,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.kernels.linear.losses import LINEAR
 from fspipe.models.penalty_path import Problem
 from fspipe.runtime.errors import counted
 from fspipe.runtime.params import Fraction

@@ -9,8 +9,8 @@ from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits
 from fspipe.data.table import Table
-from fspipe.kernels.linear.path_losses import LINEAR
-from fspipe.kernels.linear.standard_columns import Columns
+from fspipe.kernels.linear.losses import LINEAR
+from fspipe.kernels.linear.standard_columns import CentredColumns
 from fspipe.models.penalty_path import ROUGH, PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Positive
@@ -127,7 +127,9 @@ class PenalisedStage(RankingStage):
                 raise
             return []
 
-    def problem(self, table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float) -> Problem:
+    def problem(
+        self, table: Table, X: np.ndarray | CentredColumns, free: np.ndarray, l1_ratio: float
+    ) -> Problem:
         problem = make_problem(table, X, free, l1_ratio, self.multiclass == "ovr")
         problem.factor[-len(problem.targets) :] = self.penalise_intercept
         return problem

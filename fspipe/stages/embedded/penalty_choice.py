@@ -10,8 +10,8 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
-from fspipe.kernels.linear.path_losses import LINEAR
-from fspipe.kernels.linear.standard_columns import Columns, dense_columns
+from fspipe.kernels.linear.losses import LINEAR
+from fspipe.kernels.linear.standard_columns import CentredColumns, dense_columns
 from fspipe.models.penalty_path import EXACT, ROUGH, PenaltyPath, Problem
 from fspipe.runtime.ties import at_least
 from fspipe.search.choice import within_one_se
@@ -23,11 +23,15 @@ _WORTH_THREADS = 10**5  # cells
 
 
 def make_problem(
-    table: Table, X: np.ndarray | Columns, free: np.ndarray, l1_ratio: float = 1.0, one_vs_rest: bool = False
+    table: Table,
+    X: np.ndarray | CentredColumns,
+    free: np.ndarray,
+    l1_ratio: float = 1.0,
+    one_vs_rest: bool = False,
 ) -> Problem:
     """The target's loss on the columns ``X``, of which ``free`` masks those that bear no penalty."""
     family, response = table.task.loss(table.y, one_vs_rest)
-    if not isinstance(X, Columns):
+    if not isinstance(X, CentredColumns):
         X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(table.n_rows))
     factor = np.append(~free, False).repeat(len(response)).astype(float)
     return Problem(X, response, table.row_weights, factor, family, float(l1_ratio))

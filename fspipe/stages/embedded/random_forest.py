@@ -6,7 +6,7 @@ from fspipe.core.context import Context
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
-from fspipe.kernels.trees.forest import Rows
+from fspipe.kernels.trees.forest import TreeTarget
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.forest import ForestStage, beyond_kept, shares, target_rows
@@ -64,7 +64,7 @@ class RandomForest(ForestStage, RankingStage):
 
 
 def _out_of_bag(
-    votes: np.ndarray, offset: np.ndarray, rows: Rows, table: Table, run: Context
+    votes: np.ndarray, offset: np.ndarray, rows: TreeTarget, table: Table, run: Context
 ) -> dict[str, float]:
     """The forest's score, on all features that reached it, from the trees that did not see each row."""
     seen = votes[:, 0] > 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fspipe.data.table import Table
-from fspipe.kernels.linear.path_losses import LINEAR
+from fspipe.kernels.linear.losses import LINEAR
 from fspipe.models.gram_compression import worth_condensing
 from fspipe.models.penalty_path import Problem
 from fspipe.stages.catalog import register

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fspipe.data.table import Table
-from fspipe.kernels.linear.standard_columns import Columns, sparse_columns
+from fspipe.kernels.linear.standard_columns import CentredColumns, sparse_columns
 from fspipe.stages.summaries import with_values
 
 _MOST_FILLED = 0.1
@@ -37,7 +37,7 @@ def _non_zeros(table: Table) -> Any:
     return sparse.hstack([sparse.csc_matrix(values) for _, values in table.blocks()], format="csc")
 
 
-def standardised(table: Table) -> np.ndarray | Columns:
+def standardised(table: Table) -> np.ndarray | CentredColumns:
     """``table.matrix("standard")``, in sparse form if the table is mostly zeros or has many levels."""
     if table.encodes_sparsely and table.schema.categorical.any():
         return table.memo("sparse standard", lambda: _sparse_standard(table))
@@ -47,7 +47,7 @@ def standardised(table: Table) -> np.ndarray | Columns:
     return table.memo("sparse standard", lambda: _sparse_standard(with_values(table, matrix)))
 
 
-def on_equal_terms(table: Table) -> np.ndarray | Columns:
+def on_equal_terms(table: Table) -> np.ndarray | CentredColumns:
     """As ``standardised``, for a lasso that takes the first features to enter.
 
     An indicator of one of many levels hardly varies, so it would enter after every column of noise. Such a
@@ -78,7 +78,7 @@ def _lag(levels: int, share: float) -> float:
     return max(1.0, (2 * np.log(levels) * share) ** -0.5)
 
 
-def _sparse_standard(table: Table) -> Columns:
+def _sparse_standard(table: Table) -> CentredColumns:
     """Columns are centred after each product, so that zeros stay zeros."""
     mean, scale = table.encoding.mean, table.encoding.scale
     X = table.encoding.transform_sparse(table, "filled").tocsc()

@@ -12,7 +12,7 @@ from fspipe.core.context import Context
 from fspipe.core.permutations import permutation_scheme, shuffler
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
-from fspipe.kernels.trees.forest import Columns
+from fspipe.kernels.trees.forest import BinnedColumns
 from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.progress import Progress
 from fspipe.stages.catalog import register
@@ -150,12 +150,12 @@ def _shadow_rows(table: Table) -> Callable[[np.random.Generator], np.ndarray]:
 
 
 def _with_shadows(
-    real: Columns,
-    source: Columns,
+    real: BinnedColumns,
+    source: BinnedColumns,
     n_units: int,
     draw: Callable[[np.random.Generator], np.ndarray],
     rng: np.random.Generator,
-) -> tuple[Columns, int]:
+) -> tuple[BinnedColumns, int]:
     """``real`` followed by shadows of ``source``, and the number of units in all."""
     source = source.take(~source.kept)
     # One shuffle of whole rows makes a set of shadows, so that they are as correlated as the features.
@@ -170,4 +170,4 @@ def _with_shadows(
                 unit=source.unit + number * n_units,
             )
         )
-    return Columns(*map(np.concatenate, zip(real, *shadows, strict=True))), n_units * (len(sets) + 1)
+    return BinnedColumns(*map(np.concatenate, zip(real, *shadows, strict=True))), n_units * (len(sets) + 1)

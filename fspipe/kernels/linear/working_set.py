@@ -10,15 +10,15 @@ import numpy as np
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.elementary import LARGEST, exp, log
 from fspipe.kernels.inlining import in_order, part, spliced
+from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
 from fspipe.kernels.linear.products import dot
-from fspipe.kernels.linear.standard_columns import Columns, combine, four_dots, line, products, squares
+from fspipe.kernels.linear.standard_columns import CentredColumns, combine, four_dots, line, products, squares
 
-LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
 _ROW_BLOCK = 512
 
 
-class Data(NamedTuple):
-    columns: Columns
+class PathData(NamedTuple):
+    columns: CentredColumns
     targets: np.ndarray  # outputs x rows
     weights: np.ndarray  # of the training rows, adding up to 1; 0 for the others
     held: np.ndarray  # likewise, of the held-out rows
@@ -26,7 +26,7 @@ class Data(NamedTuple):
     rounding: float  # a rise in the loss that may be no more than that
 
 
-class Fit(NamedTuple):
+class PathFit(NamedTuple):
     margin: np.ndarray  # outputs x rows, as are the next three
     mean: np.ndarray
     residual: np.ndarray  # weighted
@@ -39,10 +39,10 @@ class Fit(NamedTuple):
     amounts: np.ndarray
 
 
-def new_fit(data: Data, n_coefficients: int) -> Fit:
+def new_fit(data: PathData, n_coefficients: int) -> PathFit:
     outputs, n = data.targets.shape
     margin, mean, residual, anchor = np.zeros((4, outputs, n))
-    return Fit(
+    return PathFit(
         margin, mean, residual, anchor, np.zeros(2), np.empty((2, n)), aligned(4 * outputs, _ROW_BLOCK),
         np.empty((2, n_coefficients), dtype=np.int64), np.empty(n_coefficients),
     )  # fmt: skip
@@ -67,7 +67,7 @@ def _of_output(coefficients: np.ndarray, k: int, outputs: int, places: np.ndarra
 
 
 @part
-def shift(data: Data, fit: Fit, coefficients: np.ndarray, changes: np.ndarray) -> None:
+def shift(data: PathData, fit: PathFit, coefficients: np.ndarray, changes: np.ndarray) -> None:
     """Bring the fit up to date with these changes of the coefficients."""
     places, amounts, outputs = fit.places, fit.amounts, len(fit.margin)
     for k in range(outputs):
@@ -80,7 +80,7 @@ def shift(data: Data, fit: Fit, coefficients: np.ndarray, changes: np.ndarray) -
 
 
 @part
-def derive(data: Data, fit: Fit, coefficients: np.ndarray, second: bool, out: np.ndarray) -> None:
+def derive(data: PathData, fit: PathFit, coefficients: np.ndarray, second: bool, out: np.ndarray) -> None:
     """Set these coefficients' places in ``out`` to minus the gradient, or to the ``second`` derivative."""
     places, amounts, outputs, curve = fit.places, fit.amounts, len(fit.margin), fit.per_row[0]
     for k in range(outputs):
@@ -96,7 +96,7 @@ def derive(data: Data, fit: Fit, coefficients: np.ndarray, second: bool, out: np
 
 
 @spliced
-def cover(data: Data, fit: Fit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
+def cover(data: PathData, fit: PathFit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
     """Give the Hessian a row for each member from ``first`` on."""
     for k in range(len(fit.mean) if first == 0 else 0):
         for i in range(len(data.weights)):
@@ -111,7 +111,7 @@ def cover(data: Data, fit: Fit, members: np.ndarray, first: int, hessian: np.nda
 
 
 @part
-def _sparse_rows(data: Data, fit: Fit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
+def _sparse_rows(data: PathData, fit: PathFit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
     places, amounts, values, curved = fit.places, fit.amounts, fit.per_row[0], fit.per_row[1]
     for a in range(first, len(members)):
         places[0, 0], mine = _place(members[a], len(fit.mean))
@@ -127,7 +127,7 @@ def _sparse_rows(data: Data, fit: Fit, members: np.ndarray, first: int, hessian:
 
 
 @part
-def _dense_rows(data: Data, fit: Fit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
+def _dense_rows(data: PathData, fit: PathFit, members: np.ndarray, first: int, hessian: np.ndarray) -> None:
     """Four members and a block of rows at a time, to stay in cache."""
     dense, ones, curved, means = data.columns.dense, data.columns.ones, fit.curved, fit.anchor
     outputs, n = means.shape
@@ -165,7 +165,7 @@ def _curve(
 
 
 @in_order
-def _evaluate(data: Data, fit: Fit) -> None:
+def _evaluate(data: PathData, fit: PathFit) -> None:
     """Means, residuals and losses from the margins."""
     margin, mean, targets = fit.margin, fit.mean, data.targets
     outputs, n = margin.shape
