@@ -28,10 +28,10 @@ def fit_subsets(
     parent_theta: np.ndarray,
     parent_inverse: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit each subset ``columns[starts[s]:starts[s + 1]]`` of the lines of ``X``.
+    """Fit each subset ``columns[starts[s]:starts[s + 1]]`` of ``X``, which is (n_columns, n_rows).
 
     The rows are padded as by ``aligned``, with weight 0.
-    ``hits`` is outputs x rows: 1 where the row has that class. ``penalties`` are the L2 strengths of the lines.
+    ``hits`` is (n_outputs, n_rows): 1 where the row has that class. ``penalties`` are the L2 strengths of the columns.
     A fit ends once its Newton decrement is below ``tolerance``. ``parent_inverse`` may be empty.
 
     Returns the parameters, the inverse Hessian if there is just one subset, and each subset's state: 0 converged,
@@ -56,8 +56,8 @@ def fit_subsets(
             for at in range(starts[first + g], starts[first + g + 1]):
                 for c in range(M):
                     out[at * M + c] = vectors[g, 0, (place[columns[at]] - 1) * M + c]
-        for line in own:
-            place[line] = 0
+        for column in own:
+            place[column] = 0
         first += size
     return out, A[0], states
 
@@ -78,16 +78,16 @@ def _blocks(w: np.ndarray) -> np.ndarray:
 
 
 @spliced
-def _stack(count: int, lines: int, length: int) -> np.ndarray:
-    zeros = aligned(count * lines, length)
-    return zeros.reshape((count, lines, zeros.shape[1]))
+def _stack(count: int, height: int, length: int) -> np.ndarray:
+    zeros = aligned(count * height, length)
+    return zeros.reshape((count, height, zeros.shape[1]))
 
 
 @allocating
 def _group(columns: np.ndarray, starts: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lines of as many leading subsets as are alike, and which of them each one has.
+    """The columns of as many leading subsets as are alike, and which of them each one has.
 
-    Each of those lines gets its ``place`` among them, counted from 1.
+    Each of those columns gets its ``place`` among them, counted from 1.
     """
     own, width, count = np.empty(starts[-1] - starts[0], dtype=np.int64), 0, 0
     for g in range(len(starts) - 1):

@@ -27,7 +27,7 @@ def minimise(
 ) -> None:
     """Try steps for all the models at once, until each has ended.
 
-    Each has ``vectors``, its parameters first, and a line of ``notes``; two more lines have a place for each. All
+    Each has ``vectors``, its parameters first, and a row of ``notes``; two more rows have a place for each. All
     the room comes from the caller, as zeros, so that no references are counted here.
     """
     count, theta, gradient, running, moved = len(members), vectors[:, 0], vectors[:, 1], notes[-1], notes[-2]

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from fspipe.kernels.inlining import part, spliced
-from fspipe.kernels.linear.losses import LINEAR, SOFTMAX
+from fspipe.kernels.linear.losses import LINEAR, link
 from fspipe.kernels.linear.penalised_quadratic import minimise
 from fspipe.kernels.linear.products import clear
 from fspipe.kernels.linear.quasi_newton import MEMORY, estimate_step
@@ -26,10 +26,10 @@ _COVERED = 2  # members with a row of the Hessian
 _AGE = 3  # repeated steps taken with that Hessian
 _STEPS = 4  # steps of any kind
 _GUESSES = 5  # steps with a guessed curvature, at the last penalty that had any
-# Lines of State.per_member
+# Rows of State.per_member
 _STEP, _OLD, _L1, _L2, _SLOPE, _SPARE = range(6)
 _CAUTION = 0.25  # the share of the tolerance that steps other than Newton's must reach
-_DEAR = 100  # a working set that has grown to this price goes back to guessing
+_COSTLY = 100  # a working set that has grown to this price goes back to guessing
 _FRESH = 8  # guessed steps with one diagonal, which shrinks fast where a column separates the classes
 _MOST_NEWTON_STEPS, _MOST_STEPS = 300, 20_000
 
@@ -72,14 +72,14 @@ def with_room(state: State, room: int) -> State:
     return state._replace(hessian=hessian, square=np.empty((room + 1, room)))
 
 
-@njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+@njit(cache=True, nogil=True, error_model="numpy")
 def descend(
     data: PathData, fit: PathFit, state: State, penalties: np.ndarray, tolerances: np.ndarray, enough: int,
     out: np.ndarray,
 ) -> int:  # fmt: skip
     """Solve for each penalty in turn, and return how many were solved.
 
-    A line of ``out`` gets the training and the held-out loss, then as many coefficients as it has room for.
+    A row of ``out`` gets the training and the held-out loss, then as many coefficients as it has room for.
     Stops early once ``enough`` penalised coefficients are not 0, or if the Hessian needs more room.
     """
     if not state.counts[SIZE]:
@@ -105,10 +105,7 @@ def _start(data: PathData, fit: PathFit, state: State) -> None:
         value = 0.0
         for i in range(len(data.weights)):
             value += data.weights[i] * data.columns.ones[i] * data.targets[k, i]
-        if data.family != LINEAR:
-            rest = 1.0 if data.family == SOFTMAX else max(1.0 - value, 1e-12)
-            value = np.log(max(value, 1e-12) / rest)
-        state.coef[first + k], state.inside[first + k] = value, True
+        state.coef[first + k], state.inside[first + k] = link(data.family, value), True
     for c in range(len(state.coef)):
         state.members[c] = first + c if c < outputs else c - outputs
     state.counts[SIZE] = outputs
@@ -138,7 +135,7 @@ def _converge(data: PathData, fit: PathFit, state: State, penalty: float, tolera
             derive(data, fit, state.members[size:], False, state.pull)
             if not (close and _admit(state, l1, tolerance)):
                 break
-            before, newton = np.inf, newton and _price(data, state) <= _DEAR
+            before, newton = np.inf, newton and _price(data, state) <= _COSTLY
             continue
         elif not newton and _price(data, state) > max(3, guesses, counts[_GUESSES]):
             if data.family != LINEAR and guesses % _FRESH == 0:

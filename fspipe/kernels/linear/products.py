@@ -1,6 +1,6 @@
-"""Products of chosen lines of a matrix with a few other lines, inlined into the kernels that use them.
+"""Products of chosen columns of X, (n_columns, n_rows), with a few vectors, inlined into the kernels that use them.
 
-Loads and stores set the pace, so a pass takes four lines of the matrix and three of the others. That is three
+Loads and stores set the pace, so a pass takes four columns and three vectors. That is three
 times as fast as four against one, or as BLAS on such thin shapes.
 """
 
@@ -40,18 +40,18 @@ def whole_passes(others: int) -> int:
 
 
 @inlined
-def _four(lines: np.ndarray, j: int) -> tuple[int, int, int, int]:
-    """The last line is repeated to fill up."""
-    last = len(lines) - 1
-    return lines[j], lines[min(j + 1, last)], lines[min(j + 2, last)], lines[min(j + 3, last)]
+def _four(columns: np.ndarray, j: int) -> tuple[int, int, int, int]:
+    """The last column is repeated to fill up."""
+    last = len(columns) - 1
+    return columns[j], columns[min(j + 1, last)], columns[min(j + 2, last)], columns[min(j + 3, last)]
 
 
 @inlined
-def add_products(X: np.ndarray, lines: np.ndarray, rows: range, V: np.ndarray, out: np.ndarray) -> None:
-    """``out += V @ X[lines, rows].T``. ``out`` has ``whole_passes`` and 3 columns to spare."""
+def add_products(X: np.ndarray, columns: np.ndarray, rows: range, V: np.ndarray, out: np.ndarray) -> None:
+    """``out += V @ X[columns, rows].T``. ``out`` has ``whole_passes`` and 3 columns to spare."""
     for o in range(0, len(out), TOGETHER):
-        for j in range(0, len(lines), 4):
-            a, b, c, d = _four(lines, j)
+        for j in range(0, len(columns), 4):
+            a, b, c, d = _four(columns, j)
             ua = ub = uc = ud = va = vb = vc = vd = wa = wb = wc = wd = 0.0
             for i in range(np.uint64(len(rows))):
                 row, u, v, w = np.uint64(rows.start) + i, V[o, i], V[o + 1, i], V[o + 2, i]
@@ -72,12 +72,12 @@ def _add_four(out: np.ndarray, o: int, j: int, sums: tuple[float, float, float, 
 
 @inlined
 def add_combinations(
-    X: np.ndarray, lines: np.ndarray, rows: range, coef: np.ndarray, out: np.ndarray
+    X: np.ndarray, columns: np.ndarray, rows: range, coef: np.ndarray, out: np.ndarray
 ) -> None:
-    """``out += coef @ X[lines, rows]``. ``coef`` has ``whole_passes`` and 3 more columns of 0."""
+    """``out += coef @ X[columns, rows]``. ``coef`` has ``whole_passes`` and 3 more columns of 0."""
     for o in range(0, len(coef), TOGETHER):
-        for j in range(0, len(lines), 4):
-            a, b, c, d = _four(lines, j)
+        for j in range(0, len(columns), 4):
+            a, b, c, d = _four(columns, j)
             ua, ub, uc, ud = coef[o, j], coef[o, j + 1], coef[o, j + 2], coef[o, j + 3]
             va, vb, vc, vd = coef[o + 1, j], coef[o + 1, j + 1], coef[o + 1, j + 2], coef[o + 1, j + 3]
             wa, wb, wc, wd = coef[o + 2, j], coef[o + 2, j + 1], coef[o + 2, j + 2], coef[o + 2, j + 3]

@@ -17,7 +17,7 @@ def estimate_step(
 
     ``history[0]`` is a ring of the last of ``taken`` steps, and ``history[1]`` of what each added to the loss's
     gradient. They leave out the L2 penalty, so they stay true as it falls. ``scale`` is the inverse of the
-    Hessian's diagonal, or 0 for a coefficient that must not move. ``scratch`` is like ``history[0]``, plus a line.
+    Hessian's diagonal, or 0 for a coefficient that must not move. ``scratch`` is like ``history[0]``, plus a row.
     """
     size, count, length = len(step), min(taken, MEMORY), 0.0
     curves, shares = scratch[MEMORY, :MEMORY], scratch[MEMORY, MEMORY:]

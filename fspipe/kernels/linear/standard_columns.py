@@ -11,7 +11,7 @@ from fspipe.kernels.linear.products import add_scaled, dot
 class CentredColumns(NamedTuple):
     """Either ``dense`` or the last four fields are empty. One column past the last is the intercept's."""
 
-    dense: np.ndarray  # columns x rows
+    dense: np.ndarray  # (n_columns, n_rows)
     ones: np.ndarray  # the intercept's column
     # A sparse column j holds values[starts[j]:starts[j + 1]] in those rows, less centres[j] in every row.
     values: np.ndarray
@@ -71,7 +71,11 @@ def products(X: CentredColumns, chosen: np.ndarray, vector: np.ndarray, out: np.
     for a in range(0, last + 1, 4):
         e, f, g, h = chosen[a], chosen[min(a + 1, last)], chosen[min(a + 2, last)], chosen[min(a + 3, last)]
         four = four_dots(
-            vector, line(dense, ones, e), line(dense, ones, f), line(dense, ones, g), line(dense, ones, h)
+            vector,
+            column_of(dense, ones, e),
+            column_of(dense, ones, f),
+            column_of(dense, ones, g),
+            column_of(dense, ones, h),
         )
         for r in range(min(4, last + 1 - a)):
             out[a + r] = four[r]
@@ -90,33 +94,33 @@ def squares(X: CentredColumns, chosen: np.ndarray, weights: np.ndarray, out: np.
                 found += values[i] * (values[i] - 2 * centres[j]) * weights[rows[i]]
             out[a] = max(found, 0.0)
         else:
-            out[a] = weighted_squares(line(dense, ones, j), weights)
+            out[a] = weighted_squares(column_of(dense, ones, j), weights)
 
 
 @part
-def combine(X: CentredColumns, chosen: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
-    """Add these amounts of the chosen columns to ``out``."""
+def combine(X: CentredColumns, chosen: np.ndarray, multiples: np.ndarray, out: np.ndarray) -> None:
+    """Add these multiples of the chosen columns to ``out``."""
     dense, ones, values, rows, starts, centres = X
     if len(starts):
         shift = 0.0
         for a in range(len(chosen)):
-            j, amount = chosen[a], amounts[a]
-            shift -= amount * centres[j]
+            j, multiple = chosen[a], multiples[a]
+            shift -= multiple * centres[j]
             for i in range(starts[j], starts[j + 1]):
-                out[rows[i]] += amount * values[i]
+                out[rows[i]] += multiple * values[i]
         add_scaled(out, shift, ones)
         return
     whole = len(chosen) & ~3
     for a in range(0, whole, 4):
-        e, f = line(dense, ones, chosen[a]), line(dense, ones, chosen[a + 1])
-        g, h = line(dense, ones, chosen[a + 2]), line(dense, ones, chosen[a + 3])
-        of_e, of_f, of_g, of_h = amounts[a], amounts[a + 1], amounts[a + 2], amounts[a + 3]
+        e, f = column_of(dense, ones, chosen[a]), column_of(dense, ones, chosen[a + 1])
+        g, h = column_of(dense, ones, chosen[a + 2]), column_of(dense, ones, chosen[a + 3])
+        of_e, of_f, of_g, of_h = multiples[a], multiples[a + 1], multiples[a + 2], multiples[a + 3]
         for i in range(len(out)):
             out[i] += (of_e * e[i] + of_f * f[i]) + (of_g * g[i] + of_h * h[i])
     for a in range(whole, len(chosen)):
-        add_scaled(out, amounts[a], line(dense, ones, chosen[a]))
+        add_scaled(out, multiples[a], column_of(dense, ones, chosen[a]))
 
 
 @spliced
-def line(dense: np.ndarray, ones: np.ndarray, j: int) -> np.ndarray:
+def column_of(dense: np.ndarray, ones: np.ndarray, j: int) -> np.ndarray:
     return dense[j] if j < len(dense) else ones

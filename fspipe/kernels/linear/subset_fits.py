@@ -1,6 +1,6 @@
 """Least squares for many subsets of columns and many folds.
 
-``X`` has a line a column. A fold is a line of row weights ``W``, zero outside its training rows. Subset s is
+``X`` is (n_columns, n_rows). A fold is a row of the weights ``W``, zero outside its training rows. Subset s is
 ``columns[starts[s]:starts[s + 1]]``.
 """
 
@@ -9,6 +9,8 @@ from numba import njit
 
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.inlining import inlined
+from fspipe.kernels.linear.products import add_scaled, dot
+from fspipe.kernels.statistics.columns import Profile, Strip, frozen, profile
 
 _SUMS = {"reassoc", "contract"}
 _ROWS = 2048  # at a time, so that a tall table's columns are read from the cache
@@ -27,24 +29,11 @@ def shared_prefixes(columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return shared
 
 
-@njit(cache=True, nogil=True, fastmath=_SUMS)
 def fold_moments(X: np.ndarray, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and sums of squared deviations, folds x columns. A constant's are exact."""
-    means, scatters = np.zeros((len(W), len(X))), np.zeros((len(W), len(X)))
-    for f in range(len(W)):
-        total, member = 0.0, 0
-        for i in range(W.shape[1]):
-            total += W[f, i]
-            member = i if W[f, i] > 0 else member
-        for j in range(len(X) if total > 0 else 0):
-            origin, shift, scatter = X[j, member], 0.0, 0.0
-            for i in range(W.shape[1]):
-                shift += W[f, i] * (X[j, i] - origin)
-            mean = origin + shift / total
-            for i in range(W.shape[1]):
-                scatter += W[f, i] * (X[j, i] - mean) * (X[j, i] - mean)
-            means[f, j], scatters[f, j] = mean, scatter
-    return means, scatters
+    """Means and sums of squared deviations, (n_folds, n_columns). A constant's are exact."""
+    strip = Strip.of(X.T)
+    folds = [Profile(*profile(*strip, frozen(w))) for w in W]
+    return np.array([fold.mean for fold in folds]), np.array([fold.squares for fold in folds])
 
 
 @njit(cache=True, nogil=True, fastmath=_SUMS, error_model="numpy")
@@ -69,9 +58,9 @@ def solve_subsets(
     of scale 0 gets 0. ``known`` remembers entries of G between the columns whose ``slots`` in it are not -1.
     The Cholesky rows of a subset's first ``shared`` columns are reused.
 
-    Returns the solutions, folds x outputs x columns, and which subsets x folds are in doubt: a pivot was
-    neither negligible nor above ``doubt`` times the trace (with ``alpha``, its own diagonal entry), or the
-    equations have no solution.
+    Returns the solutions, (n_folds, n_outputs, n_columns), and which are in doubt, (n_subsets, n_folds):
+    a pivot was neither negligible nor above ``doubt`` times the trace (with ``alpha``, its own diagonal entry),
+    or the equations have no solution.
     """
     most = 0
     for s in range(len(shared)):
@@ -201,11 +190,7 @@ def _back_substitute(L: np.ndarray, inverse: np.ndarray, b: np.ndarray, size: in
 @inlined
 def _project_out(b: np.ndarray, basis: np.ndarray, count: int, size: int) -> None:
     for v in range(count):
-        along = 0.0
-        for i in range(size):
-            along += basis[v, i] * b[i]
-        for i in range(size):
-            b[i] -= along * basis[v, i]
+        add_scaled(b[:size], -dot(b[:size], basis[v]), basis[v])
 
 
 @inlined
@@ -216,9 +201,8 @@ def _add_null_vector(
     for i in range(size):
         v[i] = L[dependent, i] if i < dependent else 0.0
     _back_substitute(L, inverse, v, size)
-    v[dependent], length = -1.0, 0.0
+    v[dependent] = -1.0
     _project_out(v, null, count, size)
-    for i in range(size):
-        length += v[i] * v[i]
+    length = dot(v[:size], v)
     for i in range(size):
         null[count, i] = v[i] / np.sqrt(length)

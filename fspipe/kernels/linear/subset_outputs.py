@@ -1,7 +1,7 @@
 """Linear predictions and Gaussian likelihoods for many subsets of columns and many folds.
 
-Subset s is ``columns[starts[s]:starts[s + 1]]``. ``tests`` has a line a column, and its rows lie fold after fold,
-with fold f's from ``edges[f]``.
+Subset s is ``columns[starts[s]:starts[s + 1]]``. ``tests`` is (n_columns, n_rows), and its rows lie fold after
+fold, with fold f's from ``edges[f]``.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Nearest-neighbour estimates of mutual information on sorted columns, each a line of its array."""
+"""Nearest-neighbour estimates of mutual information on sorted columns, in arrays (n_columns, n_rows)."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,22 +30,14 @@ def sort_columns(values: np.ndarray, common: np.ndarray, noise: np.ndarray) -> S
         np.zeros((p, n), np.uint8), np.empty(p, np.intp), np.empty((p, n), np.uint32), np.empty((p, n)),
         np.empty(p, np.intp),
     )  # fmt: skip
-    _split(values, values.argsort(axis=1), common, *found)
-    _untie(found.rows, found.values, found.lengths, noise, noise.argsort())
+    _split(values, values.argsort(axis=1), common, found)
+    _untie(found, noise, noise.argsort())
     return found
 
 
 @njit(cache=True, nogil=True)
-def _split(
-    values: np.ndarray,
-    order: np.ndarray,
-    common: np.ndarray,
-    strata: np.ndarray,
-    sizes: np.ndarray,
-    rows: np.ndarray,
-    out: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
+def _split(values: np.ndarray, order: np.ndarray, common: np.ndarray, found: Sorted) -> None:
+    strata, sizes, rows, out, lengths = found
     n = values.shape[1]
     for j in range(len(values)):
         start, length, size = 0, 0, 1
@@ -84,9 +76,8 @@ def _standardise(x: np.ndarray, n: int) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _untie(
-    rows: np.ndarray, values: np.ndarray, lengths: np.ndarray, noise: np.ndarray, by_noise: np.ndarray
-) -> None:
+def _untie(columns: Sorted, noise: np.ndarray, by_noise: np.ndarray) -> None:
+    _, _, rows, values, lengths = columns
     run_of, free = np.empty(len(noise), dtype=np.intp), np.empty(len(noise), dtype=np.intp)
     room = np.empty(len(noise))
     for j in range(len(values)):
@@ -113,13 +104,10 @@ def _untie(
 
 def with_classes(columns: Sorted, y: np.ndarray, use: np.ndarray, k: int) -> np.ndarray:
     """Ross's estimate between the continuous part of each column and class codes, on the rows in ``use``."""
-    out = np.zeros(len(columns.lengths))
-    for_rows = columns.rows, columns.values, columns.lengths
-    _with_classes(*for_rows, y.astype(np.uint32), int(y.max()) + 1, use, k, _digammas(len(y)), out)
-    return out
+    return _with_classes(columns, y.astype(np.uint32), use, k, _digammas(len(y)))
 
 
-def strata_with_amounts(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
+def strata_with_numeric(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
     """Ross's estimate between the strata of each column and a continuous target."""
     out = np.zeros(len(columns.sizes))
     for j in np.flatnonzero(columns.sizes > 1):
@@ -127,12 +115,9 @@ def strata_with_amounts(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> 
     return out
 
 
-def with_amounts(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
+def with_numeric(columns: Sorted, y: Sorted, use: np.ndarray, k: int) -> np.ndarray:
     """Kraskov's first estimate between the continuous part of each column and a continuous target."""
-    out = np.zeros(len(columns.lengths))
-    for_rows = columns.rows, columns.values, columns.lengths
-    _with_amounts(*for_rows, y.rows[0], y.values[0], use, k, _digammas(len(use)), out)
-    return out
+    return _with_numeric(columns, y, use, k, _digammas(len(use)))
 
 
 @lru_cache(maxsize=4)
@@ -159,17 +144,9 @@ def _crowding(x: np.ndarray, n: int, centres: np.ndarray, radii: np.ndarray, psi
 
 
 @njit(cache=True, nogil=True)
-def _with_classes(
-    rows: np.ndarray,
-    values: np.ndarray,
-    lengths: np.ndarray,
-    y: np.ndarray,
-    n_classes: int,
-    use: np.ndarray,
-    k: int,
-    psi: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _with_classes(columns: Sorted, y: np.ndarray, use: np.ndarray, k: int, psi: np.ndarray) -> np.ndarray:
+    _, _, rows, values, lengths = columns
+    out, n_classes = np.zeros(len(values)), np.int64(y.max()) + 1
     x, own, radii = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
     for j in range(len(values)):
         counts, ends = np.zeros(n_classes, dtype=np.intp), np.zeros(n_classes, dtype=np.intp)
@@ -190,6 +167,7 @@ def _with_classes(
                 _line_radii(own, ends[c] - counts[c], ends[c], min(k, counts[c] - 1), radii)
                 total += counts[c] * (psi[min(k, counts[c] - 1)] - psi[counts[c]])
         out[j] = psi[n] + (total - _crowding(x, n, own, radii, psi)) / n if n else 0.0
+    return out
 
 
 @njit(cache=True, nogil=True)
@@ -207,17 +185,9 @@ def _line_radii(x: np.ndarray, start: int, stop: int, k: int, radii: np.ndarray)
 
 
 @njit(cache=True, nogil=True)
-def _with_amounts(
-    rows: np.ndarray,
-    values: np.ndarray,
-    lengths: np.ndarray,
-    y_rows: np.ndarray,
-    y_values: np.ndarray,
-    use: np.ndarray,
-    k: int,
-    psi: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _with_numeric(columns: Sorted, target: Sorted, use: np.ndarray, k: int, psi: np.ndarray) -> np.ndarray:
+    _, _, rows, values, lengths = columns
+    out, y_rows, y_values = np.zeros(len(values)), target.rows[0], target.values[0]
     x, y, x_by_y, radii = np.empty(len(use)), np.empty(len(use)), np.empty(len(use)), np.empty(len(use))
     place_of, places = np.empty(len(use), dtype=np.intp), np.empty(len(use), dtype=np.intp)
     for j in range(len(values)):
@@ -239,6 +209,7 @@ def _with_amounts(
         _plane_radii(x, y, places, n, min(k, n - 1), radii)
         total = _crowding(x, n, x_by_y, radii, psi) + _crowding(y, n, y, radii, psi)
         out[j] = psi[n] + psi[min(k, n - 1)] - total / n
+    return out
 
 
 @njit

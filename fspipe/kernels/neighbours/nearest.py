@@ -24,8 +24,8 @@ class _Pool(NamedTuple):
     """Training rows, and the room to search them."""
 
     rows: np.ndarray
-    points: np.ndarray  # a line for each of the plan's columns, then one of zeros
-    sums: np.ndarray  # a line for each of the plan's slots
+    points: np.ndarray  # a row for each of the plan's columns, then one of zeros
+    sums: np.ndarray  # a row for each of the plan's slots
     keys: np.ndarray
     least: np.ndarray  # of each group of keys
 
@@ -43,9 +43,9 @@ def nearest(
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Fill ``rows`` and squared ``distances``, subsets x queries x k, nearest first.
+    """Fill ``rows`` and squared ``distances``, (n_subsets, n_queries, k), nearest first.
 
-    ``X`` and ``queries`` have a line a column. Fold f has the training rows
+    ``X`` and ``queries`` are (n_columns, n_rows). Fold f has the training rows
     ``train[train_starts[f]:train_starts[f + 1]]``, and likewise its queries. Subset s is
     ``columns[starts[s]:starts[s + 1]]``, and its first ``shared[s]`` columns are those of the subset before.
     """
@@ -103,12 +103,12 @@ def _answer(
     rows: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Search for the queries ``which``, among a shortlist first if ``by_row`` has the points a row a line.
+    """Search for the queries ``which``, among a shortlist first if ``by_row`` has the points, transposed.
 
     Columns only add to a distance. So the rows that are ``near`` in the columns common to all subsets are enough,
     except for the subsets whose neighbours lie beyond them, which go on to ``every`` row.
     """
-    radius, low = 1.0, np.uint64(2**_TIE_BITS - 1)
+    radius, low = 1.0, np.uint64(2**_TIE_BITS - 1)  # ``low`` masks the bits of a key that hold the row
     while low < len(every.rows):
         low += low + _ONE
     for q in which:
@@ -208,18 +208,18 @@ def _take_least(keys: np.ndarray, least: np.ndarray, low: np.uint64, replace: bo
         best = min(best, least[g])
     if replace:
         floor, group = best + _ONE, (best & low) // _GROUP
-        gap = _LAST - floor
+        distance = _LAST - floor
         for t in _rows_of(group, keys):
-            gap = min(gap, keys[t] - floor)  # keys already taken wrap round
-        least[group] = floor + gap
+            distance = min(distance, keys[t] - floor)  # keys already taken wrap round
+        least[group] = floor + distance
     return best
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def vote(
-    rows: np.ndarray, distances: np.ndarray, labels: np.ndarray, amounts: np.ndarray, width: int, weigh: bool
+    rows: np.ndarray, distances: np.ndarray, labels: np.ndarray, values: np.ndarray, width: int, weigh: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Per label, the neighbours' mean of ``amounts``; and the first label with the most.
+    """Per label, the neighbours' mean of ``values``; and the first label with the most.
 
     With ``weigh``, a neighbour counts by its inverse distance, and those at distance 0 count alone.
     """
@@ -234,7 +234,7 @@ def vote(
                     weight = 1.0 / np.sqrt(distances[s, q, rank])
                 elif weigh and distances[s, q, rank] > 0:
                     weight = 0.0
-                means[s, q, np.uint64(labels[row])] += weight * amounts[row]
+                means[s, q, np.uint64(labels[row])] += weight * values[row]
                 total += weight
             most, winner = -np.inf, 0
             for label in range(width):

@@ -1,6 +1,6 @@
-"""How strongly each column goes with a target, whether either holds amounts or level codes.
+"""How strongly each column goes with a target, whether either holds numbers or level codes.
 
-Amounts are one variable, and levels an indicator each. The association is the sum of the squared correlations
+Numbers are one variable, and levels an indicator each. The association is the sum of the squared correlations
 between the column's variables and the target's, an indicator counting by the share of rows outside its level.
 That is r squared, eta squared or chi-squared over n, as the case may be.
 """
@@ -15,6 +15,7 @@ from fspipe.kernels.statistics.columns import ANY_ORDER, Strip, frozen
 SKEWED = 0.25  # beyond this skewness, a sum's long tail is far from the normal one
 _NOTABLE = 1.5  # smaller z-scores are not significant as they stand
 _ROUNDING = 1e-12
+_N_SEEN, _WEIGHT, _LOW, _HIGH, _MEAN, _SQUARES, _CUBES = range(7)  # as in Profile
 
 
 class TargetVariables(NamedTuple):
@@ -40,12 +41,12 @@ class TargetVariables(NamedTuple):
 
 
 def associate(strip: Strip, columns: np.ndarray, coded: np.ndarray, target: TargetVariables) -> np.ndarray:
-    """Lines of: association; the same, tempered; each side's degrees of freedom; contrast; correlation.
+    """Rows of: association; the same, tempered; each side's degrees of freedom; contrast; correlation.
 
-    ``columns`` holds the lines of a Profile. The contrast is the mean absolute difference between a class's
-    mean and the other classes'. The correlation is with the amounts, or with the last class.
+    ``columns`` is a Profile as one array. The contrast is the mean absolute difference between a class's
+    mean and the other classes'. The correlation is with a numeric target, or with the last class.
     """
-    n_levels = np.where(coded, columns[3] + 1, 0).astype(np.intp)
+    n_levels = np.where(coded, columns[_HIGH] + 1, 0).astype(np.intp)
     columns, most = np.ascontiguousarray(columns), max(n_levels.max(), 1)
     return _associate(strip.data, strip.rows, strip.starts, columns, n_levels, most, *target)
 
@@ -80,18 +81,18 @@ def _associate(
     out, cross, level_weight = np.zeros((6, len(n_levels))), np.zeros((most, len(powers))), np.zeros(most)
     unseen, target, stale = np.zeros((len(powers), 3)), np.zeros((len(powers), 3)), True
     for j in range(len(n_levels)):
-        if columns[5, j] <= 0.0:
+        if columns[_SQUARES, j] <= 0.0:
             continue
-        start, size, gappy = starts[j], starts[j + 1] - starts[j], columns[0, j] < len(w)
-        for i in range(size if gappy else np.uint64(0)):
+        start, size, incomplete = starts[j], starts[j + 1] - starts[j], columns[_N_SEEN, j] < len(w)
+        for i in range(size if incomplete else np.uint64(0)):
             if data[start + i] != data[start + i]:
                 row = rows[start + i] if len(rows) else i
                 unseen[code[row], 0] += pull[row]
                 unseen[code[row], 1] += pull[row] * value[row]
                 unseen[code[row], 2] += pull[row] * value[row] * value[row]
-        if gappy or stale:
-            _describe_target(powers, unseen, columns[1, j], target)
-            stale = gappy
+        if incomplete or stale:
+            _describe_target(powers, unseen, columns[_WEIGHT, j], target)
+            stale = incomplete
         if n_levels[j]:
             for i in range(size):
                 if data[start + i] == data[start + i]:
@@ -101,7 +102,7 @@ def _associate(
             for at in range(start, start + size):
                 cross[0, code[rows[at]]] += (data[at] if data[at] == data[at] else 0.0) * pull[rows[at]]
         else:
-            _cross(data, start, columns[4, j], code, pull, cross)
+            _cross(data, start, columns[_MEAN, j], code, pull, cross)
         _summarise(cross, level_weight, n_levels[j], len(rows) > 0, target, are_classes, columns, j, out)
     return out
 
@@ -141,10 +142,15 @@ def _summarise(
     are_classes: bool, columns: np.ndarray, j: int, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Write column j's results, and clear ``cross`` and ``level_weight``."""
-    root, weight, variables, targets = np.sqrt(columns[0, j] - 1.0), columns[1, j], 0, 0
+    root, weight, variables, targets = np.sqrt(columns[_N_SEEN, j] - 1.0), columns[_WEIGHT, j], 0, 0
     for a in range(max(n_levels, 1)):
         # ``offset`` is the part of the variable's mean that ``cross`` still holds.
-        offset, squares, cubes, part = columns[4, j] * is_sparse, columns[5, j], columns[6, j], 1.0
+        offset, squares, cubes, part = (
+            columns[_MEAN, j] * is_sparse,
+            columns[_SQUARES, j],
+            columns[_CUBES, j],
+            1.0,
+        )
         if n_levels:
             offset = level_weight[a] / weight
             part, level_weight[a] = 1.0 - offset, 0.0

@@ -7,7 +7,6 @@ from numba import njit
 from scipy import sparse
 
 _NO_INDEX = np.empty(0, dtype=np.uint32)
-_MOST = 2**63 - 1
 ANY_ORDER = {"reassoc", "nsz"}  # lets sums be vectorised, and leaves NaN its meaning
 
 
@@ -51,48 +50,34 @@ class Profile(NamedTuple):
     n_between: np.ndarray  # rows that hold neither the lowest value nor the highest
 
 
-@njit(cache=True, nogil=True)
-def _sortable(bits: int) -> int:
-    """Turns a float's bits into an integer in the same order, and back. Only integer minima are vectorised."""
-    return bits ^ ((bits >> 63) & _MOST)
-
-
 @njit(cache=True, nogil=True, fastmath=ANY_ORDER, error_model="numpy")
 def profile(data: np.ndarray, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The fields of a Profile, as the lines of one array."""
-    out, bits, n = np.zeros((8, len(starts) - 1)), data.view(np.int64), len(weights)
-    w, whole = np.empty(n), 0.0
-    for row in range(n):
-        w[row] = weights[row]
-        whole += weights[row]
+    """The fields of a Profile, as an array (n_fields, n_columns). A row of weight 0 counts as missing."""
+    out, n = np.zeros((8, len(starts) - 1)), len(weights)
+    w, whole = weights.copy(), weights.sum()
     for j in range(len(starts) - 1):
-        start, size = starts[j], starts[j + 1] - starts[j]
-        for i in range(size if len(rows) else np.uint64(0)):
-            w[i] = weights[rows[start + i]]
-        zeros, gaps, stored, weight, total = n - np.int64(size), 0, 0.0, 0.0, 0.0
-        least, most = (0, 0) if zeros else (_MOST, -_MOST)
-        for i in range(size):
-            x, key = data[start + i], _sortable(bits[start + i])
-            gaps, stored = gaps + (x != x), stored + w[i]
-            weight, total = weight + w[i] * (x == x), total + w[i] * (x if x == x else 0.0)
-            least, most = min(least, key if x == x else _MOST), max(most, key if x == x else -_MOST)
-        if gaps == n:
+        x = data[starts[j] : starts[j + 1]]
+        for i in range(len(x) if len(rows) else 0):
+            w[i] = weights[rows[starts[j] + np.uint64(i)]]
+        zeros, seen, stored, weight, total = n - len(x), 0, 0.0, 0.0, 0.0
+        low, high = (0.0, 0.0) if zeros else (np.inf, -np.inf)
+        for i in range(len(x)):
+            stored += w[i]
+            if x[i] == x[i] and w[i] > 0:
+                seen, weight, total = seen + 1, weight + w[i], total + w[i] * x[i]
+                low, high = min(low, x[i]), max(high, x[i])
+        if not seen + zeros:
             continue
-        low, high = np.int64(_sortable(least)).view(np.float64), np.int64(_sortable(most)).view(np.float64)
         unstored = max(whole - stored, 0.0) if zeros else 0.0
         mean = total / (weight + unstored) if low < high else low
         squares, cubes = unstored * mean * mean, -unstored * mean * mean * mean
         between = zeros if low < 0.0 < high else 0
-        for i in range(size):
-            x = data[start + i]
-            deviation = x - mean if x == x else 0.0
-            square = w[i] * deviation * deviation
-            squares, cubes, between = (
-                squares + square,
-                cubes + square * deviation,
-                between + ((x > low) & (x < high)),
-            )
-        out[0, j], out[1, j], out[2, j], out[3, j] = n - gaps, weight + unstored, low, high
+        for i in range(len(x)):
+            deviation = x[i] - mean if x[i] == x[i] else 0.0
+            squares += w[i] * deviation * deviation
+            cubes += w[i] * deviation * deviation * deviation
+            between += (x[i] > low) & (x[i] < high)
+        out[0, j], out[1, j], out[2, j], out[3, j] = seen + zeros, weight + unstored, low, high
         out[4, j], out[5, j], out[6, j], out[7, j] = mean, squares, cubes, between
     return out
 
@@ -116,10 +101,11 @@ def fingerprints(data: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> np.n
 def midranks(strip: Strip, weights: np.ndarray) -> np.ndarray:
     """Each stored value's rank in its column, less the rank of 0, so that zeros stay zeros.
 
-    Ties share their mean rank, a row takes up as many places as its weight, and gaps stay NaN.
+    Ties share their mean rank, a row takes up as many places as its weight, and missing values stay NaN.
     """
     if len(strip.rows) or not len(strip.data):
-        sizes = np.diff(starts := strip.starts.astype(np.intp))
+        starts = strip.starts.astype(np.intp)
+        sizes = np.diff(starts)
         order = np.lexsort((strip.data, np.repeat(np.arange(len(sizes)), sizes)))
         order -= np.repeat(starts[:-1], sizes)
     else:

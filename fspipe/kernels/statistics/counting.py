@@ -1,4 +1,4 @@
-"""Binning columns to bytes, and counting them against another variable. A column is a line of its array."""
+"""Binning columns to bytes, and counting them against another variable. Arrays are (n_columns, n_rows)."""
 
 import numpy as np
 from numba import njit
@@ -8,26 +8,17 @@ def bin_columns(values: np.ndarray, weights: np.ndarray, bins: np.ndarray) -> tu
     """Each value's bin, and each column's number of bins in use.
 
     Bins have about equal weight and never split equal values. A column with no more values than bins gives
-    each its own. Infinity marks a gap, and has a bin besides.
+    each its own. Infinity marks a missing value, and has a bin besides.
     """
-    values = np.require(values, np.float64, ["C", "W"])
-    codes, sizes = np.empty(values.shape, dtype=np.uint8), np.empty(len(values), dtype=np.intp)
-    _bin_in_order(
-        values, values.argsort(axis=1), np.require(weights, np.float64, ["C", "W"]), bins, codes, sizes
-    )
-    return codes, sizes
+    values, weights = (np.require(array, np.float64, ["C", "W"]) for array in (values, weights))
+    return _bin_in_order(values, values.argsort(axis=1), weights, bins)
 
 
 @njit(cache=True, nogil=True)
 def _bin_in_order(
-    values: np.ndarray,
-    order: np.ndarray,
-    w: np.ndarray,
-    bins: np.ndarray,
-    codes: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    n = len(w)
+    values: np.ndarray, order: np.ndarray, w: np.ndarray, bins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    codes, sizes, n = np.empty(values.shape, dtype=np.uint8), np.empty(len(values), dtype=np.intp), len(w)
     ends, reached = np.empty(n, dtype=np.intp), np.empty(n)
     for j in range(len(values)):
         x, rows = values[j], order[j]
@@ -49,10 +40,11 @@ def _bin_in_order(
                 codes[j, rows[at]] = code
             last, start, below = place, ends[run], reached[run]
         sizes[j] = code + 1
+    return codes, sizes
 
 
 def cross_tables(codes: np.ndarray, sizes: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weight in each cell, columns x bins x values of ``other``."""
+    """The weight in each cell, (n_columns, n_bins, n_values of ``other``)."""
     n_other = int(other.max()) + 1
     tables = np.zeros((len(codes), sizes.max(), n_other))
     _fill_tables(codes, other.astype(np.uint32), n_other, weights, tables.reshape(len(codes), -1))
@@ -63,13 +55,9 @@ def joint_entropies(
     codes: np.ndarray, sizes: np.ndarray, columns: np.ndarray, other: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
     """The entropy in nats of each of ``columns`` paired with ``other``, for row ``shares`` that sum to 1."""
-    n_other = int(other.max()) + 1
-    if n_other > len(other):  # most values of a pair of variables never occur
-        found, other = np.unique(other, return_inverse=True)
-        n_other = len(found)
-    table, out = np.zeros(sizes.max() * n_other), np.empty(len(columns))
-    _entropies(codes, sizes, columns, other.astype(np.uint32), n_other, shares, table, out)
-    return out
+    if other.max() >= len(other):  # most values of a pair of variables never occur
+        other = np.unique(other, return_inverse=True)[1]
+    return _entropies(codes, sizes, columns, other.astype(np.uint32), shares)
 
 
 @njit(cache=True, nogil=True)
@@ -88,15 +76,10 @@ def _fill_tables(
 
 @njit(cache=True, nogil=True)
 def _entropies(
-    codes: np.ndarray,
-    sizes: np.ndarray,
-    columns: np.ndarray,
-    other: np.ndarray,
-    n_other: int,
-    shares: np.ndarray,
-    table: np.ndarray,
-    out: np.ndarray,
-) -> None:
+    codes: np.ndarray, sizes: np.ndarray, columns: np.ndarray, other: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    n_other = np.int64(other.max()) + 1
+    table, out = np.zeros(sizes.max() * n_other), np.empty(len(columns))
     for at in range(len(columns)):
         column, cells = codes[columns[at]], sizes[columns[at]] * n_other
         _count(column, other, n_other, shares, table)
@@ -108,3 +91,4 @@ def _entropies(
                 entropy -= table[cell] * np.log(table[cell])
                 table[cell] = 0.0
         out[at] = entropy
+    return out

@@ -1,4 +1,4 @@
-"""Dealing groups of rows into balanced folds."""
+"""Assigning groups of rows to balanced folds."""
 
 import numpy as np
 from numba import njit

@@ -5,7 +5,7 @@ from numba import njit
 
 
 def merged_bins(tables: np.ndarray, n_ordered: np.ndarray) -> np.ndarray:
-    """Each bin's new number, from counts of columns x bins x classes.
+    """Each bin's new number, from counts (n_columns, n_bins, n_classes).
 
     The first ``n_ordered`` bins of a column are merged except at the cuts. The others stay apart.
     """

@@ -5,7 +5,7 @@ from numba import njit
 
 
 def auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Weighted ROC AUC of each line of ``scores``. Ties count half; NaN if one class is absent."""
+    """Weighted ROC AUC of each row of ``scores``. Ties count half; NaN if one class is absent."""
     scores = np.ascontiguousarray(scores, dtype=np.float64)
     return _auc_in_order(positive, scores, np.argsort(scores, axis=1), np.array(weights, dtype=np.float64))
 
@@ -41,7 +41,7 @@ def confusion(
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def squared_errors(values: np.ndarray, y: np.ndarray, w: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Weighted sums of squared errors, models x folds. Fold f's rows start at ``edges[f]``."""
+    """Weighted sums of squared errors, (n_models, n_folds). Fold f's rows start at ``edges[f]``."""
     out = np.empty((len(values), len(edges) - 1))
     for m in range(len(values)):
         for f in range(len(edges) - 1):

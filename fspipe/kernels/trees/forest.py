@@ -7,15 +7,12 @@ otherwise an indicator for each class, which makes the error the Gini impurity.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, uint64
-from numba.cpython.unsafe import numbers
+from numba import boolean, njit, uint64
+from numba.extending import intrinsic
 
+from fspipe.kernels.inlining import part
 from fspipe.kernels.trees.forest_levels import encode_levels
 
-# Only ``_grow_all`` is called from Python. Leaving out the others' wrappers shortens compiling, and
-# as they allocate nothing they need no reference counting, which would cost more than a small node does.
-_inner = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
-_lowest_bit: Any = numbers.trailing_zeros
 _BINS = 256
 _ONE = np.uint64(1)
 _BETTER = 1 + 1e-9  # a split must beat the best so far by more than rounding
@@ -26,18 +23,18 @@ _DUST = 1e-12  # a smaller share of a sum is taken for rounding
 
 
 class BinnedColumns(NamedTuple):
-    bins: np.ndarray  # uint8, columns x rows; in a numeric column, 0 is a gap
+    bins: np.ndarray  # uint8, (n_columns, n_rows); in a numeric column, 0 is a missing value
     top: np.ndarray  # uint8: each column's highest bin
     categorical: np.ndarray  # bool
     unit: np.ndarray  # int64: columns of one unit are credited and shuffled together
     kept: np.ndarray  # bool: whether the column is split first, so that the others earn only what they add
     encoded: np.ndarray  # bool: whether each tree makes the column's bins anew, from its ``levels``
-    levels: np.ndarray  # uint32, encoded columns x rows
+    levels: np.ndarray  # uint32, (n_encoded, n_rows)
 
     def take(self, mask: np.ndarray) -> "BinnedColumns":
         if mask.all():
             return self
-        return BinnedColumns._make([*(part[mask] for part in self[:-1]), self.levels[mask[self.encoded]]])
+        return BinnedColumns._make([*(field[mask] for field in self[:-1]), self.levels[mask[self.encoded]]])
 
 
 class TreeTarget(NamedTuple):
@@ -86,7 +83,7 @@ class _Bag(NamedTuple):
     place: np.ndarray  # per row of the table: its place in the last node that held it
     # Of the rows of the node being split, from place 0:
     weight: np.ndarray
-    amount: np.ndarray
+    weighted: np.ndarray
     output: np.ndarray
 
 
@@ -165,7 +162,15 @@ def _grow_all(
             _judge(columns, rows, growth.shuffle, tree, bag, search.random, visitor, totals)
 
 
-@_inner
+@intrinsic
+def _lowest_bit(typing_context: Any, bits: Any) -> Any:
+    """The place of an integer's lowest bit that is set, in one instruction."""
+    return bits(bits), lambda context, builder, _, args: builder.cttz(
+        args[0], context.get_constant(boolean, False)
+    )
+
+
+@part
 def _below(random: np.ndarray, bound: int) -> np.int64:
     """A random whole number from 0 to ``bound - 1``, by SplitMix64."""
     random[0] += uint64(0x9E3779B97F4A7C15)
@@ -175,7 +180,7 @@ def _below(random: np.ndarray, bound: int) -> np.int64:
     return np.int64(((z >> uint64(32)) * uint64(bound)) >> uint64(32))
 
 
-@_inner
+@part
 def _draw_bag(rows: TreeTarget, bagged: bool, bag: _Bag, random: np.ndarray) -> int:
     times = bag.weight
     for cluster in range(rows.n_clusters):
@@ -206,13 +211,13 @@ def _encode(columns: BinnedColumns, rows: TreeTarget, bag: _Bag, size: int, rand
         variance += rows.weight[row] * target[row] ** 2 / weight
     for row in drawn:
         target[row] /= np.sqrt(variance) + _DUST
-    order, sums, line = _by_random_cluster(rows, drawn, random), np.zeros((n, 2)), 0
+    order, sums, nth = _by_random_cluster(rows, drawn, random), np.zeros((n, 2)), 0
     for j in range(len(columns.unit)):
         if columns.encoded[j]:
             encode_levels(
-                columns.levels[line], target, rows.weight, rows.cluster, order, sums, columns.bins[j]
+                columns.levels[nth], target, rows.weight, rows.cluster, order, sums, columns.bins[j]
             )
-            line += 1
+            nth += 1
 
 
 @njit(error_model="numpy")
@@ -235,7 +240,7 @@ def _by_random_cluster(rows: TreeTarget, drawn: np.ndarray, random: np.ndarray) 
     return order
 
 
-@_inner
+@part
 def _grow_tree(
     columns: BinnedColumns, rows: TreeTarget, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare,
     size: int, gains: np.ndarray,
@@ -261,7 +266,7 @@ def _grow_tree(
     return count, total
 
 
-@_inner
+@part
 def _gather(rows: TreeTarget, bag: _Bag, start: int, end: int, sums: np.ndarray, node: int) -> bool:
     """Line up a node's rows and total them. Returns whether their targets differ."""
     for k in range(sums.shape[1]):
@@ -270,20 +275,20 @@ def _gather(rows: TreeTarget, bag: _Bag, start: int, end: int, sums: np.ndarray,
     for i in range(uint64(end - start)):
         row = bag.row[uint64(start) + i]
         bag.weight[i], bag.output[i], bag.place[row] = bag.drawn[row], rows.output[row], i
-        bag.amount[i] = bag.drawn[row] * rows.value[row]
+        bag.weighted[i] = bag.drawn[row] * rows.value[row]
         weight += bag.weight[i]
-        sums[node, bag.output[i]] += bag.amount[i]
+        sums[node, bag.output[i]] += bag.weighted[i]
         mixed |= (rows.value[row] != rows.value[first]) | (rows.output[row] != rows.output[first])
     sums[node, 0] = weight
     return mixed
 
 
-@_inner
+@part
 def _goes_right(right: np.ndarray, node: int, b: int) -> np.int64:
     return np.int64((right[uint64(node), uint64(b) >> uint64(6)] >> (uint64(b) & uint64(63))) & _ONE)
 
 
-@_inner
+@part
 def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
     """Put the rows that go left first. Both sides stay in row order, which the cache prefers."""
     middle, moved, column, aside = tree.span[node, 0], 0, uint64(tree.column[node]), bag.output
@@ -297,7 +302,7 @@ def _partition(bins: np.ndarray, tree: _Tree, bag: _Bag, node: int) -> int:
     return middle
 
 
-@_inner
+@part
 def _split(
     columns: BinnedColumns, growth: Growth, tree: _Tree, bag: _Bag, search: _Search, rare: _Rare, node: int
 ) -> tuple[float, bool]:
@@ -331,12 +336,8 @@ def _split(
             gain = _try_plain(seen, histogram, tree, node, least, best)
         else:
             price = 0.0
-            if (
-                columns.categorical[j]
-                and growth.fair
-                and columns.top[j] >= FEW_LEVELS
-                and not columns.kept[j]
-            ):
+            many_levels = columns.categorical[j] and columns.top[j] >= FEW_LEVELS
+            if many_levels and growth.fair and not columns.kept[j]:
                 if variance < 0:
                     variance = _variance(bag, end - start, sums, node)
                 price = (1 + growth.bagged) * variance / max(1, sums.shape[1] - 2)
@@ -348,31 +349,31 @@ def _split(
     return max(best, 0.0), False
 
 
-@_inner
+@part
 def _variance(bag: _Bag, size: int, sums: np.ndarray, node: int) -> float:
     """The impurity of the node whose rows are lined up."""
     squares = 0.0
     for i in range(size):
-        squares += bag.amount[i] ** 2 / bag.weight[i]
+        squares += bag.weighted[i] ** 2 / bag.weight[i]
     for k in range(1, sums.shape[1]):
         squares -= sums[node, k] ** 2 / sums[node, 0]
     return squares / sums[node, 0]
 
 
-@_inner
+@part
 def _count(bins: np.ndarray, j: int, bag: _Bag, start: int, end: int, histogram: np.ndarray) -> np.uint64:
     """Total the node's rows by bin. Returns a bit for each bin seen, modulo 64."""
     seen, single = uint64(0), histogram.shape[1] == 2
     for i in range(uint64(end - start)):
         b = bins[uint64(j), bag.row[uint64(start) + i]]
-        weight, amount = bag.weight[i], bag.amount[i]
+        weight, weighted = bag.weight[i], bag.weighted[i]
         histogram[b, 0] += weight
-        histogram[b, _ONE if single else bag.output[i]] += amount
+        histogram[b, _ONE if single else bag.output[i]] += weighted
         seen |= _ONE << (uint64(b) & uint64(63))
     return seen
 
 
-@_inner
+@part
 def _list_rare(bins: np.ndarray, j: int, rare: _Rare) -> None:
     """A column that is not sparse gets a span as long as the table, which is never read."""
     n, span = bins.shape[1], rare.span
@@ -387,7 +388,7 @@ def _list_rare(bins: np.ndarray, j: int, rare: _Rare) -> None:
     span[j, 0], span[j, 1], span[j, 2], rare.used[0] = start, end, usual, end
 
 
-@_inner
+@part
 def _count_rare(
     bins: np.ndarray, j: int, bag: _Bag, tree: _Tree, node: int, rare: _Rare, histogram: np.ndarray
 ) -> np.uint64:
@@ -403,19 +404,19 @@ def _count_rare(
         if i < size and bag.row[start + i] == row:
             b, k = bins[j, row], bag.output[i]
             histogram[b, 0] += bag.weight[i]
-            histogram[b, k] += bag.amount[i]
+            histogram[b, k] += bag.weighted[i]
             histogram[usual, 0] -= bag.weight[i]
-            histogram[usual, k] -= bag.amount[i]
+            histogram[usual, k] -= bag.weighted[i]
             seen |= _ONE << (uint64(b) & uint64(63))
     histogram[usual, 0] = max(histogram[usual, 0], _DUST**2 * tree.sums[node, 0])  # whatever the rounding
     return seen
 
 
-@_inner
+@part
 def _try_plain(
     seen: np.uint64, histogram: np.ndarray, tree: _Tree, node: int, least: float, best: float
 ) -> float:
-    """``_try_any`` in a single pass, for the usual case: one output, and numbers in few bins with no gaps."""
+    """``_try_any`` in a single pass, for the usual case: one output, and numbers in few bins, none missing."""
     whole, total = tree.sums[node, 0], tree.sums[node, 1]
     weight, left, last, weight_at_last, bits = 0.0, 0.0, uint64(0), 0.0, seen
     bar = best * _BETTER * whole
@@ -435,7 +436,7 @@ def _try_plain(
     return best
 
 
-@_inner
+@part
 def _try_any(
     seen: np.uint64,
     top: int,
@@ -467,7 +468,7 @@ def _try_any(
     return best
 
 
-@_inner
+@part
 def _list_bins(seen: np.uint64, top: int, histogram: np.ndarray, present: np.ndarray) -> int:
     """List the bins that hold rows without visiting all, as most nodes have few rows."""
     count = 0
@@ -481,15 +482,15 @@ def _list_bins(seen: np.uint64, top: int, histogram: np.ndarray, present: np.nda
     return count
 
 
-@_inner
+@part
 def _orders(categorical: bool, first_bin: int, count: int, n_outputs: int) -> int:
-    """In how many orders to scan: levels by each output's mean; numbers with gaps first and then last."""
+    """In how many orders to scan: levels by each output's mean; missing numbers first and then last."""
     if count <= 2:
         return count - 1
     return n_outputs if categorical else 1 + (first_bin == 0)
 
 
-@_inner
+@part
 def _reorder(categorical: bool, turn: int, count: int, search: _Search) -> None:
     present, keys = search.present, search.keys
     if categorical:
@@ -506,7 +507,7 @@ def _reorder(categorical: bool, turn: int, count: int, search: _Search) -> None:
         present[count - 1] = 0
 
 
-@_inner
+@part
 def _scan(
     histogram: np.ndarray, present: np.ndarray, count: int, sums: np.ndarray, node: int, least: float,
     best: float, left: np.ndarray,
@@ -528,9 +529,9 @@ def _scan(
     return best, cut
 
 
-@_inner
+@part
 def _record(categorical: bool, search: _Search, count: int, cut: int, tree: _Tree, node: int) -> None:
-    """Note which bins go right. A level or a gap that the node has not seen follows the heavier side."""
+    """Note which bins go right. A level or a missing value that the node has not seen follows the heavier side."""
     present, weight = search.present, 0.0
     for i in range(cut):
         weight += search.histogram[present[i], 0]
@@ -542,21 +543,21 @@ def _record(categorical: bool, search: _Search, count: int, cut: int, tree: _Tre
                 tree.right[node, present[i] // 64] ^= _ONE << uint64(present[i] % 64)
         return
     last, following = np.int64(present[cut - 1]), np.int64(present[cut])
-    # The edge lies midway, unless the split is between the gaps and all values.
+    # The edge lies midway, unless the split is between the missing values and all others.
     edge = 0 if last == 0 else _BINS if following == 0 else (last + following) // 2
     _record_edge(edge, present[count - 1] == 0 or (present[0] != 0 and heavier), tree.right, node)
 
 
-@_inner
-def _record_edge(edge: int, gaps: bool, right: np.ndarray, node: int) -> None:
-    """Send right the bins above ``edge``, and bin 0 if ``gaps``."""
+@part
+def _record_edge(edge: int, missing: bool, right: np.ndarray, node: int) -> None:
+    """Send right the bins above ``edge``, and bin 0 if ``missing``."""
     for word in range(4):
         low = edge + 1 - 64 * word
         right[node, word] = uint64(0) if low > 63 else ~uint64(0) << uint64(max(low, 0))
-    right[node, 0] |= uint64(gaps)
+    right[node, 0] |= uint64(missing)
 
 
-@_inner
+@part
 def _validate(
     columns: BinnedColumns,
     rows: TreeTarget,
@@ -603,7 +604,7 @@ def _validate(
                     falls[columns.unit[tree.column[node]]] += inside * outside / (unseen[node, 0] * weight)
 
 
-@_inner
+@part
 def _judge(
     columns: BinnedColumns, rows: TreeTarget, shuffle: bool, tree: _Tree, bag: _Bag, random: np.ndarray,
     visitor: np.ndarray, totals: Totals,
@@ -637,7 +638,7 @@ def _judge(
             node = tree.child[node] + _goes_right(tree.right, node, columns.bins[tree.column[node], row])
 
 
-@_inner
+@part
 def _descend(columns: BinnedColumns, tree: _Tree, node: int, row: int, unit: int, lender: int) -> int:
     """The leaf that a row reaches from ``node`` with the lender's values in the columns of ``unit``."""
     while tree.column[uint64(node)] >= 0:
@@ -647,7 +648,7 @@ def _descend(columns: BinnedColumns, tree: _Tree, node: int, row: int, unit: int
     return node
 
 
-@_inner
+@part
 def _error(rows: TreeTarget, row: int, sums: np.ndarray, leaf: int) -> float:
     error = 0.0
     for k in range(1, sums.shape[1]):

@@ -5,20 +5,19 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-GAP = 0  # the bin of a missing number
+MISSING = 0  # the bin of a missing number
 MOST_BINS = 255
 
 
 def bin_numbers(values: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
-    """Columns x rows of bins from 1 to ``most``, rising with the values and of about equal weight.
+    """Bins (n_columns, n_rows) from 1 to ``most``, rising with the values and of about equal weight.
 
     A column with no more than ``most`` distinct values gets a bin for each.
     """
-    lines = np.require(values.T, np.float64, ["C", "W"])
-    starts, order = np.arange(0, lines.size + 1, len(values)), np.argsort(lines, axis=1).ravel()
-    return _find_bins(lines.ravel(), order, starts, np.array(weights, dtype=np.float64), most).reshape(
-        lines.shape
-    )
+    columns = np.require(values.T, np.float64, ["C", "W"])
+    starts, order = np.arange(0, columns.size + 1, len(values)), np.argsort(columns, axis=1).ravel()
+    found = _find_bins(columns.ravel(), order, starts, np.array(weights, dtype=np.float64), most)
+    return found.reshape(columns.shape)
 
 
 def bin_non_zeros(matrix: Any, weights: np.ndarray, most: int) -> np.ndarray:
@@ -53,17 +52,17 @@ def _find_bins(
 ) -> np.ndarray:
     """The bins of columns laid end to end. ``weights`` has one for each value, or one column's that all share."""
     held, bins = np.empty(len(weights)), np.empty(len(weights), np.uint8)
-    value_of, out = np.empty(len(weights), np.uint32), np.full(len(data), GAP, np.uint8)
+    value_of, out = np.empty(len(weights), np.uint32), np.full(len(data), MISSING, np.uint8)
     for j in range(len(starts) - 1):
         start, end = starts[j], starts[j + 1]
-        line, rising, found = data[start:end], order[start:end], out[start:end]
+        column, rising, found = data[start:end], order[start:end], out[start:end]
         own = weights[start:end] if len(weights) == len(data) else weights
         seen, distinct, last, left = 0, 0, np.nan, 0.0
         for row in rising:
-            if line[row] != line[row]:
+            if column[row] != column[row]:
                 break
-            if line[row] != last:
-                held[distinct], last = 0.0, line[row]
+            if column[row] != last:
+                held[distinct], last = 0.0, column[row]
                 distinct += 1
             held[distinct - 1] += own[row]
             value_of[seen] = distinct - 1

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numba import njit, uint64
 
-from fspipe.kernels.inlining import part
-
 _NODE = np.dtype(
-    [("threshold", "f8"), ("column", "i4"), ("gaps_left", "i4"), ("children", "u4", 2)], align=True
+    [("threshold", "f8"), ("column", "i4"), ("missing_left", "i4"), ("children", "u4", 2)], align=True
 )
 
 
@@ -33,12 +31,9 @@ class TreeRoutes:
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
         nodes = self._nodes = np.empty(sum(sizes), dtype=_NODE)
-        for name, source in {
-            "threshold": "threshold",
-            "column": "feature",
-            "gaps_left": "missing_go_to_left",
-        }.items():
-            nodes[name] = np.concatenate([getattr(tree, source) for tree in trees])
+        nodes["threshold"] = np.concatenate([tree.threshold for tree in trees])
+        nodes["column"] = np.concatenate([tree.feature for tree in trees])
+        nodes["missing_left"] = np.concatenate([tree.missing_go_to_left for tree in trees])
         children = np.concatenate([np.column_stack([t.children_left, t.children_right]) for t in trees])
         nodes["children"] = children + np.repeat(roots, sizes)[:, None]
         values = np.concatenate([tree.value[:, 0] for tree in trees])
@@ -50,14 +45,14 @@ class TreeRoutes:
         self._first_test = np.searchsorted(nodes["column"][self._tests], np.arange(X.shape[1] + 1))
 
     def shuffled(self, columns: np.ndarray, orders: np.ndarray) -> np.ndarray:
-        """``total`` for each line of ``orders``, which names the row that lends each row its ``columns``."""
+        """``total`` for each row of ``orders``, which names the row that lends each row its ``columns``."""
         tests = np.concatenate([self._tests[self._first_test[c] : self._first_test[c + 1]] for c in columns])
         tests = tests[np.lexsort((tests, self._runs[tests, 0]))]
         slot = np.full(self._X.shape[1], -1, dtype=np.int32)
         slot[columns] = np.arange(len(columns))
         lent = np.ascontiguousarray(self._X[:, columns][orders.T])
         out = np.repeat(self.total[:, None], len(orders), axis=1)
-        _rewalk(
+        _walk_again(
             self._nodes, self._values, self._X, self._rows, self._leaves, self._runs, tests, slot, lent, out
         )
         return out.transpose(1, 0, 2)
@@ -65,7 +60,7 @@ class TreeRoutes:
 
 @njit(cache=True, nogil=True, inline="always")
 def _side(node: Any, value: float) -> int:
-    return uint64((value > node.threshold) | ((value != value) & (node.gaps_left == 0)))
+    return uint64((value > node.threshold) | ((value != value) & (node.missing_left == 0)))
 
 
 @njit(cache=True, nogil=True)
@@ -96,56 +91,23 @@ def _route(nodes: np.ndarray, roots: np.ndarray, values: np.ndarray, X: np.ndarr
 
 
 @njit(cache=True, nogil=True)
-def _rewalk(
+def _walk_again(
     nodes: np.ndarray, values: np.ndarray, X: np.ndarray, rows: np.ndarray, leaves: np.ndarray,
     runs: np.ndarray, tests: np.ndarray, slot: np.ndarray, lent: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    stops, walking, done = np.empty((2, len(X)), np.uint32), np.empty(2 * len(X), np.uint32), 0
-    for t in range(len(tests)):
-        top, start, end = nodes[tests[t]], runs[tests[t], 0], runs[tests[t], 1]
+    done = 0
+    for test in tests:
+        start, end = runs[test, 0], runs[test, 1]
         if start < done:  # it lies below a test that has been walked from
             continue
-        done, count = end, 0
-        middle = runs[top.children[0], 1]
-        nested = t + 1 < len(tests) and runs[tests[t + 1], 0] < end
+        done = end
         for i in range(start, end):
-            row, own = rows[uint64(i)], uint64(i >= middle)
-            for side in range(2):
-                stops[side, row], walking[uint64(count)] = top.children[side], 2 * row + side
-                count += nested | (side != own)
-            if not nested:  # the row's own side still ends in its leaf
-                stops[own, row] = leaves[uint64(i)]
-        _advance(nodes, X, slot, stops, walking, count)
-        for i in range(uint64(start), uint64(end)):
             row, old = rows[i], leaves[i]
             for r in range(lent.shape[1]):
-                at = stops[_side(top, lent[row, r, slot[top.column]]), row]
+                at = uint64(test)
                 while nodes[at].column >= 0:
                     j = nodes[at].column
                     value = X[row, j] if slot[j] < 0 else lent[row, r, slot[j]]
                     at = nodes[at].children[_side(nodes[at], value)]
                 for c in range(values.shape[1]):
                     out[row, r, c] += values[at, c] - values[old, c]
-
-
-@part
-def _advance(
-    nodes: np.ndarray, X: np.ndarray, slot: np.ndarray, stops: np.ndarray, walking: np.ndarray, count: int
-) -> None:
-    """Move stops down to a leaf or the next test of a shuffled column: that far, all repeats agree.
-
-    ``walking`` lists 2 x row + side. All take a step in turn, so that the processor overlaps their waits.
-    """
-    while count:
-        still = 0
-        for i in range(count):
-            item = walking[i]
-            side, row = item & uint64(1), item >> uint64(1)
-            at = stops[side, row]
-            node = nodes[at]
-            j = uint64(max(node.column, 0))
-            moves = (node.column >= 0) & (slot[j] < 0)
-            below = node.children[_side(node, X[row, j])]
-            stops[side, row], walking[uint64(still)] = at + uint64(moves) * uint64(below - at), item
-            still += moves
-        count = still

@@ -92,9 +92,9 @@ class MutualInfo(CountingStage, RankingStage):
                 strata = Binned(columns.strata[mixed], columns.sizes[mixed], shares)
                 between[mixed] = strata.information(table.y)
         else:
-            within = sum(neighbours.with_amounts(columns, numeric_y, use, k) for use in samples)
+            within = sum(neighbours.with_numeric(columns, numeric_y, use, k) for use in samples)
             for use in samples:
-                between += neighbours.strata_with_amounts(columns, numeric_y, use, k) / len(samples)
+                between += neighbours.strata_with_numeric(columns, numeric_y, use, k) / len(samples)
         continuous = np.ones(len(between))
         continuous[mixed] = (columns.strata[mixed] == 0) @ shares
         total = between + continuous * within / len(samples)
