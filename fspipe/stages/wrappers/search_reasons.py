@@ -122,7 +122,7 @@ class SearchReasons:
             verb = "bring" if score > chosen else "lose"
             return f"{verb} {_percent(abs(score - chosen) / gain)} of the gain over no features"
         verb = "improve" if score > chosen else "worsen"
-        if abs(score - chosen) < abs(chosen):
+        if score * chosen > 0:
             return f"{verb} the inner score by {_percent(abs(score / chosen - 1))}"
         return f"{verb} the inner score from {chosen:.3g} to {score:.3g}"
 
@@ -141,4 +141,4 @@ class SearchReasons:
 
 
 def _percent(share: float) -> str:
-    return "under 0.01%" if share < 1e-4 else f"{share:.2%}" if share < 0.1 else f"{share:.0%}"
+    return "under 0.01%" if share < 1e-4 else f"{share:.2%}" if share < 0.1 else f"{share:,.0%}"
