@@ -8,6 +8,7 @@ helpers makes a forest about 40% slower and a nearest-neighbour search twice as 
 """
 
 from functools import partial
+from typing import Any
 
 from numba import njit
 from numba.extending import register_jitable
@@ -22,4 +23,4 @@ allocating = _helper(fastmath=_FAST | {"reassoc"}, _nrt=True)
 inlined = _helper(fastmath=_FAST | {"reassoc"}, _nrt=False)
 in_order = _helper(fastmath=_FAST, _nrt=False)
 # This one stays a function of its own, and keeps every sum as it is written.
-part = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+part: Any = register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)

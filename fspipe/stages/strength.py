@@ -49,8 +49,8 @@ def measure(table: Table, against: tuple[np.ndarray, int] | None = None) -> Asso
     columns, coded, w = table.profile, table.schema.categorical, table.row_weights
     if coded.any():
         columns, coded = columns._replace(squares=columns.squares * varies(table)), coded & varies(table)
-    lines, target = np.array(columns), TargetVariables.of(y, n_classes, w)
-    found = [associate(strip, lines[:, part], coded[part], target) for part, strip in table.strips()]
+    moments, target = np.array(columns), TargetVariables.of(y, n_classes, w)
+    found = [associate(strip, moments[:, part], coded[part], target) for part, strip in table.strips()]
     return Association(*np.concatenate(found, axis=1))
 
 

@@ -19,7 +19,7 @@ def linear_outputs(
     coef: np.ndarray,
     intercepts: np.ndarray,
 ) -> np.ndarray:
-    """Subsets x outputs x test rows, from ``coef`` (folds x outputs x columns) and an intercept a subset."""
+    """(n_subsets, n_outputs, n_rows), from ``coef`` (n_folds, n_outputs, n_columns) and each subset's intercept."""
     out = np.empty((len(starts) - 1, coef.shape[1], tests.shape[1]))
     f = stop = 0
     while stop < edges[-1]:
@@ -56,7 +56,7 @@ def gaussian_logits(
     smoothing: np.ndarray,
     log_priors: np.ndarray,
 ) -> np.ndarray:
-    """Subsets x classes x test rows, from moments (folds x classes x columns) and a smoothing a subset."""
+    """(n_subsets, n_classes, n_rows), from moments (n_folds, n_classes, n_columns) and each subset's smoothing."""
     out = np.empty((len(starts) - 1, means.shape[1], tests.shape[1]))
     for f in range(len(means)):
         rows = range(np.uint64(edges[f]), np.uint64(edges[f + 1]))

@@ -78,7 +78,7 @@ def _fill_tables(
 def _entropies(
     codes: np.ndarray, sizes: np.ndarray, columns: np.ndarray, other: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    n_other = np.int64(other.max()) + 1
+    n_other = int(other.max()) + 1
     table, out = np.zeros(sizes.max() * n_other), np.empty(len(columns))
     for at in range(len(columns)):
         column, cells = codes[columns[at]], sizes[columns[at]] * n_other

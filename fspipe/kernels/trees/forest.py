@@ -64,15 +64,15 @@ class Totals(NamedTuple):
     impurity: np.ndarray  # per unit: its share of the tree's fall in impurity
     oob_impurity: np.ndarray  # per unit: the fall in impurity that its splits bring to a row out of the bag
     damage: np.ndarray  # per unit: the rise in mean squared error out of the bag when it is shuffled
-    votes: np.ndarray  # rows x (1 + outputs): how many trees left the row out, and their predictions
+    votes: np.ndarray  # (n_rows, 1 + n_outputs): how many trees left the row out, and their predictions
 
 
 class _Tree(NamedTuple):
     column: np.ndarray  # -1 for a leaf
     child: np.ndarray  # the left one; the right one follows it
-    right: np.ndarray  # nodes x 4 words: a bit for each bin that goes right
-    sums: np.ndarray  # nodes x (1 + outputs): the weight, and the weighted outputs
-    span: np.ndarray  # nodes x 3: the node's start and end among the bag's rows, and its depth
+    right: np.ndarray  # (n_nodes, 4): a bit for each bin that goes right
+    sums: np.ndarray  # (n_nodes, 1 + n_outputs): the weight, and the weighted outputs
+    span: np.ndarray  # (n_nodes, 3): the node's start and end among the bag's rows, and its depth
 
 
 class _Bag(NamedTuple):
@@ -91,13 +91,13 @@ class _Rare(NamedTuple):
     """Of each sparse column, the rows outside its usual bin. They are listed when it is first drawn."""
 
     rows: np.ndarray
-    span: np.ndarray  # columns x 3: start and end among ``rows``, and the bin; the end is 0 until then
+    span: np.ndarray  # (n_columns, 3): start and end among ``rows``, and the bin; the end is 0 until then
     used: np.ndarray  # how much of ``rows``
 
 
 class _Search(NamedTuple):
     pool: np.ndarray  # the columns, those drawn for this node first
-    histogram: np.ndarray  # bins x (1 + outputs); all zeros between uses
+    histogram: np.ndarray  # (n_bins, 1 + n_outputs); all zeros between uses
     present: np.ndarray  # the bins that hold rows, in the order in which they are scanned
     keys: np.ndarray
     left: np.ndarray
@@ -162,12 +162,13 @@ def _grow_all(
             _judge(columns, rows, growth.shuffle, tree, bag, search.random, visitor, totals)
 
 
-@intrinsic
-def _lowest_bit(typing_context: Any, bits: Any) -> Any:
-    """The place of an integer's lowest bit that is set, in one instruction."""
+def _count_trailing_zeros(typing_context: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, _, args: builder.cttz(
         args[0], context.get_constant(boolean, False)
     )
+
+
+_lowest_bit: Any = intrinsic(_count_trailing_zeros)  # one instruction
 
 
 @part

@@ -104,7 +104,7 @@ def _walk_again(
         for i in range(start, end):
             row, old = rows[i], leaves[i]
             for r in range(lent.shape[1]):
-                at = uint64(test)
+                at = np.uint64(test)
                 while nodes[at].column >= 0:
                     j = nodes[at].column
                     value = X[row, j] if slot[j] < 0 else lent[row, r, slot[j]]

@@ -103,14 +103,15 @@ class PenalisedStage(RankingStage):
         self, path: PenaltyPath, table: Table, run: Context
     ) -> tuple[np.ndarray, np.ndarray | None, str]:
         """Move the path to its penalty. Returns the penalties worth showing, their losses, and the way."""
-        grid = path.grid()
-        if given := self.alpha or self.C:
+        grid, given, count = path.grid(), self.alpha or self.C, self.count_to_reach(table)
+        splits = self._splits(table, run) if self.searches_penalty(table) else []
+        if given:
             path.settle(path.problem.penalty(given), grid)
             how = "given"
-        elif count := self.count_to_reach(table):
+        elif count:
             reach_count(path, grid, table.units.of_feature[table.encoding.feature], count)
             how = "count"
-        elif splits := self._splits(table, run):
+        elif splits:
             losses = cross_validate(path.problem, grid, splits, run, lateness(table))
             path.settle(grid[choose(losses, self.rule)], grid)
             return grid[: len(losses)], losses, "cross-validation"

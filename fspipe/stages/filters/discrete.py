@@ -44,7 +44,7 @@ class Binned:
         return joint_entropies(self.codes, self.sizes, features, other, self.shares)
 
     def tables(self, other: np.ndarray, rows: float) -> Iterator[tuple[slice, np.ndarray]]:
-        """Counts of features x bins x values of ``other``, out of ``rows``, a block of features at a time."""
+        """Counts (n_features, n_bins, n_values of ``other``), out of ``rows``, a block of features at a time."""
         width = max(1, BLOCK_CELLS // (self.sizes.max() * (other.max() + 1)))
         for start in range(0, len(self.codes), width):
             part = slice(start, start + width)

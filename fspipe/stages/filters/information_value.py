@@ -43,7 +43,7 @@ class InformationValue(BinningStage, RankingStage):
 
 
 def _values(tables: np.ndarray) -> np.ndarray:
-    """From counts of features x bins x classes."""
+    """From counts (n_features, n_bins, n_classes)."""
     totals = tables[0].sum(axis=0)
     inside, totals = tables[:, :, totals > 0], totals[totals > 0]
     outside = inside.sum(axis=2, keepdims=True) - inside

@@ -308,7 +308,7 @@ def test_blocks_and_threads_change_nothing(method, params, monkeypatch):
     X, y = mixed()
     X = X.assign(b0=1.0, f=X["a"] ** 2)
     whole = [fit(method, table, y, **params) for table in (X, X[["a", "b0", "c", "f"]])]
-    for module in ("core.table", "stages.filters.relief", "stages.filters.discrete"):
+    for module in ("data.table", "stages.filters.relief", "stages.filters.discrete"):
         monkeypatch.setattr(f"fspipe.{module}.BLOCK_CELLS", 500)
     for expected in whole:
         found = fit(method, X[expected.feature_names_in_], y, n_jobs=2, **params)
