@@ -8,14 +8,14 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
-from fspipe.models.penalty_path import EXACT, PenaltyPath
+from fspipe.models.penalty_path import EXACT, PenaltyPath, Problem
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.memory import require_memory
 from fspipe.runtime.params import Fraction
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.embedded.knockoff_copies import Copies, fixed_copies, gaussian_copies
-from fspipe.stages.embedded.penalty_choice import make_problem, pass_count
+from fspipe.stages.embedded.penalty_choice import pass_count
 from fspipe.stages.selection import Selection
 
 
@@ -155,7 +155,7 @@ def _contest(table: Table, copies: Copies) -> np.ndarray:
     kept = table.matrix("standard")[:, table.schema.keep[table.encoding.feature]]
     entrant = np.concatenate([copies.unit, copies.unit + count, np.full(kept.shape[1], -1)])
     X = np.hstack([copies.matrix, kept]) if kept.size else copies.matrix
-    path = PenaltyPath(make_problem(table, X, entrant < 0))
+    path = PenaltyPath(Problem.of(X, table.task.loss(table.y), None, entrant < 0))
     wanted = max(1, min(len(np.unique(copies.unit)), table.n_rows // 4))
     pass_count(path, path.grid(), entrant, wanted, EXACT)
     sizes = np.bincount(entrant + 1, np.abs(path.coef).sum(axis=1), 2 * count + 1)[1:].astype(float)

@@ -15,7 +15,7 @@ from fspipe.models.penalty_path import ROUGH, PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Positive
 from fspipe.runtime.ties import best_first
-from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, make_problem, reach_count
+from fspipe.stages.embedded.penalty_choice import Rule, choose, cross_validate, reach_count
 from fspipe.stages.embedded.sparse import lateness
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -131,7 +131,8 @@ class PenalisedStage(RankingStage):
     def problem(
         self, table: Table, X: np.ndarray | CentredColumns, free: np.ndarray, l1_ratio: float
     ) -> Problem:
-        problem = make_problem(table, X, free, l1_ratio, self.multiclass == "ovr")
+        loss = table.task.loss(table.y, one_vs_rest=self.multiclass == "ovr")
+        problem = Problem.of(X, loss, table.weights, free, l1_ratio)
         problem.factor[-len(problem.targets) :] = self.penalise_intercept
         return problem
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
-from fspipe.data.table import Table
 from fspipe.kernels.linear.losses import LINEAR
-from fspipe.kernels.linear.standard_columns import CentredColumns, dense_columns
 from fspipe.models.penalty_path import EXACT, ROUGH, PenaltyPath, Problem
 from fspipe.runtime.ties import at_least
 from fspipe.search.choice import within_one_se
@@ -20,21 +18,6 @@ Rule = Literal["best", "one_se"]
 _PATIENCE = 5  # penalties past the best, which is a factor of about three
 _NEGLIGIBLE = 1e-3
 _WORTH_THREADS = 10**5  # cells
-
-
-def make_problem(
-    table: Table,
-    X: np.ndarray | CentredColumns,
-    free: np.ndarray,
-    l1_ratio: float = 1.0,
-    one_vs_rest: bool = False,
-) -> Problem:
-    """The target's loss on the columns ``X``, of which ``free`` masks those that bear no penalty."""
-    family, response = table.task.loss(table.y, one_vs_rest)
-    if not isinstance(X, CentredColumns):
-        X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(table.n_rows))
-    factor = np.append(~free, False).repeat(len(response)).astype(float)
-    return Problem(X, response, table.row_weights, factor, family, float(l1_ratio))
 
 
 def threads_for(problem: Problem, run: Context) -> Context:

@@ -15,7 +15,7 @@ from fspipe.runtime.params import Count, Positive
 from fspipe.runtime.ties import best_first
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.penalty_choice import make_problem, pass_count, threads_for
+from fspipe.stages.embedded.penalty_choice import pass_count, threads_for
 from fspipe.stages.embedded.sparse import on_equal_terms
 from fspipe.stages.ranking import Ranking, RankingStage
 
@@ -92,7 +92,7 @@ class StabilitySelection(RankingStage):
         units, q = table.units, self._picks(table.units.count, table.n_rows)
         X, encoding = on_equal_terms(table), table.encoding
         unit = units.of_feature[encoding.feature]
-        problem = make_problem(table, X, unit < 0)
+        problem = Problem.of(X, table.task.loss(table.y), table.weights, unit < 0)
         cluster = clusters(table)
         whole = table if cluster is None else table.changed(groups=cluster)
         rows = np.arange(table.n_rows)
