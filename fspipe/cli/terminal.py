@@ -206,6 +206,12 @@ def _show_scores(result: Result) -> None:
         others = ", ".join(f"{name} {number(score)}" for name, score in result.holdout_baselines.items())
         details = filter(None, [_interval(result.holdout_ci, number), others])
         rows.append(("holdout", number(result.holdout_score), " ".join(details)))
+    for name, found in result.validation.items():
+        others = ", ".join(f"{baseline} {number(score)}" for baseline, score in found["baselines"].items())
+        details = filter(
+            None, [_interval(found["ci"], number), others, f"({counted(found['n_rows'], 'row')})"]
+        )
+        rows.append((f"  {name}", number(found["score"]), " ".join(details)))
     show_table(None, rows, right=(1,))
     if result.tuned:
         say(f"  Tuned: {', '.join(f'{key} = {value}' for key, value in result.tuned.items())}")

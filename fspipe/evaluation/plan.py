@@ -11,7 +11,8 @@ from fspipe.core.folds import Split
 from fspipe.core.permutations import has_group_traits
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
-from fspipe.evaluation.grouping.find import Clues, find_groups
+from fspipe.evaluation.grouping.find import Clues
+from fspipe.evaluation.grouping.training_groups import find_training_groups
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.side_columns import folds_from_column, without
 from fspipe.metrics.metric import Metric
@@ -25,6 +26,20 @@ from fspipe.stages.effort import fit_seconds
 
 BOOSTER = "lightgbm"  # the trees of model: auto
 _MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
+
+
+@dataclass(frozen=True)
+class ValidationFile:
+    """A part of the holdout that is also scored by itself."""
+
+    name: str
+    rows: range  # among the user's rows
+    lacking: list[str]  # the features that it does not have
+
+    def part_of(self, holdout: Table) -> Table:
+        return holdout.take_rows(
+            np.flatnonzero((holdout.rows >= self.rows.start) & (holdout.rows < self.rows.stop))
+        )
 
 
 @dataclass(eq=False)
@@ -41,6 +56,7 @@ class Plan:
     notes: list[str]
     excluded: dict[str, str] = field(default_factory=dict)  # columns that are no features after all, and why
     sizes: list[int] = field(default_factory=list)  # those of the size curve, once the final fit has set them
+    validation: list[ValidationFile] = field(default_factory=list)
     trees: Chain | None = None  # under model: auto, the chain to use where boosted trees are chosen
     fold_labels: np.ndarray | None = (
         None  # for each of the user's rows: the name of the fold that holds it out
@@ -84,7 +100,7 @@ class Plan:
         groups = [
             part.groups for part in (self.development, self.holdout) if part and part.groups is not None
         ]
-        return len(np.unique(np.concatenate(groups))) if groups else None
+        return None if self.development.groups is None else len(np.unique(np.concatenate(groups)))
 
     @property
     def holdout_only(self) -> bool:
@@ -165,7 +181,10 @@ def make_plan(
         run = run.with_model(None)
     protocol.check(table)
     chain.validate()
-    table, notes = _on_one_scale(chain.with_metric_columns(chain.constrain(table), run.metric))
+    # Rows that the user holds out have no say in the weights' scale, or in which rows belong together.
+    given = isinstance(protocol.holdout, np.ndarray)
+    training = ~np.asarray(protocol.holdout)[table.rows] if given else np.ones(table.n_rows, dtype=bool)
+    table, notes = _on_one_scale(chain.with_metric_columns(chain.constrain(table), run.metric), training)
     clues, labels = clues or Clues(), None
     excluded = {name: "listed in data.drop" for name in clues.read_though_dropped if name in table.names}
     if protocol.outer.column is not None:
@@ -175,13 +194,17 @@ def make_plan(
         labels = np.full(table.store.shape[0], None)
         labels[table.rows] = table.group_labels[table.groups]
     table = without(table, excluded)
-    found = find_groups(table, clues) if protocol.finds_groups(table) else None
+    found, codes = (
+        find_training_groups(table, training, clues) if protocol.finds_groups(table) else (None, None)
+    )
+    if codes is not None:
+        table = table.changed(groups=codes, groups_found=True)
     if found:
-        table = without(table, found.columns).changed(groups=found.codes, groups_found=True)
+        table = without(table, found.columns)
         excluded, notes = excluded | found.columns, [found.note(), *notes]
     try:
         protocol.check(table)
-        plan = _split(chain, table, protocol, run, notes)
+        plan = _split(chain, table, protocol, run, notes, codes is not None and not found)
     except UserError as error:
         if found and ("group" in str(error) or "independent" in str(error)):
             raise UserError(f"{error} {found.note()}") from None
@@ -189,12 +212,17 @@ def make_plan(
     return replace(plan, excluded=excluded, fold_labels=labels, trees=(trees or chain) if is_auto else None)
 
 
-def _split(chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str]) -> Plan:
+def _split(
+    chain: Chain, table: Table, protocol: Protocol, run: Context, notes: list[str], ungrouped: bool
+) -> Plan:
+    """``ungrouped`` says that the table's groups were found only with the holdout's rows."""
     split = protocol.holdout_split(table)
     table = table.changed(task=table.task.trained_on(table.y if split is None else table.y[split[0]]))
     development, holdout = table, None
     if split is not None:
         development, holdout = table.take_rows(split[0]), table.take_rows(split[1])
+        if ungrouped:
+            development = development.changed(groups=None, groups_found=False)
         if (
             isinstance(asked := protocol.holdout, float)
             and not 2 / 3 < holdout.n_rows / table.n_rows / asked < 1.5
@@ -222,17 +250,19 @@ def _split(chain: Chain, table: Table, protocol: Protocol, run: Context, notes: 
     return plan
 
 
-def _on_one_scale(table: Table) -> tuple[Table, list[str]]:
+def _on_one_scale(table: Table, training: np.ndarray) -> tuple[Table, list[str]]:
     """Only the weights' ratios may matter, but a penalised model feels their total.
 
     Weights in whole ratios become the smallest such counts of rows. Others get a mean of 1.
     """
-    if table.weights is None:
+    if table.weights is None or not training.any():
         return table, []
-    ratios = table.weights / table.weights.min()
+    ratios = table.weights[training] / table.weights[training].min()
     multiples = (ratios * lightest for lightest in range(1, _MOST_COUNTS + 1))
     counts = next((found for found in multiples if np.abs(found - found.round()).max() < 1e-6), None)
-    weights = ratios / ratios.mean() if counts is None else counts.round()
+    own = ratios / ratios.mean() if counts is None else counts.round()
+    weights = table.weights * (own.min() / table.weights[training].min())
+    weights[training] = own
     if np.allclose(weights, table.weights, rtol=1e-9, atol=0):
         return table, []
     scale = "a mean of 1" if counts is None else "the smallest whole counts of rows"

@@ -79,6 +79,8 @@ class Result:
     baselines: dict[str, float] = field(default_factory=dict)
     gains: dict[str, dict[str, Any]] = field(default_factory=dict)  # baseline -> mean, ci
     holdout_baselines: dict[str, float] = field(default_factory=dict)
+    # If the holdout is several files: each one's n_rows, score, ci and baselines, by its name.
+    validation: dict[str, dict[str, Any]] = field(default_factory=dict)
     stability: float | None = None
     test: str | None = None
     hypothesis: str | None = None  # what p_value is against: chance, within_groups or within_class

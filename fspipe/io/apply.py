@@ -22,7 +22,12 @@ def write_columns(
 ) -> int:
     """Write the ``needed`` columns, and those of ``optional`` that exist, in the file's order. Returns the rows."""
     write = writer_for(out)
-    inputs = [str(source), settings.path, settings.test_path, settings.join.path if settings.join else None]
+    inputs = [
+        str(source),
+        settings.path,
+        *settings.test_files.values(),
+        settings.join.path if settings.join else None,
+    ]
     real = Path(os.path.realpath(out))
     for path in (Path(path) for path in inputs if path and os.path.exists(path)):
         if real.exists() and real.samefile(path):

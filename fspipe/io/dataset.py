@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fspipe.evaluation.plan import ValidationFile
 from fspipe.io.builtin import builtin_table
 from fspipe.io.cells import Cells, missing_markers
 from fspipe.io.checks import check_rows, check_target, spelling_notes
@@ -47,6 +48,7 @@ class Dataset:
     target: str
     source_rows: np.ndarray  # each row's place among the data rows of its file, from 0
     is_test: np.ndarray | None
+    validation: list[ValidationFile]  # the files of data.test_path, whose rows are the test rows
     dropped: dict[str, str]  # the reason for each column of data.drop, and for a saved index
     columns: list[str]  # the features in the file's order, with those of data.drop
     booleans: set[str]  # the features of true and false
@@ -83,9 +85,9 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
         if name in frame and not isinstance(frame[name].dtype, pd.CategoricalDtype) and settings.name:
             frame[name] = Cells.of(frame[name], set()).labels()
     frame = _usable_rows(frame, roles, repeating, request.path, notes)
-    frame, is_test = _with_holdout(
-        frame, roles, repeating + _optional_id(roles, settings, key), settings, holdout, notes
-    )
+    optional = repeating + _optional_id(roles, settings, key)
+    frame, files = _with_test_files(frame, roles, optional, settings, notes)
+    is_test = np.arange(len(frame)) >= files[0].rows.start if files else _marked_rows(frame, roles, holdout)
     check_target(frame[roles["target"]], is_test)
     source_rows, frame.index = frame.index.to_numpy(), pd.RangeIndex(len(frame))
     series = {role: _detached(frame[name]) for role, name in roles.items()}
@@ -95,10 +97,12 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     notes += spelling_notes(frame)
     used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
     used["holdout"] = None if is_test is None else pd.Series(is_test)
+    if len(files) > 1:
+        used["files"] = pd.Series(np.searchsorted([file.rows.start for file in files], frame.index, "right"))
     booleans = {name for name, dtype in frame.dtypes.items() if dtype.kind == "b"}
     return Dataset(
         _name(request.path), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
-        roles["target"], source_rows, is_test, dropped, columns, booleans, list(dict.fromkeys(notes)),
+        roles["target"], source_rows, is_test, files, dropped, columns, booleans, list(dict.fromkeys(notes)),
         digest(frame, used), settings.declines_groups and "group_by" not in roles, codes,
     )  # fmt: skip
 
@@ -212,24 +216,24 @@ def _usable_rows(
     return frame
 
 
-def _with_holdout(
-    frame: pd.DataFrame,
-    roles: dict[str, str],
-    optional: list[str],
-    settings: DataSettings,
-    holdout: Any,
-    notes: list[str],
-) -> tuple[pd.DataFrame, np.ndarray | None]:
+def _marked_rows(frame: pd.DataFrame, roles: dict[str, str], holdout: Any) -> np.ndarray | None:
     if isinstance(holdout, Mapping):
-        return frame, rows_marked(frame[roles["holdout"]], holdout["value"])
-    if holdout is not None:
-        return frame, rows_after(frame[roles["time"]] if "time" in roles else None, holdout)
-    if not settings.test_path:
-        return frame, None
-    path, said = Path(settings.test_path), list[str]()
-    test = _usable_rows(read_test_rows(frame, optional, settings, said), roles, optional, path, said)
-    notes += [f"In {path.name}: {note}" for note in said]
-    return pd.concat([frame, test]), np.arange(len(frame) + len(test)) >= len(frame)
+        return rows_marked(frame[roles["holdout"]], holdout["value"])
+    return None if holdout is None else rows_after(frame[roles["time"]] if "time" in roles else None, holdout)
+
+
+def _with_test_files(
+    train: pd.DataFrame, roles: dict[str, str], optional: list[str], settings: DataSettings, notes: list[str]
+) -> tuple[pd.DataFrame, list[ValidationFile]]:
+    """The rows of ``train``, and then those of each validation file."""
+    frames, files, features = [train], [], set(train.columns) - set(roles.values())
+    for name, text in settings.test_files.items():
+        path, said, start = Path(text), list[str](), sum(map(len, frames))
+        rows, lacking = read_test_rows(path, train, features, optional, settings, said)
+        frames.append(_usable_rows(rows, roles, optional, path, said))
+        files.append(ValidationFile(name, range(start, start + len(frames[-1])), lacking))
+        notes += [f"In {path.name}: {note}" for note in said]
+    return pd.concat(frames) if files else train, files
 
 
 def _detached(column: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ import lzma
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -115,7 +115,9 @@ def _unique(names: list[str]) -> list[str]:
     return names
 
 
-def pick_columns(frame: pd.DataFrame, wanted: Sequence[str], request: Request) -> pd.DataFrame:
+def pick_columns(
+    frame: pd.DataFrame, wanted: Sequence[str], request: Request, may_lack: Collection[str] = ()
+) -> pd.DataFrame:
     """The columns of a further file that match the first file's, whatever their letter case.
 
     An apostrophe before a name, which keeps a spreadsheet from reading it as a formula, is ignored too.
@@ -130,10 +132,11 @@ def pick_columns(frame: pd.DataFrame, wanted: Sequence[str], request: Request) -
         unseen = {name: zeros for name in absent if name[0] == "x" and name[1:].isdigit()}
         frame = pd.concat([frame, pd.DataFrame(unseen, index=frame.index)], axis=1)
         absent = [name for name in absent if name not in unseen]
+    absent = [name for name in absent if name not in may_lack]
     if absent:
         hint = suggest(absent[0], spare.values())
         raise UserError(
             f"The file lacks {counted(len(absent), 'column')}: {listing(map(repr, absent))}. "
             + (hint if hint.startswith("Did") else "Add what is missing, under the same name.")
         )
-    return frame[list(wanted)]
+    return frame[[name for name in wanted if name in frame.columns]]

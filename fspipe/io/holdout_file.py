@@ -1,4 +1,4 @@
-"""``data.test_path``: rows to test on, in a file of their own."""
+"""``data.test_path``: rows to test on, in files of their own."""
 
 from pathlib import Path
 
@@ -15,13 +15,17 @@ from fspipe.runtime.errors import UserError
 
 
 def read_test_rows(
-    train: pd.DataFrame, optional: list[str], settings: DataSettings, notes: list[str]
-) -> pd.DataFrame:
-    """The rows of ``data.test_path``, with the columns of ``train`` and their types.
+    path: Path,
+    train: pd.DataFrame,
+    features: set[str],
+    optional: list[str],
+    settings: DataSettings,
+    notes: list[str],
+) -> tuple[pd.DataFrame, list[str]]:
+    """A validation file's rows, with the columns of ``train`` and their types, and the ``features`` that it lacks.
 
     The ``optional`` columns may be absent, and their types are not compared.
     """
-    path = Path(settings.test_path or "")
     labels = [name for name, dtype in train.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
     numeric = [name for name, dtype in train.dtypes.items() if dtype.kind in "fiu" and name not in optional]
     alike = {"categorical": labels, "numeric": numeric, "skip_rows": [], "query": None}
@@ -31,8 +35,11 @@ def read_test_rows(
     defaults = dict.fromkeys(optional) | ({INSTANCE_WEIGHT: 1.0} if INSTANCE_WEIGHT in train else {})
     absent = {name: value for name, value in defaults.items() if not present([name], test.columns.tolist())}
     with about(path):
-        test = pick_columns(test.assign(**absent) if absent else test, train.columns.tolist(), request)
-        for name, ours, theirs in zip(train.columns, train.dtypes, test.dtypes, strict=True):
+        test = pick_columns(
+            test.assign(**absent) if absent else test, train.columns.tolist(), request, features
+        )
+        for name, theirs in test.dtypes.items():
+            ours = train[name].dtype
             if name in optional or _holds(ours) == _holds(theirs):
                 continue
             if name in labels:
@@ -44,7 +51,12 @@ def read_test_rows(
                     f"Column '{name}' holds {_holds(theirs)}, such as '{test[name].dropna().iloc[0]}', but "
                     f"{_holds(ours)} in the first file. Make them alike, or list it in data.categorical."
                 )
-    return test
+    lacking = [name for name in train.columns if name not in test.columns]
+    if lacking:
+        blank = train[lacking].iloc[:0]
+        blank = blank.astype({name: "boolean" for name in lacking if blank[name].dtype.kind == "b"})
+        test = pd.concat([test, blank.reindex(test.index)], axis=1)[train.columns]
+    return test, lacking
 
 
 def _holds(dtype: np.dtype) -> str:

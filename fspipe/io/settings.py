@@ -3,6 +3,7 @@
 import contextlib
 import re
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -76,7 +77,11 @@ class DataSettings(BaseModel):
     id: Name | None = Field(None, description="A column that identifies rows, and is no feature.")
     transpose: bool = Field(False, description="Whether each row of the file is a feature, its name first.")
     join: Join | None = Field(None, description="{path, key} of a second table, such as clinical data.")
-    test_path: PathText | None = Field(None, description="A second file with the same columns: the holdout.")
+    test_path: list[PathText] | dict[PathText, PathText] | PathText | None = Field(
+        None,
+        union_mode="left_to_right",
+        description="A file to validate on, a list of them, or a mapping of names to files: the holdout.",
+    )
     sep: str | None = Field(
         None, description="The separator: one character, tab or space. Default: detected."
     )
@@ -118,6 +123,17 @@ class DataSettings(BaseModel):
         if not is_url(self.path):
             return self.path or str(self.name)
         return re.sub(r"^\S+?://([^?]*@)?[^/?]*|\?.*", "", str(self.path)).strip("/") or "query"
+
+    @property
+    def test_files(self) -> dict[str, str]:
+        """The path of each validation file, by its given name, or else by its file's name if that tells it apart."""
+        if isinstance(self.test_path, dict):
+            return self.test_path
+        paths = _listed(self.test_path or [])
+        names = [PurePath(path).name for path in paths]
+        if len(set(names)) < len(names):
+            names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+        return dict(zip(names, paths, strict=True))
 
     @field_validator("sep")
     @classmethod

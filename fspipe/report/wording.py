@@ -153,7 +153,8 @@ def score_sentence(result: Result) -> str | None:
     if others:
         text += f", against {joined(others)}"
     if has_separate_holdout(result):
-        text += f". On the separate holdout it is {number(result.holdout_score)}"
+        where = "the validation files together" if result.validation else "the separate holdout"
+        text += f". On {where} it is {number(result.holdout_score)}"
         if result.holdout_ci:
             text += f" (95% interval {interval(result.holdout_ci)})"
     return text + "."

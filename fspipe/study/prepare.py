@@ -17,6 +17,7 @@ from fspipe.core.folds import Folds
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
 from fspipe.evaluation.grouping.find import Clues
+from fspipe.evaluation.nested.validation import with_files, with_training_kinds
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.result import Result
@@ -87,6 +88,8 @@ class Reader:
                 data.X, data.y, task=about.task, positive=about.positive, groups=data.groups, time=data.time,
                 sample_weight=data.weights, gap=gap,
             )  # fmt: skip
+            if data.is_test is not None:
+                table = with_training_kinds(table, data.X, data.is_test)
             self._last[key] = replace(data, X=pd.DataFrame()), table
         return self._last[key]
 
@@ -116,11 +119,15 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     run = Context(settings.model, settings.metric, settings.seed, threads, progress)
     clues = Clues(data.ids, data.dropped_codes, needed)
     plan = make_plan(settings.chain(), table, protocol, run, clues, settings.tree_chain())
+    plan = with_files(plan, data.validation, metric_columns(settings.metric).values())
     if settings.tracking.model:
         check_exportable(plan.model, plan.development)
     labels = {
         name: values for name, values in {"group": data.groups, "id": data.ids}.items() if values is not None
     }
+    if len(data.validation) > 1:
+        names = pd.Series({row: file.name for file in data.validation for row in file.rows})
+        labels["file"] = names.reindex(data.y.index)
     excluded = data.dropped | plan.excluded
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,

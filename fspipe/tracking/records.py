@@ -74,6 +74,10 @@ def _single_values(result: Result) -> Iterator[tuple[str, Any]]:
     yield "n_selected", len(result.selected)
     yield from zip(("score_ci_low", "score_ci_high"), result.score_ci or (), strict=False)
     yield from zip(("holdout_ci_low", "holdout_ci_high"), result.holdout_ci or (), strict=False)
+    for name, found in result.validation.items():
+        key = f"validation.{_safe_name(name)}"
+        yield f"{key}.score", found["score"]
+        yield from zip((f"{key}.ci_low", f"{key}.ci_high"), found["ci"] or (), strict=False)
     yield from ((_UNSAFE.sub("_", name), score) for name, score in result.metrics.items())
     yield from ((f"baselines.{name}", score) for name, score in result.baselines.items())
     yield from ((f"gains.{name}", gain["mean"]) for name, gain in result.gains.items())

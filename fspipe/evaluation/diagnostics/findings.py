@@ -25,8 +25,9 @@ def shared_rows(train: Table, holdout: Table | None) -> list[Finding]:
     """A finding if the user's own holdout has copies or subjects of the training rows."""
     if holdout is None:
         return []
-    if train.groups is not None and holdout.groups is not None:
-        share, expected = np.isin(holdout.groups, train.groups).mean(), 0.0
+    if holdout.groups is not None:  # see find_training_groups for training rows that have none
+        known = train.rows if train.groups is None else train.groups
+        share, expected = np.isin(holdout.groups, known).mean(), 0.0
     else:
         joined = {name: np.append(getattr(train, name), getattr(holdout, name)) for name in ("rows", "y")}
         patterns = row_patterns(train.changed(**joined, time=None, groups=None, weights=None))

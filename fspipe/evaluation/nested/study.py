@@ -12,7 +12,6 @@ from fspipe.core.time_splits import last_window
 from fspipe.data.table import Table
 from fspipe.evaluation.diagnostics.cautions import cautions
 from fspipe.evaluation.diagnostics.findings import findings, shared_rows
-from fspipe.evaluation.diagnostics.shift import shifts
 from fspipe.evaluation.nested import tables
 from fspipe.evaluation.nested.association import association_columns
 from fspipe.evaluation.nested.coefficients import coefficient_table, refit_equation
@@ -21,6 +20,7 @@ from fspipe.evaluation.nested.model_choice import ModelChoice, choose_model
 from fspipe.evaluation.nested.outer import run_folds
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
 from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
+from fspipe.evaluation.nested.validation import for_files, holdout_shifts, score_files
 from fspipe.evaluation.plan import Plan
 from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance.tests import significance
@@ -58,11 +58,16 @@ def _select_and_score(
         choice = choose_model(plan, table, executor.n_jobs)
         final, run = choice.plan, choice.plan.context(executor.n_jobs, True)
         fit = fit_chain(final, table, run)
-        sizes = sizes_to_score(fit)
+        validation = score_files(final, fit, table, run)
+        is_scored = not (plan.holdout_only and any(file.lacking for file in plan.validation))
+        sizes = sizes_to_score(fit) if is_scored else []
         scored = replace(final, sizes=sizes if plan.holdout_only else [])
         holdout = None
         if plan.holdout:
-            holdout = replace(assess(scored, fit, table, plan.holdout, run, 0), trees=choice.trees)
+            holdout = replace(
+                assess(for_files(scored, plan.validation), fit, table, plan.holdout, run, 0),
+                trees=choice.trees,
+            )
     if on_fit:
         on_fit(fit)
     task, train_score = table.task, fit.train_score(table, plan.metric)
@@ -94,9 +99,9 @@ def _select_and_score(
         stage_tables=tables.stage_tables(table, fit.steps),
         coefficients=coefficient_table(fit, refit),
         refit_note=refit_note,
+        validation=validation,
     )
-    if plan.holdout:
-        result.findings += shifts(fit.train, plan.holdout.select(fit.kept), run)
+    result.findings += holdout_shifts(plan, fit, run)
     fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
     del table, fit, refit
     folds = [holdout] if holdout and plan.holdout_only else run_folds(replace(plan, sizes=sizes), executor)
