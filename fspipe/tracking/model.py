@@ -53,12 +53,9 @@ def check_exportable(model: Model, table: Table) -> None:
 
 def save_pipeline(fit: Fit, folder: Path, missing: Collection[str]) -> None:
     """Store the model for ``load_pipeline`` alone. ``missing`` has the texts that stand for a missing value."""
-    pipeline = stock_pipeline(fit, missing)
-    with (
-        _plugin_files_by_value(),
-        suppress(pickle.PicklingError, TypeError),
-    ):  # the run stands without its model
-        content = cloudpickle.dumps(pipeline)
+    # Nobody asked for it, so the run stands without a model that cannot be stored.
+    with _plugin_files_by_value(), suppress(pickle.PicklingError, TypeError, ValueError):
+        content = cloudpickle.dumps(stock_pipeline(fit, missing))
         (folder / MODEL).mkdir(parents=True, exist_ok=True)
         (folder / MODEL / _PICKLE).write_bytes(content)
         remember(_digest(content))

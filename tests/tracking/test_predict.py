@@ -7,6 +7,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from types import SimpleNamespace
 
 import mlflow.pyfunc
 import numpy as np
@@ -17,7 +18,12 @@ import pytest
 
 import fspipe
 from fspipe.cli.predict import main
+from fspipe.data.ingest import make_table
+from fspipe.evaluation.nested.fold import Fit
+from fspipe.models.model import resolve_model
+from fspipe.scorers.engines import fit_model
 from fspipe.study.predict import predict
+from fspipe.tracking.model import load_pipeline, save_pipeline
 
 
 def table(n=150):
@@ -110,3 +116,13 @@ def test_a_served_model_gives_the_same_probabilities(folder):
                 process.kill()
         server.wait()
     pd.testing.assert_frame_equal(served, expected)
+
+
+def test_a_model_that_is_stored_but_not_logged_loads_without_consent(folder):
+    rows = table()
+    train = make_table(rows[["dose", "zip"]], rows["y"])
+    model = resolve_model(None, train.task, 0)
+    fit = Fit(train, np.ones(2, dtype=bool), [], model, {}, fit_model(model, train))
+    save_pipeline(fit, folder, [""])
+    loaded = load_pipeline(SimpleNamespace(folder=folder), trust=False)
+    np.testing.assert_allclose(loaded.predict_proba(rows), fit.predict(train).proba[0], atol=1e-6)
