@@ -9,7 +9,7 @@ from typing import Self
 from fspipe.config.composer import Composer, as_user_errors
 from fspipe.config.documents import Document, read_document, without_passwords
 from fspipe.config.overrides import parse, quoted
-from fspipe.config.tree import Tree, folder_at
+from fspipe.config.tree import ConfigTree, folder_at
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.yaml_limits import check_size, nested_values
 
@@ -66,7 +66,7 @@ class Arguments:
     @cached_property
     def composer(self) -> Composer:
         with as_user_errors():
-            return Composer(Tree(self.document, self.file, self.folders))
+            return Composer(ConfigTree(self.document, self.file, self.folders))
 
     def folder_of(self, key: str) -> Path:
         """A path is relative to the study file, or if it was typed, to the working directory."""

@@ -25,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fspipe.config.documents import GROUPS, Document, literal, select
 from fspipe.config.overrides import parse, quote
-from fspipe.config.tree import CLEAR, Tree
+from fspipe.config.tree import CLEAR, ConfigTree
 from fspipe.runtime.errors import UserError, suggest
 
 PRIMARY = "fspipe_primary"
@@ -33,7 +33,9 @@ _KEPT_CONFIGS = 200
 _IS_HYDRA_1_3 = hydra.__version__.startswith("1.3.")  # each version warns of the other's arguments
 VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if _IS_HYDRA_1_3 else {}
 _REPLACE: dict[str, Any] = {} if _IS_HYDRA_1_3 else {"replace": True}
-_ACTIVE: ContextVar[tuple[Tree, Collection[str]]] = ContextVar("the tree, and the command line's groups")
+_ACTIVE: ContextVar[tuple[ConfigTree, Collection[str]]] = ContextVar(
+    "the tree, and the command line's groups"
+)
 # How Hydra 1.3 and 1.4 say that an override names a group that no defaults list has.
 _NOT_IN_DEFAULTS = re.compile(
     r"(In 'experiment/)?.*?(?:Could not override|Could not delete|No earlier Group Default for) '([^'=]+)[^']*'"
@@ -81,7 +83,7 @@ class Composer:
     Hydra's launchers and sweepers take it as their config loader.
     """
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: ConfigTree) -> None:
         self.tree = tree
         self._loader = _new_loader()
         self._other_groups = self._loader.list_groups("")  # of Hydra's plugins and its ConfigStore

@@ -55,7 +55,7 @@ class Tracking(_Section):
     predictions: bool
 
 
-class Cluster(_Section):
+class ExecutorSettings(_Section):
     address: str | None
 
 
@@ -76,7 +76,7 @@ class Settings(_Section):
     seed: Seed
     n_jobs: int
     cache: bool
-    executor: Cluster
+    executor: ExecutorSettings
 
     def tree_chain(self) -> Chain | None:
         """The stages that run where ``model: auto`` chooses trees, if they differ."""

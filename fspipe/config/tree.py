@@ -31,7 +31,7 @@ IDENTITIES = {"data": ("name", "path"), "model": ("name", "_target_")}
 _GLOBAL = "_global_"
 
 
-class Tree:
+class ConfigTree:
     """A study file, and the folders that hold its config groups. The first folder with an option wins.
 
     Each file is read once, so editing it during a sweep changes nothing.

@@ -159,7 +159,7 @@ class Stage(SelectorMixin, BaseEstimator):
         """Refuse what this stage cannot do with this table."""
         if self.uses_target and table.task.name not in self.tasks:
             raise UserError(
-                f"The method '{self.title}' is for {self.tasks[0]}, but the task is {table.task.name}. "
+                f"The method '{self.title}' is for {' and '.join(self.tasks)}, but the task is {table.task.name}. "
                 "Choose another method, or set data.task."
             )
         if hasattr(self, "folds"):

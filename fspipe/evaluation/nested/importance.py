@@ -14,6 +14,7 @@ from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
 from fspipe.models.shuffling import Shuffler
 from fspipe.stages.cut import adjust
+from fspipe.stages.summaries import effective_size
 
 _SHUFFLES = 10
 _MOST_ROWS = 10_000  # a fold; more would cost time and memory, and tell nothing new
@@ -109,7 +110,7 @@ def _above_zero(values: np.ndarray, table: Table) -> np.ndarray:
         values = np.add.reduceat((values * w)[..., order], starts, axis=-1) / totals
         w = totals / np.bincount(cluster)
     w = w / w.sum()
-    size = 1 / (w @ w)  # Kish's effective number
+    size = effective_size(w)
     if size < 2:
         return np.ones(values.shape[:-1])
     mean = values @ w
