@@ -26,14 +26,14 @@ class NamedModel:
         found = self.classes.get(task)
         if not isinstance(found, str):
             return found
+        package = found.partition(":")[0]
         try:
             return resolve_name(found)
-        except (ImportError, OSError) as error:  # the second, if its compiled part lacks a system library
-            package = found.partition(":")[0]
-            raise UserError(
-                f"This model needs the package {package}, which cannot be imported ({error}). "
-                f"Install it with: pip install {package}"
-            ) from None
+        except ImportError as error:
+            fix = f"cannot be imported ({error}). Install it with: pip install {package}"
+        except OSError as error:
+            fix = f"cannot load its compiled part ({error}). Install the system's OpenMP library, libgomp1 or libomp."
+        raise UserError(f"This model needs the package {package}, which {fix}")
 
 
 MODELS: Registry[NamedModel] = Registry("model", "fspipe.models.libraries")
