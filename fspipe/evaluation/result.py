@@ -112,6 +112,10 @@ class Result:
     sizes: pd.DataFrame | None = field(default=None, metadata=_APART)
     null_scores: pd.DataFrame | None = field(default=None, metadata=_APART)  # score; with keep, gain too
     coefficients: pd.DataFrame | None = field(default=None, metadata=_APART)
+    # Under preprocess: woe. Only bin_levels quotes levels that may not be shared.
+    scorecard: pd.DataFrame | None = field(default=None, metadata=_APART)
+    bins: pd.DataFrame | None = field(default=None, metadata=_APART)
+    bin_levels: pd.DataFrame | None = field(default=None, metadata=_APART)
     predictions: pd.DataFrame | None = field(default=None, metadata=_APART)
     config: dict[str, Any] = field(default_factory=dict, metadata=_APART)
     folder: Path | None = field(default=None, metadata=_APART)

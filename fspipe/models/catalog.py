@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.registry import Registry
 
-Preprocess = Literal["standard", "minimal", "none"]
+Preprocess = Literal["standard", "minimal", "none", "woe"]
 E = TypeVar("E", bound=type)
 
 
@@ -66,6 +66,8 @@ _stock("logistic", "linear_model", "LogisticRegression", None, defaults={"classi
 # A study replaces auto, in each fold, by the model that it chooses.
 for _name in ("penalised_linear", "auto"):
     _stock(_name, "linear_model", "LogisticRegression", "Ridge", defaults={"classification": _CONVERGED})
+_UNPENALISED = {"classification": _CONVERGED | {"C": float("inf")}}
+_stock("scorecard", "linear_model", "LogisticRegression", None, preprocess="woe", defaults=_UNPENALISED)
 _stock("knn", "neighbors", "KNeighborsClassifier", "KNeighborsRegressor")
 _stock("naive_bayes", "naive_bayes", "GaussianNB", None)
 _stock("lda", "discriminant_analysis", "LinearDiscriminantAnalysis", None)

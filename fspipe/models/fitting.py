@@ -19,6 +19,7 @@ from fspipe.models.column_parameters import Categoricals
 from fspipe.models.level_encoding import encode_levels, level_counts
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import fit_with_shares
+from fspipe.models.woe import woe_encoder
 from fspipe.runtime.errors import UserError
 
 
@@ -148,7 +149,12 @@ def _fit(model: Model, data: TrainingData, classes: np.ndarray | None) -> tuple[
     train, validation = (
         map(part, data.early_stopping) if data.early_stopping else ((data.X, y, data.weights), None)
     )
-    steps, X, sources, categorical = _prepare_categoricals(model, data, *train[:2])
+    if model.preprocess == "woe" and classes is not None:
+        encoder = woe_encoder(train[0], classes[train[1]] == data.task.positive, train[2])
+        steps, X = [("woe", encoder)], encoder.fit_transform(train[0])
+        sources, categorical = np.arange(X.shape[1]), np.arange(0)
+    else:
+        steps, X, sources, categorical = _prepare_categoricals(model, data, *train[:2])
     if validation:
         held_out = validation[0]
         for _, step in steps:

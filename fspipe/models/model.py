@@ -46,7 +46,8 @@ class Model:
 
     @cached_property
     def params(self) -> dict[str, Any]:
-        return self.estimator.get_params()
+        """The estimator's parameters. Weights of evidence are learnt in each fit, so they count as one."""
+        return self.estimator.get_params() | ({"preprocess": "woe"} if self.preprocess == "woe" else {})
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -102,7 +103,7 @@ class Model:
     def takes_frame(self, table: Table) -> bool:
         """Whether the estimator gets a DataFrame with one column a feature, and not an encoded matrix."""
         if self.preprocess != "minimal":
-            return self.preprocess == "none"
+            return self.preprocess in ("none", "woe")
         if self.form != "missing" or (table.is_sparse and self._input_tags.sparse):
             return False
         return self.library.takes_frame(self.settings, table.schema.n_levels, bool(self.column_parameters))
@@ -183,6 +184,11 @@ class Model:
         return [self, *(self.with_params(**{key: value}) for key in self.tune for value in self.tune[key])]
 
     def _check_classes(self, task: Target) -> None:
+        if self.preprocess == "woe" and task.n_classes != 2:
+            raise UserError(
+                "Weights of evidence (model.preprocess=woe, and the model scorecard) need a target of two classes. "
+                "Choose another model or pipeline."
+            )
         if self._weights_positive_class and task.n_classes != 2:
             raise UserError(
                 "model.scale_pos_weight needs a target of two classes. Remove it, or weight the rows."
@@ -195,6 +201,11 @@ class Model:
             coded_class_weights(self.params, task, np.arange(task.n_classes))
 
     def _check_columns(self, table: Table) -> None:
+        if self.preprocess == "woe" and self.column_parameters:
+            raise UserError(
+                f"model.{min(self.column_parameters)} is about the columns as they are, but preprocess=woe replaces "
+                "them. Remove one of the two."
+            )
         for name, named in self.by_feature_name(table).items():
             kind, framed = self.column_parameters[name], self.takes_frame(table)
             if isinstance(kind, Categoricals) and not framed:

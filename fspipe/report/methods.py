@@ -42,6 +42,8 @@ _METHODS = {
     "backward": "backward elimination",
     "prune": "pruning by backward elimination",
     "stepwise": "stepwise selection",
+    "scorecard": "information value, correlation, variance inflation and sign-checked stepwise logistic regression, "
+    "all on weights of evidence",
     "exhaustive": "exhaustive search",
     "genetic": "a genetic algorithm",
     "annealing": "simulated annealing",
@@ -114,6 +116,8 @@ def _selection(result: Result) -> Iterator[str]:
         name: value for name, value in result.config.get("model", {}).items() if name not in result.tuned
     }
     yield f"Predictions came from the {result.model} model{_settings(model, _MODEL_SETTINGS)}."
+    if model.get("preprocess") == "woe":
+        yield "Its inputs were weights of evidence, in bins that were fitted to the training rows."
     if result.tuned:
         chosen = _settings(result.tuned, tuple(result.tuned))
         yield f"It was tuned on the training rows alone, and the final model was fitted{chosen}."

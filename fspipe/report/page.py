@@ -41,6 +41,8 @@ def render_report(result: Result) -> str:
         stand_ins=_stand_in_grid(pd.DataFrame(result.stand_ins)) if result.stand_ins else None,
         excluded=_excluded_grid(result.excluded) if result.excluded else None,
         equation=None if terms is None else _equation_grid(terms, _RATIOS.get(result.task, "Ratio")),
+        scorecard=None if result.scorecard is None else _scorecard_grid(result.scorecard),
+        bins=None if result.bins is None else _bins_grid(result.bins),
         has_refit=terms is not None and "std_error" in terms and terms["std_error"].notna().any(),
         rates={name: class_rates(rows, label) for name, rows, label in curves_of(result) if result.classes},
         methods=methods_paragraph(result),
@@ -120,6 +122,29 @@ def _equation_grid(terms: pd.DataFrame, ratio: str) -> Grid:
         number_column("Value if missing", terms["value_if_missing"], "{:,.5g}".format),
     ]
     return Grid("terms", columns, [False] * len(terms))
+
+
+def _scorecard_grid(card: pd.DataFrame) -> Grid:
+    figures = {"information_value": "Information value", "vif": "VIF", "psi": "PSI"}
+    figures |= {"coefficient": "Coefficient", "std_error": "Standard error"}
+    columns = [
+        text_column("Feature", card["feature"], "name"),
+        *(number_column(title, card[name], "{:,.3f}".format) for name, title in figures.items()),
+        text_column("Sign", card["sign"]),
+    ]
+    return Grid("terms", columns, [False] * len(card))
+
+
+def _bins_grid(bins: pd.DataFrame) -> Grid:
+    columns = [
+        text_column("Feature", bins["feature"], "name"),
+        text_column("Bin", bins["content"], "reason"),
+        number_column("Rows", bins["rows"]),
+        number_column("Positive rate", bins["positive_rate"], "{:.1%}".format),
+        number_column("Weight of evidence", bins["woe"], "{:z.3f}".format),
+        number_column("Information value", bins["information_value"], "{:z.3f}".format),
+    ]
+    return Grid("bins", columns, [False] * len(bins))
 
 
 def _as_yaml(config: Mapping[str, Any]) -> str:

@@ -21,7 +21,8 @@ SWEEP = "sweep.json"
 PREDICTIONS = "predictions.parquet"
 MODEL = "model"
 SHAREABLE = "shareable"  # a key of the summary: its notes, the reasons and the report quote no cells
-_SHEETS = ("features", "folds", "sizes", "null_scores", "coefficients")
+_SHEETS = ("features", "folds", "sizes", "null_scores", "coefficients", "scorecard", "bins")
+_LOCAL_SHEETS = ("bin_levels",)  # they quote cells, so they are never uploaded
 # What is uploaded. The folder may be one of the user's own, with other files in it.
 RUN_FILES = (*(f"{name}.csv" for name in _SHEETS), "stages", "figures", "config.yaml", "report.html", SUMMARY)
 SWEEP_FILES = ("comparison.csv", "comparison.html", "optimization_results.yaml")
@@ -34,7 +35,7 @@ def runs_folder() -> Path:
 def write_run(result: Result, folder: Path, documents: dict[str, str], tracking: dict[str, Any]) -> None:
     """Write a result, and ``documents`` (file name -> text) beside it. ``tracking`` goes in the summary."""
     (folder / "stages").mkdir(parents=True, exist_ok=True)
-    for name in _SHEETS:
+    for name in _SHEETS + _LOCAL_SHEETS:
         if (frame := getattr(result, name)) is not None:
             write_sheet(frame, folder / f"{name}.csv")
     for name, frame in result.stage_tables.items():
@@ -88,7 +89,9 @@ def read_run(folder: Path) -> Result:
             f"{folder} is in format {summary.get('format')}, and this fspipe reads {FORMAT}. Upgrade it."
         )
     sheets: dict[str, Any] = {
-        name: read_sheet(path) for name in _SHEETS if (path := folder / f"{name}.csv").exists()
+        name: read_sheet(path)
+        for name in _SHEETS + _LOCAL_SHEETS
+        if (path := folder / f"{name}.csv").exists()
     }
     return Result(
         **{name: summary[name] for name in SUMMARY_FIELDS if name in summary},

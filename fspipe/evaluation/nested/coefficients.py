@@ -83,7 +83,7 @@ def _refit_columns(train: Table, found: Refit | None, n_equations: int) -> dict[
     """Each of shape (n_equations, 1 + n_encoded_columns). A reference level has a coefficient of 0 and no error."""
     coef, error, margin = np.full((3, n_equations, 1 + len(train.encoding.feature)), np.nan)
     if found:
-        equations = found.classes if found.classes and n_equations > 1 else [0]
+        equations = np.array(found.classes if n_equations > 1 else [0])
         coef[np.ix_(equations, 1 + np.flatnonzero(~np.isnan(train.encoding.level)))] = 0.0
         at = np.ix_(equations, np.append(0, 1 + _estimable_columns(train)))
         coef[at], error[at], margin[at] = found.coef, found.errors, found.margins

@@ -18,6 +18,7 @@ from fspipe.evaluation.nested.coefficients import coefficient_table, refit_equat
 from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain
 from fspipe.evaluation.nested.model_choice import ModelChoice, choose_model
 from fspipe.evaluation.nested.outer import run_folds
+from fspipe.evaluation.nested.scorecard import scorecard_fields
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
 from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
 from fspipe.evaluation.nested.validation import for_files, holdout_shifts, score_files
@@ -101,6 +102,7 @@ def _select_and_score(
         refit_note=refit_note,
         validation=validation,
     )
+    result = replace(result, **scorecard_fields(fit, plan.holdout, run))
     result.findings += holdout_shifts(plan, fit, run)
     fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
     del table, fit, refit

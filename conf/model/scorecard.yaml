@@ -1,0 +1,2 @@
+# Unpenalised logistic regression on weights of evidence, for two classes.
+name: scorecard
