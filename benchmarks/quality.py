@@ -1,4 +1,4 @@
-"""python -m benchmarks.quality [TRIAL ...]: presets against all features, RFECV and cross-validated L1."""
+"""python -m benchmarks.quality [TRIAL ...]: presets against all features and peers, and beside noise."""
 
 import argparse
 import warnings
@@ -12,7 +12,7 @@ from sklearn.linear_model import LassoCV, LogisticRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import FURTHER, NONLINEAR, TABLES, load
+from benchmarks.tables import FURTHER, NOISE, NONLINEAR, TABLES, load, with_noise
 from fspipe import Chain, Context, Selection, Stage, Table
 from fspipe.config.documents import preset
 from fspipe.data.ingest import make_table
@@ -67,22 +67,68 @@ TRIALS = {
     "wide": Trial("wide", ["colon_alon", "leukemia_golub"], peers=False),
     "nonlinear": Trial("nonlinear", list(NONLINEAR), seeds=1, peers=False, metric="accuracy"),
 }
+NOISY = [*TABLES, "saheart", "prostate", "diabetes"]
 PEERS = {"rfecv": "RFECV", "l1": "L1 with CV"}
 
 
-def nested(name: str, which: str, trial: Trial) -> tuple[float, float]:
-    """The mean score and size over the outer folds of each seed, of all features, the preset or a peer."""
-    settings, table, found = preset("pipeline", trial.pipeline), make_table(*load(name)), []
-    ours = [(label, build_stage(stage, label)) for label, stage in settings["stages"].items()]
-    chain = Chain({"all": [], "ours": ours}.get(which, [(which, Peer(which=which))]))
+def preset_chain(pipeline: str) -> Chain:
+    stages = preset("pipeline", pipeline)["stages"]
+    return Chain([(label, build_stage(stage, label)) for label, stage in stages.items() if stage], n_jobs=1)
+
+
+def nested(name: str, which: str, trial: Trial, noisy: bool = False) -> tuple[float, float, float]:
+    """The mean score, size and noise columns kept over the outer folds of each seed.
+
+    ``which`` is all features, the preset or a peer. A ``noisy`` table has the folds of the clean one.
+    """
+    (X, y), found = load(name), []
+    clean, model = make_table(X, y), preset("pipeline", trial.pipeline).get("default_model")
+    chains = {"all": Chain([]), "ours": preset_chain(trial.pipeline)}
+    chain = chains.get(which, Chain([(which, Peer(which=which))]))
     with threadpool_limits(1):
         for seed in range(trial.seeds):
-            run = Context(settings.get("default_model"), trial.metric, seed)
-            plan = make_plan(chain, table, Protocol(seed=seed), run)
+            plan = make_plan(chain, clean, Protocol(seed=seed), Context(model, trial.metric, seed))
+            table = make_table(with_noise(X, seed), y) if noisy else clean
             for _, (train, rows) in plan.splits:
                 fit, test = fit_chain(plan, table.take_rows(train), plan.context(1)), table.take_rows(rows)
-                found.append((plan.metric(test.y, fit.predict(test))[0], fit.kept.sum()))
+                noise = sum(feature.startswith(NOISE) for feature in table.names[fit.kept])
+                found.append((plan.metric(test.y, fit.predict(test))[0], fit.kept.sum(), noise))
     return tuple(np.mean(found, axis=0))
+
+
+def beside_noise(name: str, shuffles: int = 10) -> tuple[float, ...]:
+    """All the real columns' score; the default's ``nested`` with noise; how often a random target gets nothing."""
+    trial, (X, y), empty = TRIALS["default"], load(name), []
+    chain = preset_chain(trial.pipeline)
+    with threadpool_limits(1):
+        for seed in range(trial.seeds):
+            table, rng = make_table(with_noise(X, seed), y), np.random.default_rng(seed)
+            for _ in range(shuffles):
+                selected, _ = chain.narrow(table.changed(y=rng.permutation(table.y)), Context(final=False))
+                empty.append(selected.n_features == 0)
+    return nested(name, "all", trial)[0], *nested(name, "ours", trial, noisy=True), np.mean(empty)
+
+
+def report_noise(n_jobs: int) -> None:
+    heads = [
+        "Table",
+        "All real columns",
+        "`default` with noise",
+        "Change",
+        "Noise kept",
+        "Random target: nothing",
+    ]
+    print(f"\n| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
+    rows = joblib.Parallel(n_jobs)(joblib.delayed(beside_noise)(name) for name in NOISY)
+    for name, (real, score, size, noise, empty) in zip(NOISY, rows, strict=True):
+        print(
+            f"| {name} | {real:.3f} | {score:.3f} ({size:,.0f}) | {score - real:+.3f} | {noise:.1f} | {empty:.0%} |"
+        )
+    real, score, _, noise, empty = np.mean(rows, axis=0)
+    print(
+        f"\nMean change {score - real:+.4f}, with {noise:.2f} noise columns kept. "
+        f"A random target selects nothing in {empty:.0%} of runs."
+    )
 
 
 def report(trial: Trial, n_jobs: int) -> None:
@@ -95,8 +141,8 @@ def report(trial: Trial, n_jobs: int) -> None:
     for name in trial.tables:
         everything, ours, *theirs = row = [next(results) for _ in columns]
         changes.append(ours[0] - everything[0])
-        ratios.append(ours[1] / min(size for _, size in theirs or [everything]))
-        cells = [f"{score:.3f} ({size:,.0f})" for score, size in row]
+        ratios.append(ours[1] / min(size for _, size, _ in theirs or [everything]))
+        cells = [f"{score:.3f} ({size:,.0f})" for score, size, _ in row]
         print(f"| {' | '.join([name, *cells[:2], f'{changes[-1]:+.3f}', *cells[2:]])} |", flush=True)
     next(results, None)  # lets the workers end
     print(
@@ -107,14 +153,18 @@ def report(trial: Trial, n_jobs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="*", default=list(TRIALS), help=f"of {', '.join(TRIALS)}")
+    known = [*TRIALS, "noise"]
+    parser.add_argument("trials", nargs="*", default=known, help=f"of {', '.join(known)}")
     parser.add_argument("--no-peers", action="store_true", help="they take nearly all of the time")
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()
     for name in args.trials:
-        if name not in TRIALS:
+        if name not in known:
             parser.error(f"there is no trial '{name}'")
-        report(TRIALS[name]._replace(peers=TRIALS[name].peers and not args.no_peers), args.n_jobs)
+        if name == "noise":
+            report_noise(args.n_jobs)
+        else:
+            report(TRIALS[name]._replace(peers=TRIALS[name].peers and not args.no_peers), args.n_jobs)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fspipe.io.dataset import load_dataset
@@ -31,6 +32,7 @@ FURTHER = {
     "pcmac": ("class", []),
 }
 NONLINEAR = {"madelon": ("class", []), "gametes_2way": ("class", [])}
+NOISE = "added_noise_"  # starts the names of the columns that ``with_noise`` adds
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -41,3 +43,16 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
         path = next(Path(os.environ["FSPIPE_TEST_DATA"]).glob(f"{name}.csv*"))
         data = load_dataset(DataSettings(path=str(path), target=target, drop=drop))
     return data.X, data.y
+
+
+def with_noise(X: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The table and 100 columns of noise: 20 each of Gaussian, skewed, counts, flags and categoricals."""
+    rng, n = np.random.default_rng([seed, 1]), len(X)
+    columns = [rng.normal(size=n) for _ in range(20)]
+    columns += [rng.lognormal(size=n) for _ in range(20)]
+    columns += [rng.poisson(mean, n) for mean in np.geomspace(0.2, 20, 20)]
+    columns += [rng.binomial(1, share, n) for share in np.geomspace(0.02, 0.5, 20)]
+    columns += [
+        pd.Categorical(rng.integers(round(levels), size=n).astype(str)) for levels in np.geomspace(5, 300, 20)
+    ]
+    return X.join(pd.DataFrame({f"{NOISE}{j}": column for j, column in enumerate(columns)}, index=X.index))

@@ -128,7 +128,7 @@ def test_the_default_keeps_a_pair_that_helps_only_together():
 @pytest.mark.parametrize(
     ("shape", "settings", "test"),
     [
-        ((5000, 100), {}, "refit"),  # the elastic net soon finds nothing in a permuted target
+        ((5000, 100), {}, "refit"),  # the gate finds nothing in a permuted target
         ((5000, 100), {"keep": [0]}, "frozen"),
         ((2000, 3000), {}, "frozen"),  # what the screen picks out of noise passes for signal
         ((100, 3000), {}, "refit"),
@@ -136,9 +136,8 @@ def test_the_default_keeps_a_pair_that_helps_only_together():
 )
 def test_the_default_refits_for_its_p_value_unless_that_is_costly(shape, settings, test):
     rng = np.random.default_rng(0)
-    stages = [
-        (label, build_stage(stage, label)) for label, stage in preset("pipeline", "default")["stages"].items()
-    ]
+    settings_of = preset("pipeline", "default")["stages"]
+    stages = [(label, build_stage(stage, label)) for label, stage in settings_of.items() if stage]
     table = make_table(rng.normal(size=shape), rng.integers(2, size=shape[0]))
     plan = make_plan(fspipe.Chain(stages, **settings), table, Protocol(), fspipe.Context())
     assert choose_test(plan).test == test
