@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.kernels.linear.path_losses import LINEAR, LOGISTIC, SOFTMAX
+from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
 from fspipe.models.model import Model
 from fspipe.models.penalty_path import TRACE
 from fspipe.models.unpenalised import l2_strength
@@ -94,7 +94,8 @@ class SignalToNoise(Scorer):
         free_levels, free_classes = np.maximum(widths - 1, 1), max(len(self.targets) - 1, 1)
         self.free, self.price = free_levels / widths * free_classes / len(self.targets), 2 - 1 / free_levels
         expected = self.family(np.zeros_like(self.targets), self.targets)[1]
-        self.base = self.empty = self._fit((), Fit((), np.zeros((len(expected), len(self.unit))), expected))
+        rough = self._fit((), Fit((), np.zeros((len(expected), len(self.unit))), expected))
+        self.base = self.empty = self._fit((), rough)  # or the first feature would get credit for finishing it
         self.fits: dict[Subset, Fit] = {(): self.empty}  # the base, and the few tried beside it
 
     def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:

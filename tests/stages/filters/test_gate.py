@@ -19,7 +19,7 @@ def passed(X, y, settings=None, **design):
 
 def mixed_noise(rng):
     numbers = np.c_[rng.standard_t(2, (300, 10)), rng.lognormal(size=(300, 10)), rng.random((300, 10)) < 0.02]
-    levels = {f"c{count}": rng.integers(count, size=300).astype(str) for count in (3, 20, 100)}
+    levels = {f"c{count}": pd.Categorical(rng.integers(count, size=300)) for count in (3, 20, 100)}
     return pd.DataFrame(numbers).add_prefix("x").assign(**levels)
 
 
@@ -63,7 +63,8 @@ def test_it_passes_all_that_benjamini_and_hochberg_do():
     expected = np.flatnonzero(
         stats.false_discovery_control(stats.ttest_ind(X[y == 0], X[y == 1]).pvalue) <= 0.1
     )
-    assert 5 < len(expected) and set(expected) <= set(passed(X, y))  # noqa: PT018
+    assert len(expected) > 5
+    assert set(expected) <= set(passed(X, y))
 
 
 def test_a_dominant_feature_hides_none_in_a_wide_table():

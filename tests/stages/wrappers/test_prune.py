@@ -21,7 +21,7 @@ def test_its_fits_are_scikit_learns(task):
     X = (
         pd.DataFrame(rng.normal(size=(400, 3)))
         .add_prefix("x")
-        .assign(z=rng.integers(50, size=400).astype(str))
+        .assign(z=pd.Categorical(rng.integers(50, size=400)))
     )
     signal, weights = X["x0"] - X["x1"] + rng.normal(size=400), rng.uniform(0.5, 3, 400)
     y = {"regression": signal / signal.std(ddof=0), "two classes": signal > 0}.get(
@@ -59,7 +59,9 @@ def test_a_feature_is_judged_against_the_error_that_remains():
 def test_a_categorical_pays_for_its_levels(classes):
     rng = np.random.default_rng(0)
     real, noise = rng.integers(40, size=(2, 800))
-    X = pd.DataFrame({"x": rng.normal(size=800), "real": real.astype(str), "noise": noise.astype(str)})
+    X = pd.DataFrame(
+        {"x": rng.normal(size=800), "real": pd.Categorical(real), "noise": pd.Categorical(noise)}
+    )
     y = X["x"] + rng.normal(size=40)[real] + rng.normal(size=800)
     assert make_stage("prune").fit(X, y > 0 if classes else y).get_feature_names_out().tolist() == [
         "x",
