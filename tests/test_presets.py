@@ -94,7 +94,7 @@ def test_the_nonlinear_pipeline_finds_what_the_default_says_it_missed(data_dir):
         "evaluation.folds=2",
         NO_TEST,
     )
-    assert "pipeline=nonlinear" in study(*gametes, "model=logistic").findings[-1]["message"]
+    assert "non-linear" in study(*gametes, "model=logistic").findings[-1]["message"]
     result = study(*gametes, "pipeline=nonlinear")
     assert (result.selected, result.model) == (["P1", "P2"], "random_forest")
     assert study(*gametes, "pipeline=nonlinear", "model=tree", "evaluation.folds=0").model == "tree"

@@ -95,7 +95,8 @@ class SignalToNoise(Scorer):
         self.free, self.price = free_levels / widths * free_classes / len(self.targets), 2 - 1 / free_levels
         expected = self.family(np.zeros_like(self.targets), self.targets)[1]
         rough = self._fit((), Fit((), np.zeros((len(expected), len(self.unit))), expected))
-        self.base = self.empty = self._fit((), rough)  # or the first feature would get credit for finishing it
+        # A second fit, or the first feature would get the credit for finishing this one.
+        self.base = self.empty = self._fit((), rough)
         self.fits: dict[Subset, Fit] = {(): self.empty}  # the base, and the few tried beside it
 
     def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:
