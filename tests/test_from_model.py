@@ -53,7 +53,9 @@ def mixed():
 def test_the_default_cut_is_scikit_learns(wine, model):
     X, y = scale(wine[0]), wine[1]
     expected = SelectFromModel(model).fit(X, y).get_support()
-    np.testing.assert_array_equal(make_stage("from_model", model=model).fit(X, y).support_, expected)
+    np.testing.assert_array_equal(
+        make_stage("from_model", model=model, importance="gain").fit(X, y).support_, expected
+    )
 
 
 def test_published_wine_with_liblinear(wine):
@@ -65,7 +67,7 @@ def test_published_wine_with_liblinear(wine):
 def test_lightgbm_is_read_by_gain(mixed):
     X, y = mixed[0][["b", "e"]], mixed[1]
     model = LGBMRegressor(n_estimators=10, verbose=-1, n_jobs=1)
-    scores = make_stage("from_model", model=model).fit(X, y).scores_
+    scores = make_stage("from_model", model=model, importance="gain").fit(X, y).scores_
     gain = model.set_params(importance_type="gain").fit(X, y).feature_importances_
     np.testing.assert_allclose(scores, gain / gain.sum())
 
@@ -89,7 +91,7 @@ def test_lightgbm_is_read_by_gain(mixed):
     ],
 )
 def test_columns_are_traced_to_their_features(mixed, model):
-    a, b, c_d, e = make_stage("from_model", model=model).fit(*mixed).scores_
+    a, b, c_d, e = make_stage("from_model", model=model, importance="gain").fit(*mixed).scores_
     assert c_d > e > 10 * max(a, b)
 
 
@@ -110,7 +112,7 @@ def test_a_sparse_table_stays_sparse(monkeypatch):
 )
 def test_a_model_that_cannot_say_is_refused_before_the_run(wine, model, message):
     with pytest.raises(UserError, match=message):
-        make_stage("from_model", model=model).verify(make_table(*wine), Context())
+        make_stage("from_model", model=model, importance="gain").verify(make_table(*wine), Context())
 
 
 def test_coefficients_of_unscaled_features_come_with_a_warning(wine):
@@ -135,7 +137,11 @@ def test_mostly_zeros_give_the_model_of_the_dense_matrix(spec, classes):
     model = resolve_model(spec, table.task, 0)
     expected = model_importance(model, fit_model(model, table, "refit"), table, norm=1)
     for given in (X, sparse.csr_array(X)):
-        found = make_stage("from_model", model=spec).fit(given, y, sample_weight=weights).scores_
+        found = (
+            make_stage("from_model", model=spec, importance="gain")
+            .fit(given, y, sample_weight=weights)
+            .scores_
+        )
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

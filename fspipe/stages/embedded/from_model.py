@@ -1,4 +1,4 @@
-"""Selection by any fitted model's own coefficients or importances."""
+"""Selection by any model's coefficients or importances."""
 
 from typing import Any
 
@@ -10,7 +10,6 @@ from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.models.fitting import Predictor, fit_estimator, linear_predictor
 from fspipe.models.importance import (
-    check_importance,
     coefficients,
     model_importance,
     zeroes_coefficients,
@@ -25,6 +24,7 @@ from fspipe.scorers.tuning import tuned
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
 from fspipe.stages.embedded.sparse import non_zeros, standardised
+from fspipe.stages.importance import Importance, ImportanceName
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAME_IF_SPARSE = (ElasticNet, Lasso, LinearSVC, LinearSVR, LogisticRegression)
@@ -34,18 +34,23 @@ _UNEQUAL_SCALES = 10  # the ratio of standard deviations beyond which coefficien
 
 @register("from_model")
 class FromModel(RankingStage):
-    """Fits a model once and ranks by its coefficients or importances.
+    """Ranks by the coefficients or importances of any model.
 
-    A feature's score is the sum of its absolute coefficients, over its columns and the classes, or of its
-    importances; for boosters those are shares of the total gain. By default features that reach the mean
-    score stay, or, for a model with an L1 penalty, those above 0. A linear model's penalty spares ``keep``,
-    as in the final model.
+    By default features that reach the mean score stay, or, for the coefficients of a model with an L1 penalty,
+    those above 0. A linear model's penalty spares ``keep``, as in the final model.
 
     Parameters
     ----------
     model
-        A name, a mapping or an estimator with coefficients or importances. By default the run's model.
+        A name, a mapping or an estimator. By default the run's model.
         If it has a ``tune`` grid, that is searched first, on the features that reach this stage.
+    importance
+        gain is the model's own account, from one fit: a tree model's share of the total gain, which favours
+        features with many values, or a linear model's absolute coefficients, added up over a feature's columns
+        and the classes. permutation is the rise in squared error on held-out rows when the feature is shuffled,
+        as a share of the target's variance, over three folds. shap is the mean absolute SHAP value, which
+        lightgbm, xgboost and catboost compute; it also favours many values. auto is permutation for tree models
+        and for those with no account of their own, such as knn and svm, and otherwise gain.
 
     Examples
     --------
@@ -56,32 +61,40 @@ class FromModel(RankingStage):
     """
 
     kind = "embedded"
-    suits = "Letting a model of your choice, such as a booster, say what it used, at the cost of one fit."
-    complexity = "one fit of the model"
-    passes = 100
+    suits = "Letting a model of your choice, such as a booster, say what it used."
+    complexity = "one fit of the model; for permutation, 3 x (one fit + a prediction for each feature)"
 
     model: ModelSpec = None
+    importance: ImportanceName = "auto"
 
     def check(self, table: Table, run: Context) -> None:
-        model = run.model_for(self.model, table)
-        model.check(table)
-        check_importance(model, table)
+        Importance.of(run.model_for(self.model, table), self.importance, table).check(table)
+
+    def effort(self, table: Table, run: Context) -> float:
+        return Importance.of(run.model_for(self.model, table), self.importance, table).seconds(table)
 
     def rank(self, table: Table, run: Context) -> Ranking:
         model = run.model_for(self.model, table)
         chosen: dict[str, Any] = {}
         if model.tune:
             model, chosen = tuned(model, table, run.metric_for(None, table), run)
-        fitted = _fit(model, table)
-        scores = model_importance(model, fitted, table, norm=1)
-        level = 0.0 if zeroes_coefficients(fitted) else float(table.units.reduce(scores).mean())
-        notes = _scale_note(model, fitted, table) + keep_notes(model, table) if run.final else []
-        facts = {"model": model.name} | ({"tuned": chosen} if chosen else {})
+        importance, is_sparse, notes = Importance.of(model, self.importance, table), False, []
+        if importance.name == "gain":
+            fitted = _fit(model, table)
+            scores, is_sparse = model_importance(model, fitted, table, norm=1), zeroes_coefficients(fitted)
+            notes = _scale_note(model, fitted, table) + keep_notes(model, table) if run.final else []
+        else:
+            scores = importance.measure(table, run)
+        level = 0.0 if is_sparse else max(0.0, float(table.units.reduce(scores).mean()))
+        facts = {"model": model.name, "importance": importance.name} | ({"tuned": chosen} if chosen else {})
         return Ranking(scores, cut=Cut(threshold=level), facts=facts, notes=notes)
 
 
 def _fit(model: Model, table: Table) -> Predictor:
-    """As ``fit_model``, but a table of mostly zeros stays sparse wherever that gives the same model, ties apart."""
+    """As ``fit_model``, but a table of mostly zeros stays sparse wherever that gives the same model, ties apart.
+
+    On word counts that is two to six times as fast.
+    """
     if penalty_shares(model, table) is not None:
         return fit_model(model, table)
     if setting := _sparse_l2_setting(model, table):

@@ -50,8 +50,8 @@ class Boosted(LimitedStage):
 
     The table is binned once. In each inner fold a small booster is fitted, and the features with the least gain
     on the held-out rows go: half at a time, then a quarter. Unlike the usual gain, that does not favour features
-    with many values. From 12 features down, the one goes whose absence costs the refitted boosters the least
-    held-out loss; with more than five classes, gain still decides. This orders all the features, and the subset
+    with many values. From 12 features down, each is left out in turn, and the one goes that
+    the refitted boosters miss least; with more than five classes, gain still decides. This orders all the features, and the subset
     of size k is the first k of them. A feature's score is its place in that order, negated.
 
     With k: auto nothing is selected unless boosters on all the features predict held-out rows better than chance.
@@ -128,7 +128,8 @@ class Boosted(LimitedStage):
         return self.rounds or max(_FEWEST_ROUNDS, round(_ROUNDS / math.sqrt(table.task.n_outputs)))
 
     def select(self, table: Table, run: Context) -> Selection:
-        if nothing := constant_target(table):
+        nothing = constant_target(table)
+        if nothing:
             return nothing
         space, metric = self.space(table), run.metric_for(self.metric, table)
         splits, notes = self._splits(table, run)
@@ -217,7 +218,9 @@ def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elim
         ranked = best_first(gains)
         order = [fit.subset[at] for at in ranked]
         if refits and size <= _FEW:
-            yield from _eliminate_by_loss(boosters, fit, order)
+            noise = -2 * gains[np.isfinite(gains)].min(initial=0.0)  # negative gains show its size
+            doubtful = {unit for unit, gain in zip(fit.subset, gains, strict=True) if gain <= noise}
+            yield from _eliminate_by_loss(boosters, fit, order, doubtful)
             return
         yield Elimination(fit, order, gains[ranked])
         if size > _MANY:
@@ -227,19 +230,22 @@ def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elim
         fit = boosters.fit(tuple(sorted(order[:fewer])))
 
 
-def _eliminate_by_loss(boosters: SmallBoosters, fit: Fit, order: list[int]) -> Iterator[Elimination]:
+def _eliminate_by_loss(
+    boosters: SmallBoosters, fit: Fit, order: list[int], doubtful: set[int]
+) -> Iterator[Elimination]:
     """Drop the unit whose absence raises the loss least, or the first found whose absence lowers it.
 
     An absence seldom costs less once other units have gone, so it is tried again only if its last cost is least.
+    The ``doubtful`` go first: beside noise, boosters find an interaction only by luck, and their loss is erratic.
     """
     costs = dict.fromkeys(order[::-1], 0.0)
     while costs:
-        tried: dict[int, Fit] = {}
-        unit = min(costs, key=costs.__getitem__)
+        weaker = [unit for unit in costs if unit in doubtful] or list(costs)
+        unit, tried = min(weaker, key=costs.__getitem__), dict[int, Fit]()
         while unit not in tried:
             tried[unit] = boosters.fit(toggled(fit.subset, unit))
             costs[unit] = tried[unit].loss - fit.loss
-            unit = min(costs, key=costs.__getitem__)
+            unit = min(weaker, key=costs.__getitem__)
         del costs[unit]
         yield Elimination(fit, [*costs, unit])
         fit = tried[unit]
@@ -266,8 +272,8 @@ def _reasons(
 
     def reason(feature: int) -> str:
         unit = int(table.units.of_feature[feature])
-        if dear := too_dear(space, toggled(subset, unit)):
-            return dear
+        if not space.affords(toggled(subset, unit)):
+            return too_dear(space, toggled(subset, unit))
         if is_noise:
             return f"boosters on all the features predicted held-out rows no better than {baseline}"
         at = first_step[unit]
@@ -285,8 +291,6 @@ def _reasons(
             if len(subset) == space.high
             else "that is too little to earn a place"
         )
-        return (
-            f"of {left}, it lowered the held-out loss least, by {1 - losses[at] / losses[at - 1]:.2%}; {why}"
-        )
+        return f"of {left}, it was the next to go, and lowered the held-out loss by {1 - losses[at] / losses[at - 1]:.2%}; {why}"
 
     return reason

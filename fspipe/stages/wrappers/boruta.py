@@ -2,34 +2,40 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 from scipy.special import bdtr
 
 from fspipe.core.context import Context
 from fspipe.core.permutations import permutation_scheme, shuffler
+from fspipe.data.schema import Schema
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
 from fspipe.kernels.trees.forest import BinnedColumns
+from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.progress import Progress
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import ForestStage, TreeFeatures, beyond_kept, target_rows
+from fspipe.stages.embedded.forest import TreeFeatures, beyond_kept, target_rows
 from fspipe.stages.selection import Selection
+from fspipe.stages.wrappers.forest_or_model import ForestOrModelStage, target_given_keep
 
 _REJECTED, _TENTATIVE, _CONFIRMED = 0, 1, 2
 _STATUS = np.array(["rejected", "tentative", "confirmed"], dtype=object)
 _FATES = {"keep": "kept", "drop": "dropped", "median": "judged by median importance"}
 _FEWEST_SHADOWS = 5
+# From the units still in play and those to shadow: each unit's importance, and then each shadow's.
+Contest = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @register("boruta")
-class Boruta(ForestStage):
+class Boruta(ForestOrModelStage):
     """Boruta (Kursa and Rudnicki 2010): features against shuffled copies of them, called shadows.
 
-    Each round grows a forest on the features and fresh shadows, and a feature scores a hit if it is more
+    Each round fits a forest, or the model, to the features and fresh shadows. A feature scores a hit if it is more
     important than every shadow. A feature is confirmed, or rejected and removed, once it has significantly more,
     or fewer, hits than half the rounds. The rest end as tentative. The score is the share of hits, and the column
     ``status`` holds the verdict. Shadows exchange whole groups, or are shifted in time, so that they depend
@@ -60,7 +66,6 @@ class Boruta(ForestStage):
     ['x0', 'x1', 'x2', 'x3']
     """
 
-    kind = "wrapper"
     suits = "Finding every feature that carries signal, redundant ones included, rather than a small subset."
     complexity = "rounds x trees x rows x depth x sqrt(features)"
     passes = 3000
@@ -71,8 +76,23 @@ class Boruta(ForestStage):
     shadows: Literal["all", "remaining"] = "all"
     max_depth: Count | None = 7
 
+    def check(self, table: Table, run: Context) -> None:
+        super().check(table, run)
+        model = None if self.model is None else run.model_for(self.model, table)
+        if model and model.preprocess == "none" and hasattr(model.estimator, "steps"):
+            raise UserError(
+                "boruta adds columns, which a Pipeline that picks its own would not see. Give its last step as "
+                "the model, or use null_importance."
+            )
+
+    def effort(self, table: Table, run: Context) -> float:
+        importance = self.model_importance(table, run)
+        if importance is None:
+            return super().effort(table, run)
+        return self.rounds * importance.seconds(table, 2 * table.n_features, folds=1)
+
     def select(self, table: Table, run: Context) -> Selection:
-        binned = self.binned(table)
+        binned = self.forest.binned(table)
         status, history, bars = self._compete(binned, table, run)
         played, hits = (~np.isnan(history)).sum(axis=0), (history > bars[:, None]).sum(axis=0)
         undecided = status == _TENTATIVE
@@ -103,20 +123,16 @@ class Boruta(ForestStage):
         self, binned: TreeFeatures, table: Table, run: Context
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each unit's status, its importance in each round (NaN once removed), and each round's best shadow."""
-        rows, draw, rng = beyond_kept(target_rows(table), table), _shadow_rows(table), run.rng("boruta")
+        contest = self._contest(binned, table, replace(run, progress=Progress()))
         status = np.where(binned.varies, _TENTATIVE, _REJECTED)
         status[table.units.count :] = _CONFIRMED
         level = self.alpha / max(1, int((status == _TENTATIVE).sum()))
         hits, history = np.zeros(binned.count, dtype=np.intp), []
         bars: list[float] = []
-        quiet = replace(run, progress=Progress())
         with run.progress.task("rounds", self.rounds) as advance:
-            while len(bars) < self.rounds and (undecided := status == _TENTATIVE).any():
-                real = binned.columns.take(status[binned.columns.unit] != _REJECTED)
-                columns, count = _with_shadows(
-                    real, binned.columns if self.shadows == "all" else real, binned.count, draw, rng
-                )
-                importance = self.importances(self.grow(columns, count, rows, rng, quiet))
+            while len(bars) < self.rounds and _TENTATIVE in status:
+                undecided, playing = status == _TENTATIVE, status != _REJECTED
+                importance = contest(playing, binned.varies if self.shadows == "all" else playing)
                 history.append(np.where(status == _REJECTED, np.nan, importance[: binned.count]))
                 bars.append(importance[binned.count :].max(initial=0.0))
                 hits += history[-1] > bars[-1]
@@ -125,6 +141,32 @@ class Boruta(ForestStage):
                 status[undecided & (at_most[len(bars) - hits] < level)] = _CONFIRMED
                 advance(1)
         return status, np.reshape(history, (len(bars), binned.count)), np.array(bars)
+
+    def _contest(self, binned: TreeFeatures, table: Table, run: Context) -> Contest:
+        draw, rng, importance = _shadow_rows(table), run.rng("boruta"), self.model_importance(table, run)
+        if importance is None:
+            forest, rows, unit = self.forest, beyond_kept(target_rows(table), table), binned.columns.unit
+
+            def by_forest(playing: np.ndarray, shadowed: np.ndarray) -> np.ndarray:
+                real, source = binned.columns.take(playing[unit]), binned.columns.take(shadowed[unit])
+                columns, count = _with_shadows(real, source, binned.count, draw, rng)
+                return forest.importances(forest.grow(columns, count, rows, rng, run))
+
+            return by_forest
+
+        # A constraint on a feature would not hold for its shadow.
+        free = replace(importance, model=importance.model.unconstrained())
+        given, turns = target_given_keep(table, free.model), iter(range(self.rounds))
+
+        def by_model(playing: np.ndarray, shadowed: np.ndarray) -> np.ndarray:
+            real, source = playing[binned.unit], given.select(shadowed[binned.unit] & ~table.schema.keep)
+            orders = [draw(rng) for _ in range(math.ceil(_FEWEST_SHADOWS / source.units.count))]
+            found = free.measure(_table_with_shadows(given.select(real), source, orders), run, next(turns))
+            of_unit = np.where(playing, -np.inf, 0.0)
+            np.maximum.at(of_unit, binned.unit[real], found[: real.sum()])
+            return np.append(of_unit, found[real.sum() :])
+
+        return by_model
 
     def _notes(self, table: Table, undecided: int) -> list[str]:
         notes = []
@@ -171,3 +213,22 @@ def _with_shadows(
             )
         )
     return BinnedColumns(*map(np.concatenate, zip(real, *shadows, strict=True))), n_units * (len(sets) + 1)
+
+
+def _table_with_shadows(real: Table, source: Table, orders: list[np.ndarray]) -> Table:
+    """``real`` followed by a copy of ``source`` for each order of the rows."""
+    parts, schemas = [real.stored()], [real.schema]
+    span = 1 + max(real.schema.position.max(), source.schema.position.max(), source.schema.bundle.max())
+    for number, order in enumerate(orders, 1):
+        parts.append(source.stored()[order])
+        schema, offset = source.schema, number * span
+        names = np.array([f"shadow {number} of {name}" for name in schema.names], dtype=object)
+        schemas.append(
+            replace(schema, names=names, position=schema.position + offset, bundle=schema.bundle + offset)
+        )
+    joined = Schema(
+        *(np.concatenate([getattr(each, field.name) for each in schemas]) for field in fields(Schema))
+    )
+    store = sparse.hstack(parts, "csc") if sparse.issparse(parts[0]) else np.asfortranarray(np.hstack(parts))
+    rows, features = np.arange(real.n_rows), np.arange(store.shape[1])
+    return real.changed(store=store, rows=rows, features=features, schema=joined, merit=None)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
 from fspipe.models.fitting import Predictor, fit_estimator
 from fspipe.models.importance import model_importance
-from fspipe.models.model import Model
 from fspipe.runtime.ties import best_first
 from fspipe.scorers.base import training_data
 from fspipe.scorers.engines import linear_fitter
 from fspipe.search.space import Space
+from fspipe.stages.importance import Importance
 
 
 class Round(NamedTuple):
@@ -30,14 +32,16 @@ class Eliminator:
     """Fits ever fewer of a table's units on the training rows of one split."""
 
     table: Table
-    model: Model
+    importance: Importance
     split: Split
-    engine: str
+    run: Context
 
     def __post_init__(self) -> None:
+        self.model, self.engine = self.importance.model, self.importance.engine
         table, model, (train, test) = self.table, self.model, self.split
         self.fitter = None
-        if self.engine != "refit" and not (model.takes_frame(table) or model.takes_sparse(table)):
+        by_coefficients = self.engine != "refit" and self.importance.name == "gain"
+        if by_coefficients and not (model.takes_frame(table) or model.takes_sparse(table)):
             X = model.inputs(table, table)
             self.fitter = linear_fitter(model, training_data(model, table, X, train))
             if self.fitter:
@@ -49,7 +53,7 @@ class Eliminator:
         why = (
             "engine is refit"
             if self.engine == "refit"
-            else "only dense linear and logistic fits are warm-started"
+            else "only dense linear and logistic fits that rank by their coefficients are warm-started"
         )
         return {"engine": "refit", "engine_reason": why}
 
@@ -60,7 +64,7 @@ class Eliminator:
         for size in sizes[1:]:
             order = best_first(found.importance)
             if space.prices is not None and not space.affords(tuple(found.units.tolist())):
-                # What is too dear even alone goes first, then whatever has a price.
+                # What costs too much even alone goes first, then whatever has a price.
                 dear = [
                     (not space.affords((u,))) + space.prices[u].any().astype(int)
                     for u in found.units[order].tolist()
@@ -88,7 +92,17 @@ class Eliminator:
         table, (train, test) = self.table.select(mask), self.split
         X = self.model.inputs(table, table)
         rows = getattr(X, "iloc", X)
-        fitted = fit_estimator(self.model, training_data(self.model, table, X, train))
+
+        @cache
+        def fitted() -> Predictor:
+            return fit_estimator(self.model, training_data(self.model, table, X, train))
+
         importance = np.zeros(len(mask))
-        importance[mask] = model_importance(self.model, fitted, table)
-        return importance, lambda: fitted.predict(rows[test])
+        if self.importance.name == "gain":
+            importance[mask] = model_importance(self.model, fitted(), table)
+        elif table.units.count:
+            # The test rows score each size, so they take no part in ranking. As those scores are averaged over
+            # the splits, one held-out fold in each is enough.
+            turn = table.units.count if len(test) else None
+            importance[mask] = self.importance.measure(table.take_rows(train), self.run, turn)
+        return importance, lambda: fitted().predict(rows[test])

@@ -1,6 +1,7 @@
 """Recursive feature elimination."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -10,11 +11,11 @@ from pydantic import Field
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
 from fspipe.data.table import Table
-from fspipe.models.importance import check_importance
 from fspipe.runtime.params import Count
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset
 from fspipe.stages.catalog import register
+from fspipe.stages.importance import Importance, ImportanceName
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.base import Trial
 from fspipe.stages.wrappers.elimination import Eliminator
@@ -35,8 +36,12 @@ class RFE(SubsetStage):
     Parameters
     ----------
     step
-        How many features go after each fit: a count, or a share of those that entered. auto drops a tenth of
-        those left until 200 remain, and then one at a time.
+        How many features go after each fit: a count, or a share of those that entered. With k: auto no more
+        than a third of those left go, so that small sizes are scored too. auto drops a tenth of those left until
+        200 remain, and then one at a time; with permutation or shap, which cost more, it drops a fifth.
+    importance
+        auto, gain, permutation or shap, as in from_model. With a tree model gain is several times as fast as auto,
+        but favours features with many values.
 
     Examples
     --------
@@ -45,29 +50,32 @@ class RFE(SubsetStage):
     ['flavanoids', 'color_intensity', 'proline']
     """
 
-    suits = "Linear or tree models on hundreds to thousands of features, where a subset search is too slow."
+    suits = "Any model on hundreds to thousands of features, where a subset search is too slow."
     complexity = "features / step fits, and as many in each fold unless k is a count"
 
     step: Count | Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = "auto"
+    importance: ImportanceName = "auto"
 
     def check(self, table: Table, run: Context) -> None:
         super().check(table, run)
-        check_importance(run.model_for(self.model, table), table)
+        Importance.of(run.model_for(self.model, table), self.importance, table).check(table)
 
     def select(self, table: Table, run: Context) -> Selection:
-        if nothing := constant_target(table):
+        nothing = constant_target(table)
+        if nothing:
             return nothing
         space, everything = self.space(table), np.arange(table.n_rows)
         trial = self.trial(table, run) if self.chooses_size else None
         model, notes = (trial.model, trial.notes) if trial else self.tuned_model(table, run)
-        whole = Eliminator(table, model, (everything, everything[:0]), self.engine)
-        sizes, tables, score = self._schedule(space), {}, None
+        measure = Importance.of(model, self.importance, table, self.engine)
+        whole = Eliminator(table, measure, (everything, everything[:0]), run)
+        sizes, tables, score = self._schedule(space, measure), {}, None
         with run.progress.task(self.title, len(sizes) * (1 + self.n_folds * self.chooses_size)) as advance:
             history = self._eliminate(whole, sizes, space, advance)
             subset = history[-1][0]
             if trial:
                 archive = Archive(space)
-                folds = run.map(partial(self._curve, table, trial, sizes, space, advance), trial.splits)
+                folds = run.map(partial(self._curve, whole, trial, sizes, space, advance), trial.splits)
                 archive.add([units for units, _ in history], np.column_stack(folds))
                 subset, score, *_ = self.choose(archive.path, space, trial.metric)
                 tables = records(archive, table) if run.final else {}
@@ -85,7 +93,8 @@ class RFE(SubsetStage):
             reason,
             table.units.spread(outlasted.astype(float), len(history)),
             tables=tables,
-            facts=whole.facts() | {"evaluations": len(history), "inner_score": score},
+            facts=whole.facts()
+            | {"importance": measure.name, "evaluations": len(history), "inner_score": score},
             notes=notes + self.shortfall(subset, table),
         )
 
@@ -103,14 +112,17 @@ class RFE(SubsetStage):
                 break
         return history
 
-    def _schedule(self, space: Space) -> list[int]:
+    def _schedule(self, space: Space, measure: Importance) -> list[int]:
         """The sizes to fit, from all units down to none, stopping at the limits on the way."""
         sizes = [space.n]
-        while left := sizes[-1]:
+        while sizes[-1]:
+            left = sizes[-1]
             if isinstance(self.step, str):
-                step = max(1, min(left // 10, left - _ONE_BY_ONE))
+                step = max(1, min(left // 10, left - _ONE_BY_ONE) if measure.name == "gain" else left // 5)
             else:
                 step = int(self.step) if self.step >= 1 else max(1, int(self.step * space.n))
+            if self.k == "auto":
+                step = min(step, max(1, left // 3))
             floor = max(stop for stop in (space.high, space.low, 1, 0) if stop < left)
             if left <= space.low:  # only to meet max_cost, or for the score of no features
                 step = left if space.max_cost is None else 1
@@ -119,7 +131,7 @@ class RFE(SubsetStage):
 
     def _curve(
         self,
-        table: Table,
+        whole: Eliminator,
         trial: Trial,
         sizes: list[int],
         space: Space,
@@ -127,8 +139,8 @@ class RFE(SubsetStage):
         split: Split,
     ) -> list[float]:
         """One fold's held-out score at each size."""
-        test, scores = table.take_rows(split[1]), []
-        for found in Eliminator(table, trial.model, split, self.engine).rounds(sizes, space):
+        test, scores = whole.table.take_rows(split[1]), []
+        for found in replace(whole, split=split, run=replace(whole.run, n_jobs=1)).rounds(sizes, space):
             scores.append(trial.metric.score(test, found.predict_test())[0])
             advance(1)
         return scores
@@ -136,8 +148,9 @@ class RFE(SubsetStage):
 
 def _reason(unit: int, units: Subset, importance: np.ndarray, space: Space) -> str:
     """Why a unit went, from the last fit that had it."""
-    if dear := too_dear(space, (unit,)):
-        return dear
+    too_costly = too_dear(space, (unit,))
+    if too_costly:
+        return too_costly
     if len(units) == 1:
         return "it was the last feature left, and did not clearly beat using none"
     own = importance[units.index(unit)]

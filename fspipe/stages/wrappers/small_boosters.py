@@ -170,13 +170,13 @@ class Fold:
         self.unit = np.minimum(unit, self.n_units)  # all of keep shares the last number
 
         n_rows = len(self.train)
-        fewest = int(np.clip(n_rows // 20, 1, 10))
+        fewest = int(np.clip(n_rows // 20, 1, 20))
         self.params = objective.params | {
             "learning_rate": _LEARNING_RATE,
             "num_leaves": int(np.clip(n_rows // _ROWS_A_LEAF, _FEWEST_LEAVES, _MOST_LEAVES)),
             "min_data_in_leaf": fewest,
             "min_data_per_group": fewest,
-            "lambda_l2": 1.0,
+            "lambda_l2": 3.0,
             "min_data_in_bin": 1,  # every bin stays as it is
             "enable_bundle": False,
             "is_enable_sparse": False,
