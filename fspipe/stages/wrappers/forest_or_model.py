@@ -11,7 +11,8 @@ from fspipe.runtime.errors import UserError
 from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.base import Stage
 from fspipe.stages.embedded.forest import ForestStage
-from fspipe.stages.importance import Importance
+from fspipe.stages.embedded.forest import Importance as ForestImportance
+from fspipe.stages.importance import Importance, ImportanceName
 
 _OF_FOREST = {"auto": "oob_impurity", "gain": "impurity", "permutation": "oob_permutation"}
 _FOREST_SETTINGS = sorted(
@@ -35,14 +36,13 @@ class ForestOrModelStage(ForestStage):
     kind = "wrapper"
 
     model: ModelSpec = None
-    importance: Literal[  # type: ignore[assignment]
-        "auto", "gain", "permutation", "shap", "oob_impurity", "impurity", "oob_permutation"
-    ] = "auto"
+    importance: Literal[ImportanceName, ForestImportance] = "auto"  # type: ignore[assignment]
 
     @property
     def forest(self) -> ForestStage:
         settings: dict[str, Any] = {name: getattr(self, name) for name in _FOREST_SETTINGS}
-        return ForestStage(**settings | {"importance": _OF_FOREST.get(self.importance, self.importance)})
+        settings["importance"] = _OF_FOREST.get(self.importance, self.importance)
+        return ForestStage(**settings)
 
     def model_importance(self, table: Table, run: Context) -> Importance | None:
         if self.model is None:

@@ -35,7 +35,7 @@ def import_lightgbm() -> Any:
     except OSError as error:
         raise UserError(
             f"LightGBM cannot load the OpenMP library ({error}). Install it, with 'apt install libgomp1', "
-            "'dnf install libgomp' or 'brew install libomp', or use pipeline=nonlinear, which does without."
+            "'dnf install libgomp' or 'brew install libomp', or use pipeline=nonlinear, which does without it."
         ) from None
     return lightgbm
 
