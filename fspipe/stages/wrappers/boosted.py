@@ -50,9 +50,9 @@ class Boosted(LimitedStage):
 
     The table is binned once. In each inner fold a small booster is fitted, and the features with the least gain
     on the held-out rows go: half at a time, then a quarter. Unlike the usual gain, that does not favour features
-    with many values. From 12 features down, each is left out in turn, and the one goes that
-    the refitted boosters miss least; with more than five classes, gain still decides. This orders all the features, and the subset
-    of size k is the first k of them. A feature's score is its place in that order, negated.
+    with many values. From 12 features down, each is left out in turn, and the one goes that the refitted boosters
+    miss least; with more than five classes, gain still decides. This orders all the features, and the subset of size
+    k is the first k of them. A feature's score is its place in that order, negated.
 
     With k: auto nothing is selected unless boosters on all the features predict held-out rows better than chance.
     Otherwise the size with the best held-out likelihood is found, after charging each feature for the number of
@@ -291,6 +291,7 @@ def _reasons(
             if len(subset) == space.high
             else "that is too little to earn a place"
         )
-        return f"of {left}, it was the next to go, and lowered the held-out loss by {1 - losses[at] / losses[at - 1]:.2%}; {why}"
+        fall = 1 - losses[at] / losses[at - 1]
+        return f"it was the weakest of {left}, and lowered the held-out loss by {fall:.2%}; {why}"
 
     return reason
