@@ -8,6 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from catboost import CatBoostRegressor
+from lightgbm import LGBMRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -89,3 +91,20 @@ def test_a_booster_after_a_stage_gets_categoricals():
         frame, y
     )
     assert pipeline[-1].is_categorical_.tolist() == [False, True]
+
+
+def test_a_stage_with_a_catboost_model_can_be_cloned():
+    stage = make_stage("permutation", model=CatBoostRegressor(iterations=3, cat_features=["kind"]))
+    twin = sklearn.clone(stage)
+    assert twin.model is not stage.model
+    assert twin.model.get_params() == stage.model.get_params()
+
+
+def test_a_booster_that_will_ignore_rare_levels_is_not_left_to_do_so_in_silence():
+    frame = X.assign(shop=[f"s{row // 4}" for row in range(120)])
+    for model, said in (
+        (LGBMRegressor(n_estimators=2), True),
+        ({"name": "lightgbm", "n_estimators": 2}, False),
+    ):
+        notes = evaluate(make_stage("variance"), frame, y, model=model, folds=0).notes
+        assert any("ignores levels" in note for note in notes) == said

@@ -30,17 +30,18 @@ fspipe: feature selection with an honest score
   fspipe methods [NAME]                           list methods, or one's parameters
   fspipe compare [RUN_OR_SWEEP ...]               by default, the latest sweep
   fspipe apply RUN new.csv -o out.csv             keep that run's selected columns
+  fspipe predict RUN new.csv -o scores.csv        score new rows with that run's model
   fspipe rerun RUN [overrides]                    repeat a run; say whether it matched
   fspipe sync [RUN]                               upload runs that the store lacks
   fspipe ui                                       the MLflow UI, on 127.0.0.1
 
 RUN is 'last', a run folder, or the start of an MLflow run id.
 Someone else's run that names code or a store needs your consent, or --trust.
-Presets: pipeline=default, fast, wide, nonlinear, all_relevant or none.
+Presets: pipeline=default, boosted, fast, wide, nonlinear, all_relevant or none.
 Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
 --hydra-help lists Hydra's own flags, such as --info and --shell-completion.
 """
-COMMANDS = ("init", "check", "methods", "compare", "apply", "rerun", "sync", "ui")
+COMMANDS = ("init", "check", "methods", "compare", "apply", "predict", "rerun", "sync", "ui")
 USER_ERROR, INTERRUPTED = 2, 130
 _COLLECTIONS_BEFORE_A_FULL_ONE = 150  # of the middle generation; a short run has about 110
 _SECONDS_TO_TIDY = 2.0  # a second signal within them would cut short the marking of runs as KILLED

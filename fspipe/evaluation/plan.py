@@ -242,7 +242,7 @@ def _split(
         notes.append(
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."
         )
-    notes += keep_notes(plan.model, table)
+    notes += keep_notes(plan.model, table) + plan.model.level_notes(table)
     plan.model.check(table, plan.metric)
     check_metric(plan.metric, table)
     fewest = min((len(train) for _, (train, _) in plan.splits), default=None)

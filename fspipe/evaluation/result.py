@@ -142,6 +142,26 @@ class Result:
         listed = self.sizes["features"][self.sizes["k"] == k].tolist()
         return list(listed[0]) if listed else self.features["feature"][self.features["rank"] <= k].tolist()
 
+    def predict(self, rows: Any, *, trust: bool = False) -> pd.Series:
+        """The final model's prediction for each of some new rows, read with the run's own settings.
+
+        Parameters
+        ----------
+        rows
+            A pandas or Polars DataFrame, or the path of a file.
+        trust
+            Consent to load a model that you did not make. It is a pickle, which can run any code.
+        """
+        return import_module("fspipe.study.predict").predict(self, rows, trust=trust)["prediction"]
+
+    def predict_proba(self, rows: Any, *, trust: bool = False) -> pd.DataFrame:
+        """As ``predict``, but each class's probability, in a column under its label."""
+        scores = import_module("fspipe.study.predict").predict(self, rows, trust=trust)
+        columns = {f"proba_{label}": label for label in self.classes or ()}
+        if not columns or not columns.keys() <= set(scores):
+            raise UserError(f"The model '{self.model}' gives no probabilities here. Use predict.")
+        return scores[list(columns)].rename(columns=columns)
+
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
         return {"format": FORMAT} | {name: getattr(self, name) for name in SUMMARY_FIELDS}

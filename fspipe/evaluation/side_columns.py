@@ -18,7 +18,7 @@ def without(table: Table, names: Collection[str]) -> Table:
         raise UserError(
             "No features are left beside the columns of the folds and the metric. Check data.drop."
         )
-    return table.select(~np.isin(table.names, list(names)))
+    return table.without(names)
 
 
 def folds_from_column(table: Table, protocol: Protocol) -> tuple[str, Protocol, np.ndarray]:

@@ -51,7 +51,6 @@ class Dataset:
     validation: list[ValidationFile]  # the files of data.test_path, whose rows are the test rows
     dropped: dict[str, str]  # the reason for each column of data.drop, and for a saved index
     columns: list[str]  # the features in the file's order, with those of data.drop
-    booleans: set[str]  # the features of true and false
     notes: list[str]
     digest: str
     independent: bool  # whether data.group_by=none says that no rows belong together
@@ -99,10 +98,9 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     used["holdout"] = None if is_test is None else pd.Series(is_test)
     if len(files) > 1:
         used["files"] = pd.Series(np.searchsorted([file.rows.start for file in files], frame.index, "right"))
-    booleans = {name for name, dtype in frame.dtypes.items() if dtype.kind == "b"}
     return Dataset(
         _name(request.path), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
-        roles["target"], source_rows, is_test, files, dropped, columns, booleans, list(dict.fromkeys(notes)),
+        roles["target"], source_rows, is_test, files, dropped, columns, list(dict.fromkeys(notes)),
         digest(frame, used), settings.declines_groups and "group_by" not in roles, codes,
     )  # fmt: skip
 

@@ -185,9 +185,8 @@ def _prepare_categoricals(
             categorical[kind.write(data.named[name], data.features.tolist())] = True
     methods = {}
     if model.preprocess == "minimal":
-        adjusted = bool(model.column_parameters) or not model.is_named
         for j in np.flatnonzero(categorical).tolist():
-            methods[j] = library.encodes(params, level_counts(X.iloc[:, j]), adjusted)
+            methods[j] = library.encodes(params, level_counts(X.iloc[:, j]), model.is_adjusted)
             categorical[j] = methods[j] is None
     steps, order = [], library.column_order(params, categorical)
     if any(methods.values()) or (order != sources).any():

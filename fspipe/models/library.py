@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from fspipe.data.table import Table
 from fspipe.models.column_parameters import ColumnParameter
 from fspipe.runtime.registry import Registry
 
@@ -95,6 +96,9 @@ class Library:
     def validation_share(self, params: Params, independent_rows: bool) -> float:
         """The share of the training rows that fspipe sets aside for early stopping."""
         return 0.2 if self.patience and params.get(self.patience) else 0.0
+
+    def check_units(self, name: str, table: Table, scaled: bool) -> None:
+        """Refuse values that the model of this name would take for equal, or could not hold."""
 
     def can_fit(self, estimator: Any, X: Any, y: np.ndarray) -> bool:
         """False where the columns tell nothing and the estimator would fail on them."""

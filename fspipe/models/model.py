@@ -23,7 +23,7 @@ from fspipe.models.class_weights import coded_class_weights
 from fspipe.models.column_parameters import Categoricals, ColumnParameter, Monotone
 from fspipe.models.estimators import as_settings, build_estimator, own_parameters
 from fspipe.models.library import Library, library_of, weight_argument
-from fspipe.runtime.errors import UserError, suggest
+from fspipe.runtime.errors import UserError, listing, suggest
 
 # A name; {name: ..., parameters}; {_target_: import path, parameters}; or an estimator.
 ModelSpec = Any
@@ -174,9 +174,32 @@ class Model:
                 f"The metric '{metric.name}' needs probabilities, which the model '{self.name}' does not give. "
                 "Choose another metric or model."
             )
+        self.library.check_units(self.name, table, self.preprocess == "standard")
         for candidate in self._candidates:
             candidate._check_classes(table.task)
             candidate._check_columns(table)
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the user set it up so closely that it must get its categoricals as they are."""
+        return bool(self.column_parameters) or not self.is_named
+
+    def level_notes(self, table: Table) -> list[str]:
+        """Says so if the model gets levels as they are, though they are too rare for it to use."""
+        if not (self.is_adjusted and self.preprocess == "minimal" and self.takes_frame(table)):
+            return []
+        passed_over = []
+        for j in np.flatnonzero(table.schema.kinds == Kind.CATEGORICAL):
+            counts = np.unique(table.column(j), return_counts=True)[1]
+            ways = [self.library.encodes(self.settings, counts, adjusted) for adjusted in (False, True)]
+            if ways[0] and not ways[1]:
+                passed_over.append(table.names[j])
+        if not passed_over:
+            return []
+        return [
+            f"The model '{self.name}' ignores levels of fewer than about ten rows, and {listing(passed_over, 5)} "
+            "has many. Named as model=lightgbm or boosting, with no constraints, it gets their mean target instead."
+        ]
 
     @cached_property
     def _candidates(self) -> list["Model"]:

@@ -3,13 +3,14 @@
 import functools
 import inspect
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self, TypedDict, dataclass_transform, get_type_hints
 
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,6 +21,7 @@ from fspipe.core.splits import check_given_splits, subsample
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
 from fspipe.metrics.resolve import metric_columns
+from fspipe.models.library import library_of
 from fspipe.models.model import ModelSpec, task_of
 from fspipe.runtime.errors import UserError, suggest
 from fspipe.runtime.names import find_column
@@ -305,6 +307,14 @@ class Stage(SelectorMixin, BaseEstimator):
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "support_")
         return self.support_
+
+    def __sklearn_clone__(self) -> Self:
+        model = getattr(self, "model", None)
+        if not hasattr(model, "fit"):
+            return super().__sklearn_clone__()
+        # scikit-learn cannot clone every library's estimators.
+        twin = clone(copy(self).set_params(model=None))
+        return twin.set_params(model=library_of(type(model)).copy(model, {}))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

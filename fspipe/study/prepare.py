@@ -49,7 +49,6 @@ class Study:
     overrides: list[str]
     source_rows: Any  # each row's place in the user's file
     row_labels: dict[str, Any]  # the user's own group and id of each row
-    booleans: set[str]  # the columns of true and false, which the table holds as numbers
 
     def complete(self, result: Result) -> Result:
         """The result with the study's own facts, and its predictions labelled as in the user's file."""
@@ -131,7 +130,7 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
     excluded = data.dropped | plan.excluded
     return Study(
         plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
-        excluded, data.digest, job.command, job.overrides, data.source_rows, labels, data.booleans,
+        excluded, data.digest, job.command, job.overrides, data.source_rows, labels,
     )  # fmt: skip
 
 

@@ -26,7 +26,7 @@ from fspipe.tracking.experiments import chosen_experiment
 from fspipe.tracking.folder import SUMMARY, write_run
 from fspipe.tracking.log import Ticket, TrackedRun
 from fspipe.tracking.lookup import record_place
-from fspipe.tracking.model import save_model
+from fspipe.tracking.model import save_model, save_pipeline
 from fspipe.tracking.store import Store, TrackingError
 from fspipe.tracking.trust import remember
 from fspipe.tracking.upload import upload_run
@@ -92,15 +92,16 @@ def _start(
 
 def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher) -> Result:
     def export(fit: Fit) -> None:
+        save = save_model if job.settings.tracking.model else save_pipeline
         with writing_to(folder), quiet_mlflow():
-            save_model(fit, folder, missing_markers(job.settings.data), study.booleans)
+            save(fit, folder, missing_markers(job.settings.data))
 
     with executor_for(study.plan, job.settings, runs) as executor:
         result = run_plan(
             study.plan,
             executor,
             lambda partial: watcher.scored(study.complete(partial)),
-            export if job.settings.tracking.model else None,
+            export,
         )
     if study.plan.run.cache.reused:
         watcher.reused()

@@ -85,7 +85,7 @@ def _digest(content: bytes) -> list[str]:
     return [MODEL, hashlib.sha256(content).hexdigest()]
 
 
-def save_model(fit: Fit, folder: Path, missing: Collection[str], booleans: Collection[str] = ()) -> None:
+def save_model(fit: Fit, folder: Path, missing: Collection[str]) -> None:
     """As ``save_pipeline``, but as a model that MLflow can load and serve."""
     import mlflow.sklearn
 

@@ -73,3 +73,14 @@ def test_units_within_the_limits_change_nothing(study, preset):
     result = study(TABLE.assign(a=TABLE.a * 1e-4, b=TABLE.b * 1e30, y=TABLE.y * 1e50), f"pipeline={preset}")
     assert {"a", "b"} <= set(result.selected)
     assert result.score > 0.75
+
+
+def test_units_that_a_forest_cannot_see(study):
+    for factor in (1e-9, 1e50):
+        with refused("'a' are too large or too small"):
+            study(TABLE.assign(a=TABLE.a * factor), "pipeline=none", "model=tree")
+    assert (
+        study(TABLE.assign(a=TABLE.a * 1e-9), "pipeline=nonlinear", "model.preprocess=standard").score > 0.75
+    )
+    with refused("varies too little"):
+        study(TABLE.assign(y=TABLE.y * 1e-9), "pipeline=nonlinear")

@@ -33,12 +33,13 @@ def baseline_predictions(
 
 
 def _predict(name: str, train: Table, test: Table, run: Context) -> Predictions:
-    return run.cache.reuse(name, (train, test), run, partial(_fit_and_predict, train, test))
+    return run.cache.reuse(name, (train, test), run, partial(_fit_and_predict, name, train, test))
 
 
-def _fit_and_predict(train: Table, test: Table, run: Context) -> Predictions:
+def _fit_and_predict(name: str, train: Table, test: Table, run: Context) -> Predictions:
     metric = run.metric_for(None, train)
-    model = tuned(run.model_for(None, train), train, metric, run)[0]
+    model = run.model_for(None, train)
+    model = tuned(model.unconstrained() if name == "pca" else model, train, metric, run)[0]
     return stacked([fit_model(model, train).predict(model.inputs(test, train))], metric)
 
 

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fspipe.data.table import Table
 from fspipe.models.column_parameters import Categoricals, ColumnGroups, Monotone, Unsupported
 from fspipe.models.level_encoding import FEW_LEVELS, has_rare_levels
 from fspipe.models.library import Library, Params, Rows, library_of, register_library, shares
+from fspipe.runtime.errors import UserError
 
 
 class ScikitLearn(Library):
@@ -73,16 +75,32 @@ class Discriminant(ScikitLearn):
         return bool((X[first[inverse]] != X).any())
 
 
-@register_library
-class GradientBoosting(ScikitLearn):
-    base_classes = ("GradientBoostingClassifier", "GradientBoostingRegressor")
-
+class ExactTrees(ScikitLearn):
     def is_tree(self, params: Params) -> bool:
         return True
 
+    def check_units(self, name: str, table: Table, scaled: bool) -> None:
+        # These trees work in single precision, and take values within 1e-7 of each other for equal.
+        sizes = np.fmax(np.abs(table.profile.low), np.abs(table.profile.high))
+        unfit = (table.profile.n_seen > 0) & (
+            (sizes > np.finfo(np.float32).max) | ((sizes > 0) & (sizes < 1e-6))
+        )
+        if unfit.any() and not scaled:
+            raise UserError(
+                f"The values of '{table.names[unfit][0]}' are too large or too small for the model '{name}'. "
+                "Change their units, or set model.preprocess=standard."
+            )
+        if 0 < np.ptp(table.y) < 1e-6:
+            raise UserError(f"The target varies too little for the model '{name}'. Change its units.")
+
 
 @register_library
-class Forests(ScikitLearn):
+class GradientBoosting(ExactTrees):
+    base_classes = ("GradientBoostingClassifier", "GradientBoostingRegressor")
+
+
+@register_library
+class Forests(ExactTrees):
     """Single trees and their averages. An indicator sets one level apart a split, which is too slow for many."""
 
     base_classes = tuple(
@@ -91,9 +109,6 @@ class Forests(ScikitLearn):
         for task in ("Classifier", "Regressor")
     )
     column_parameters = {"monotonic_cst": Monotone()}  # noqa: RUF012
-
-    def is_tree(self, params: Params) -> bool:
-        return True
 
     def takes_frame(self, params: Params, n_levels: np.ndarray, constrained: bool) -> bool:
         return bool((n_levels > FEW_LEVELS).any() or (constrained and len(n_levels)))
