@@ -56,6 +56,19 @@ def test_a_suppressor_is_marked(classes):
     assert "it helps only by correcting &#39;reading&#39;" in render_report(result)
 
 
+def test_a_suppressor_is_marked_beside_levels_that_copy_each_other():
+    rng = np.random.default_rng(5)
+    signal, drift, error = rng.normal(size=(3, 600))
+    line = rng.choice(["cable", "fibre", "none"], 600, p=[0.5, 0.3, 0.2])
+    backup = np.where(line == "none", "no line", rng.choice(["no", "yes"], 600))
+    result = study(
+        pd.DataFrame({"reading": signal + drift, "drift": drift, "line": line, "backup": backup}),
+        signal + error,
+    )
+    assert result.features["corrects"].dropna().tolist() == ["reading"]
+    assert result.coefficients["std_error"].isna().all()
+
+
 def test_collinear_noise_is_not_marked():
     rng = np.random.default_rng(4)
     X = rng.normal(size=(200, 1)) + rng.normal(size=(200, 8)) / 10

@@ -1,6 +1,7 @@
 """A linear model's equation, as a table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,32 @@ from fspipe.data.encoding import MISSING_LEVEL, NO_LEVEL
 from fspipe.data.quoting import quotable_levels, quotable_means
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
-from fspipe.evaluation.nested.refit import Refit, UnsoundError, check_size, refit
+from fspipe.evaluation.nested.refit import CollinearError, Refit, UnsoundError, check_size, refit
 from fspipe.runtime.errors import counted
 
 _MISSING = "(missing)"
 
 
 def refit_equation(fit: Fit) -> tuple[Refit | None, str | None]:
-    """The unpenalised refit of a linear model, and a sentence on how it was made or why there is none."""
+    """The unpenalised refit of a linear model, and a sentence on how it was made or why there is none.
+
+    Of collinear columns it takes only some. It then still shows which features correct others, but its
+    coefficients are not those of the equation's terms.
+    """
     train = fit.train
     if fit.predictor.coef is None or fit.model.takes_frame(train):
         return None, None
-    columns = _estimable_columns(train)
+    columns, found = _estimable_columns(train), None
+    owners = train.encoding.feature[columns]
     try:
         check_size(train, len(columns))
         X = train.encoding.transform(train, "filled")[:, columns]
-        found = refit(train, X, train.encoding.feature[columns])
+        found = refit(train, X, owners)
     except UnsoundError as error:
-        return None, f"There are no standard errors, since {error}."
+        if isinstance(error, CollinearError):
+            with suppress(UnsoundError):
+                found = refit(train, X[:, error.independent], owners[error.independent])
+        return found, f"There are no standard errors, since {error}."
     levels = " Each level is set against the commonest." if train.schema.categorical.any() else ""
     return found, f"The refit is a {found.method}.{levels}"
 
@@ -82,10 +91,11 @@ def _estimable_columns(train: Table) -> np.ndarray:
 def _refit_columns(train: Table, found: Refit | None, n_equations: int) -> dict[str, np.ndarray]:
     """Each of shape (n_equations, 1 + n_encoded_columns). A reference level has a coefficient of 0 and no error."""
     coef, error, margin = np.full((3, n_equations, 1 + len(train.encoding.feature)), np.nan)
-    if found:
+    estimable = _estimable_columns(train)
+    if found and len(found.owners) == len(estimable):
         equations = np.array(found.classes if n_equations > 1 else [0])
         coef[np.ix_(equations, 1 + np.flatnonzero(~np.isnan(train.encoding.level)))] = 0.0
-        at = np.ix_(equations, np.append(0, 1 + _estimable_columns(train)))
+        at = np.ix_(equations, np.append(0, 1 + estimable))
         coef[at], error[at], margin[at] = found.coef, found.errors, found.margins
     columns = {"refit_coefficient": coef, "std_error": error, "ratio": np.full_like(coef, np.nan)}
     if not train.task.n_classes:

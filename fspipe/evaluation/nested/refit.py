@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.special import chdtrc, fdtrc, ndtri, softmax, stdtrit
 
 from fspipe.core.permutations import permutation_scheme
@@ -21,6 +22,14 @@ _MOST_STEPS, _SETTLED = 25, 1e-7  # where classes are separated, Newton's steps 
 
 class UnsoundError(Exception):
     """No refit can be trusted. The message completes "There are no standard errors, since"."""
+
+
+class CollinearError(UnsoundError):
+    """``independent`` has some of the columns that together say all that the others do."""
+
+    def __init__(self, message: str, independent: np.ndarray) -> None:
+        super().__init__(message)
+        self.independent = independent
 
 
 @dataclass
@@ -141,12 +150,13 @@ def _checked_clusters(table: Table, n_coefficients: int) -> np.ndarray | None:
 
 
 def _check_rank(standard: np.ndarray, names: np.ndarray) -> None:
-    values, vectors = np.linalg.eigh(standard.T @ standard / len(standard))
+    correlations = standard.T @ standard / len(standard)
+    values, vectors = np.linalg.eigh(correlations)
     involved = np.square(vectors[:, values < _COLLINEAR]).sum(axis=1) > 1e-4
     if involved.any():
-        raise UnsoundError(
-            f"these features are collinear: {listing(list(dict.fromkeys(names[involved])), 5)}"
-        )
+        independent = qr(correlations, mode="r", pivoting=True)[1][: np.count_nonzero(values >= _COLLINEAR)]
+        culprits = listing(dict.fromkeys(names[involved]), 5)
+        raise CollinearError(f"these features are collinear: {culprits}", np.sort(independent))
 
 
 def _least_squares(Z: np.ndarray, y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
