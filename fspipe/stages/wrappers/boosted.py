@@ -30,7 +30,7 @@ _MOST_CLASSES = 5  # with more, trying each absence would take too long
 _ROUNDS, _FEWEST_ROUNDS, _ROWS = 30, 10, 30_000
 _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
-_TOLERATED = 0.003  # of the fall in loss
+_TOLERATED, _TOLERATED_OF_REST = 0.003, 0.05  # of the fall in loss, and of the loss that remains
 _FALSE_DISCOVERIES = 0.02
 _FIRST_FIT_SHARE = 0.15  # of a whole selection's time
 
@@ -66,10 +66,10 @@ class Boosted(LimitedStage):
     Parameters
     ----------
     k
-        A count, or auto.
+        A count; auto; or best, which is auto with a tolerance of 0.
     tolerance
         The most held-out score that k: auto may give up, in the metric's units. By default it gives up 0.3% of
-        the fall in loss that the features bring.
+        the fall in loss that the features bring, and at most 5% of the loss that remains.
     metric
         What tolerance and the inner scores are measured in. By default the run's.
     folds
@@ -93,7 +93,7 @@ class Boosted(LimitedStage):
     complexity = "folds x rounds x rows x (4 x features + 300)"
     passes = 350
 
-    k: Count | Literal["auto"] = "auto"
+    k: Count | Literal["auto", "best"] = "auto"
     tolerance: NonNegative | None = None
     metric: MetricSpec | None = None
     folds: FoldsSpec = 3
@@ -104,6 +104,8 @@ class Boosted(LimitedStage):
 
     def check(self, table: Table, run: Context) -> None:
         super().check(table, run)
+        if not isinstance(self.k, str) and not self.min_k <= self.k <= (self.max_k or self.k):
+            raise UserError(f"k is {self.k}, which is outside min_k and max_k. Change one of them.")
         import_lightgbm()
         run.metric_for(self.metric, table)
 
@@ -140,12 +142,10 @@ class Boosted(LimitedStage):
         is_noise = isinstance(self.k, str) and signal < _LEAST_SIGNAL
 
         path = [Elimination(empty, [])]  # smallest first
-        with run.progress.task(
-            self.title, 1 if is_noise else _FEW + math.ceil(math.log2(space.n))
-        ) as advance:
-            for step in _eliminate(
-                boosters, everything, not is_noise and table.task.n_classes <= _MOST_CLASSES
-            ):
+        refits = not is_noise and table.task.n_classes <= _MOST_CLASSES
+        n_steps = 1 if is_noise else min(space.n, _FEW + math.ceil(math.log2(space.n)))
+        with run.progress.task(self.title, n_steps) as advance:
+            for step in _eliminate(boosters, everything, refits):
                 path.insert(1, step)
                 advance(1)
                 if is_noise:
@@ -192,12 +192,14 @@ class Boosted(LimitedStage):
         best = best_first(evidence - np.append(0, charges.cumsum())[sizes])[0]
         if not best:
             return 0, 0
-        if self.tolerance is None:
+        tolerance = 0.0 if self.k == "best" else self.tolerance
+        if tolerance is None:
             share = _TOLERATED
-            enough = losses <= losses[best] + share * (losses[0] - losses[best])
+            allowed = min(share * (losses[0] - losses[best]), _TOLERATED_OF_REST * losses[best])
+            enough = losses <= losses[best] + allowed
         else:
-            share = self.tolerance / max(scores[best] - scores[0], TIE)
-            enough = scores >= scores[best] - self.tolerance
+            share = tolerance / max(scores[best] - scores[0], TIE)
+            enough = scores >= scores[best] - tolerance
         proven = sizes[np.append(enough[:best], True).argmax()]
         # Suppose that the j-th feature brings 1 / j**2 of what the first does. Then this many times as many features
         # exceed the tolerance as exceed the charge.

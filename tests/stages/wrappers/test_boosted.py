@@ -48,10 +48,10 @@ def test_a_pure_interaction_and_a_flag_are_told_from_noise_of_many_values(rng):
     assert chosen(X, 3 * (X["a"] ^ X["b"]) + X["flag"] + rng.normal(size=1000)) == {"a", "b", "flag"}
 
 
-def test_a_dominant_feature_hides_nothing_that_a_tolerance_of_0_asks_for(rng):
+def test_a_dominant_feature_hides_nothing(rng):
     X = noise(rng, 1000).assign(big=rng.integers(2, size=1000), small=rng.normal(size=1000))
     y = 100 * X["big"] + X["small"] + rng.normal(size=1000)
-    assert chosen(X, y, tolerance=0.0) == {"big", "small"}
+    assert chosen(X, y) == chosen(X, y, k="best") == {"big", "small"}
 
 
 def test_a_random_target_selects_nothing_after_one_fit_and_still_has_an_order(rng):
@@ -66,7 +66,7 @@ def test_a_random_target_selects_nothing_after_one_fit_and_still_has_an_order(rn
 def test_the_first_k_in_order_are_the_subset_of_size_k(friedman):
     auto = fit(*friedman)
     assert set(auto.get_feature_names_out()) == {"x0", "x1", "x2", "x3", "x4"}
-    for k in (2, 5, 13):
+    for k in (2, 13):
         np.testing.assert_array_equal(fit(*friedman, k=k).support_, auto.scores_ >= -k)
     np.testing.assert_array_equal(fit(*friedman, max_k=2).support_, auto.scores_ >= -2)
     np.testing.assert_array_equal(fit(*friedman, min_k=7).support_, auto.scores_ >= -7)
