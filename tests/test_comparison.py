@@ -13,7 +13,7 @@ import fspipe
 from fspipe.evaluation.comparison.compare import compare
 from fspipe.evaluation.comparison.differences import differing_settings, run_labels
 from fspipe.evaluation.comparison.paired import PairedRuns
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings, render_comparison
 
 
@@ -27,7 +27,7 @@ def run(scores=(0.8, 0.7, 0.9), size=2, **fields):
         "folds_digest": "f",
     } | fields
     selected = fields.pop("selected", [f"x{j}" for j in range(size)])
-    return replace(Result("classification", "roc_auc", "logistic", 100, 20, selected, []), **fields)
+    return replace(Outcome("classification", "roc_auc", "logistic", 100, 20, selected, []), **fields)
 
 
 def predicting(y, margins, cluster=None, repeats=1):

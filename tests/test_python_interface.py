@@ -14,8 +14,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
+import fspipe
 from fspipe import UserError, evaluate, make_stage
 from fspipe.core.context import Context
+from fspipe.stages.catalog import STAGES
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 3)).round(3), columns=["a", "b", "c"])
 y = X["a"] + np.random.default_rng(1).normal(size=120) / 2
@@ -108,3 +110,8 @@ def test_a_booster_that_will_ignore_rare_levels_is_not_left_to_do_so_in_silence(
     ):
         notes = evaluate(make_stage("variance"), frame, y, model=model, folds=0).notes
         assert any("ignores levels" in note for note in notes) == said
+
+
+def test_every_built_in_method_is_a_public_class():
+    built_in = [cls for cls in STAGES.values() if cls.__module__.startswith("fspipe.")]
+    assert [cls for cls in built_in if getattr(fspipe, cls.__name__, None) is not cls] == []

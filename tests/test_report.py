@@ -359,7 +359,7 @@ def test_search_and_sort(show, full, framed):
         assert cells(grid, "Feature")[: len(tested)] == expected
     for query, name in [("<SCRIPT>", "<script>"), ("色相", "色相の値")]:
         grid.get_by_role("searchbox").fill(query)
-        assert cells(grid, "Feature") == [name]
+        assert cells(grid, "Feature")[0] == name  # the rest are features whose reasons name it
     grid.get_by_role("searchbox").fill("no such thing")
     assert grid.get_by_role("status").inner_text() == "No matching features."
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report import wording
 from fspipe.report.wording import chance_sentence, headline, score_sentence, stability_sentence
 
@@ -9,7 +9,7 @@ TESTED = {"test": "refit", "permutations": 99, "smallest_p": 0.01}
 
 
 def result(selected=("a", "b"), **fields):
-    return Result("classification", "roc_auc", "logistic", 100, 10, list(selected), [], **fields)
+    return Outcome("classification", "roc_auc", "logistic", 100, 10, list(selected), [], **fields)
 
 
 @pytest.mark.parametrize(

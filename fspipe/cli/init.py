@@ -9,7 +9,7 @@ from typing import Any
 
 from fspipe.cli.screen import say
 from fspipe.cli.terminal import show_data
-from fspipe.config.documents import CONF, literal
+from fspipe.config.documents import CONF, change_paths, literal
 from fspipe.config.source import Source
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
@@ -48,7 +48,8 @@ def main(args: Sequence[str]) -> None:
         raise UserError(
             f"There is no folder {options.output.parent}. Create it, or name another file with -o."
         )
-    if other := [text for text in options.overrides if not text.startswith("data.")]:
+    other = [text for text in options.overrides if not text.startswith("data.")]
+    if other:
         raise UserError(f"init takes only data.* settings, not '{other[0]}'. Edit the file for the rest.")
     target = int(options.target) if options.target.removeprefix("-").isdecimal() else options.target
     document = {"data": literal({"path": options.table, "target": target}), "evaluation": {"folds": 0}}
@@ -56,9 +57,8 @@ def main(args: Sequence[str]) -> None:
     job = source.job(source.overrides)
     study = prepare(job, Progress())
     data = job.settings.data.model_dump(exclude_defaults=True) | {"target": study.target}
-    for key in {"path", "test_path"} & data.keys():
-        if not is_url(data[key]):
-            data[key] = os.path.relpath(data[key], options.output.resolve().parent)
+    beside = options.output.resolve().parent
+    change_paths({"data": data}, lambda _, path: path if is_url(path) else os.path.relpath(path, beside))
     options.output.write_text(_study_text(study, data, options.output), encoding="utf-8")
     show_data(study)
     say(f"\nWrote {options.output}. Look it over, then run: fspipe {options.output}")

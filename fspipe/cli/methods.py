@@ -46,5 +46,6 @@ def _show_one(name: str) -> None:
 
 def _show_model(name: str) -> None:
     for task in ("classification", "regression"):
-        if cls := MODELS[name].estimator_class(task):
+        cls = MODELS[name].estimator_class(task)
+        if cls:
             say(f"{name}: a model. For {task} it is {cls.__name__}, with: {', '.join(parameter_names(cls))}")

@@ -11,7 +11,7 @@ from fspipe.config.documents import GROUPS, Document, literal, select
 from fspipe.config.overrides import parse, several_values
 from fspipe.config.reach import remaining_reach
 from fspipe.config.source import Source
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.errors import UserError, listing
 from fspipe.runtime.ties import TIE
 from fspipe.study.api import launch
@@ -56,7 +56,7 @@ def main(args: Sequence[str]) -> None:
     if app.is_sweep:
         raise UserError(_ONE_RUN)
     after = launch(app, Terminal())
-    assert isinstance(after, Result)
+    assert isinstance(after, Outcome)
     heading(
         f"Against run {before.run_id}" + (f", with {' '.join(source.overrides)}" if source.overrides else "")
     )
@@ -74,7 +74,7 @@ def main(args: Sequence[str]) -> None:
     )
 
 
-def _document(run: Result, uri: str | None) -> Document:
+def _document(run: Outcome, uri: str | None) -> Document:
     """A run's settings as plain values. Whatever would make Hydra read a file or call code is left out."""
     document = {key: literal(value) for key, value in run.config.items() if key not in _COMPOSITION}
     for group in GROUPS:
@@ -87,7 +87,7 @@ def _document(run: Result, uri: str | None) -> Document:
     return document | {"cache": False}  # a cached result would match without being repeated
 
 
-def _differences(before: Result, after: Result) -> list[str]:
+def _differences(before: Outcome, after: Outcome) -> list[str]:
     found = [
         f"{word} {listing(names)}"
         for word, ours, theirs in (("gained", after, before), ("lost", before, after))

@@ -11,7 +11,7 @@ import pandas as pd
 from fspipe.cli.progress import TerminalProgress, announce_compiling
 from fspipe.cli.screen import heading, say, show_table, show_wide_table
 from fspipe.evaluation.comparison.compare import Comparison
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report import wording
 from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings
 from fspipe.report.figures import measured_importance
@@ -36,7 +36,7 @@ class Terminal(TerminalProgress, Watcher):
         show_data(study)
         self._said = [*study.notes, *study.plan.notes]
 
-    def scored(self, result: Result) -> None:
+    def scored(self, result: Outcome) -> None:
         if result.model_choice:
             say(result.model_choice)
         _show_funnel(result)
@@ -49,7 +49,7 @@ class Terminal(TerminalProgress, Watcher):
     def reused(self) -> None:
         self._reused = True
 
-    def finished(self, result: Result) -> None:
+    def finished(self, result: Outcome) -> None:
         sentence = wording.chance_sentence(result)
         if sentence:
             heading("Significance")
@@ -90,7 +90,7 @@ class _JobLine(Watcher):
     def reused(self) -> None:
         self._reused = True
 
-    def finished(self, result: Result) -> None:
+    def finished(self, result: Outcome) -> None:
         figures = [counted(len(result.selected), "feature")]
         figures += [f"{result.metric} {number(result.score)}"] if result.score is not None else []
         figures.append(duration(result.seconds or 0) + (" with cached work" if self._reused else ""))
@@ -136,7 +136,7 @@ def show_notes(notes: list[str]) -> None:
         show_table(None, [("-", note) for note in notes])
 
 
-def _show_funnel(result: Result) -> None:
+def _show_funnel(result: Outcome) -> None:
     if result.stages:
         heading("Stages")
     rows = [
@@ -160,7 +160,7 @@ def _engine(stage: dict[str, Any]) -> str:
     return f"{stage['engine']} scorer" if stage["engine"] else ""
 
 
-def _show_subset(result: Result) -> None:
+def _show_subset(result: Outcome) -> None:
     cost = "" if result.cost is None else f", at a cost of {result.cost:g}"
     heading(f"Selected {len(result.selected):,} of {counted(result.n_features, 'feature')}{cost}")
     chosen = result.features[result.features["selected"]].sort_values(
@@ -193,7 +193,7 @@ def _show_evidence(features: pd.DataFrame, has_folds: bool) -> None:
             say(f"  '{row.feature}' helps only by correcting '{row.corrects}'.")
 
 
-def _show_scores(result: Result) -> None:
+def _show_scores(result: Outcome) -> None:
     if result.score is None:
         say("\nNo score: nothing was held out. Set evaluation.folds or evaluation.holdout.")
         return
@@ -219,7 +219,7 @@ def _show_scores(result: Result) -> None:
         say(f"  {wording.stability_sentence(result)}")
 
 
-def _show_sizes(result: Result) -> None:
+def _show_sizes(result: Outcome) -> None:
     if result.sizes is None or result.score is None or len(result.sizes) < 2:
         return
     heading("Score by number of features")

@@ -219,7 +219,8 @@ class Composer:
             raise UserError(f"{group}: '{option}' is in conf/, which is not searched. Add --config-dir conf.")
         if group == "model" and not self.tree.has(name):
             return self.tree.registered_models.add(name)
-        if not (known := error.options or self.tree.options(group)) or not group:
+        known = error.options or self.tree.options(group)
+        if not known or not group:
             raise error
         is_table = group == "data" and "." in option
         hint = f" For a file, use data.path={option} with data.target." if is_table else ""

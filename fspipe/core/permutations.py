@@ -131,7 +131,8 @@ def _shifts(table: Table, time: np.ndarray) -> Scheme:
     # Shifting by whole times keeps rows that share a time together.
     offsets = np.unique(time, return_counts=True)[1].cumsum()
     invalid = None
-    if trend := _trend(table.task.columns(table.y)[rows], offsets):
+    trend = _trend(table.task.columns(table.y)[rows], offsets)
+    if trend:
         invalid = (
             f"the target trends with time (correlation {trend:.2f}), so any feature that also trends would "
             "look significant. Predict its change or a detrended version instead"

@@ -130,7 +130,8 @@ def describe_size(table: Table) -> str:
         text += f" in {counted(len(np.unique(table.groups)), 'group')}"
     if table.time is not None:
         text += f" at {counted(len(np.unique(table.time)), 'time')}"
-    if scarcity := table.task.scarcity(table.y):
+    scarcity = table.task.scarcity(table.y)
+    if scarcity:
         text += f", and {scarcity}"
     fix = "more data" if table.groups is None else "more groups"
     if table.gap.rows or table.gap.span:

@@ -83,6 +83,8 @@ def as_instants(time: pd.Series) -> np.ndarray:
 
 
 def _per_row(values: Any, n: int, setting: str) -> pd.Series:
+    if not isinstance(values, pd.Series | pd.Index | list):
+        values = np.asarray(values)
     if np.ndim(values) != 1 or len(values) != n:
         raise UserError(
             f"{setting} needs one value for each of the {n:,} rows, but has shape {np.shape(values)}."

@@ -50,7 +50,8 @@ def _as_series(y: Any) -> pd.Series:
         if y.ndim == 0 or y.size != len(y):
             raise UserError(f"y should be a 1d array, one target column, but its shape is {y.shape}.")
         y = pd.Series(y.ravel(), copy=False)
-    if missing := np.count_nonzero(y.array.isna()):
+    missing = np.count_nonzero(y.array.isna())
+    if missing:
         raise UserError(f"The target contains NaN in {missing:,} rows. Drop those rows first.")
     if y.dtype.kind == "M":
         raise UserError("The target holds dates. Convert them to numbers, such as days since a start.")

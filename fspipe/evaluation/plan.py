@@ -229,7 +229,8 @@ def _split(
         ):
             share = f"{holdout.n_rows / table.n_rows:.0%} of the rows, not {asked:.0%}"
             notes.append(f"The holdout has {share}, as it takes whole groups and times.")
-        if unused := table.n_rows - sum(map(len, split)):
+        unused = table.n_rows - sum(map(len, split))
+        if unused:
             notes.append(f"{counted(unused, 'row')} at the holdout's border are used on neither side of it.")
     if protocol.outer.count == 0:
         plan = Plan(chain, run, protocol, development, holdout, table, [(0, split)] if split else [], notes)
@@ -238,7 +239,8 @@ def _split(
         splits = protocol.outer_splits(development)
         notes += protocol.notes(development, splits)
         plan = Plan(chain, run, protocol, development, holdout, development, splits, notes)
-    if unused_text := table.names[table.schema.keep & (table.schema.kinds == Kind.TEXT)].tolist():
+    unused_text = table.names[table.schema.keep & (table.schema.kinds == Kind.TEXT)].tolist()
+    if unused_text:
         notes.append(
             f"keep has {listing(unused_text)}: identifiers or free text, which the model cannot use."
         )

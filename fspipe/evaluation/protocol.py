@@ -118,7 +118,8 @@ class Protocol:
     def notes(self, table: Table, splits: list[tuple[int, Split]]) -> list[str]:
         """Where the folds are not what was asked for."""
         notes = []
-        if (used := len(splits) // self.repeats) < (self.outer.count or 0):
+        used = len(splits) // self.repeats
+        if used < (self.outer.count or 0):
             notes.append(
                 f"Used {used} folds, not {self.outer.count}: more would leave a fold with too few rows, or "
                 "with one value of the target"
@@ -126,7 +127,8 @@ class Protocol:
             )
         strata = table.task.strata(table.y)
         tested = [np.bincount(strata[test], minlength=table.task.n_classes) for _, (_, test) in splits]
-        if rare := [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]:
+        rare = [table.task.classes[c] for c in np.flatnonzero(np.min(tested, axis=0) == 0)]
+        if rare:
             notes.append(
                 f"Not every fold has the class {listing(rare)}; each is scored on the classes it has."
             )

@@ -168,7 +168,8 @@ class Interpreter:
             return self._dates(cells, date_format)
         if self._are_codes(cells):
             return cells.labels()
-        if (plain := self._plain(cells)) is not None:
+        plain = self._plain(cells)
+        if plain is not None:
             return plain
         probe = [label(value) for value in cells.values[:: 1 + len(cells.values) // _PROBE]]
         if all(str(value).lower() in ("true", "false") for value in cells.values):

@@ -40,7 +40,8 @@ def check_target(y: pd.Series, is_test: np.ndarray | None) -> None:
     """Refuse classes that are spelt in two ways."""
     if y.dtype.kind != "O":
         return
-    if twins := _same_but_for_case(y.array.categories if y.dtype == "category" else y.unique()):
+    twins = _same_but_for_case(y.array.categories if y.dtype == "category" else y.unique())
+    if twins:
         places = [f"'{text}' (data row {y.index[(y == text).argmax()] + 1:,})" for text in twins]
         raise UserError(
             f"The target, '{y.name}', has labels that differ only in letter case: {listing(places)}. "

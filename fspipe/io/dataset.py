@@ -170,7 +170,8 @@ def _roles(frame: pd.DataFrame, request: Request, holdout: Any, key: str | None)
                 request.notes.append(f"The file's '{name}' is used as data.{role}.")
     if "target" not in roles:
         raise UserError(f"Set data.target to the column to predict. The columns are: {listing(names, 20)}.")
-    if clash := [role for role, name in roles.items() if name == roles["target"] and role != "target"]:
+    clash = [role for role, name in roles.items() if name == roles["target"] and role != "target"]
+    if clash:
         raise UserError(
             f"'{roles['target']}' cannot be both the target and the {clash[0]} column. Change one."
         )
@@ -206,7 +207,8 @@ def _usable_rows(
     with about(path):
         if not known.any():
             raise UserError(f"The target, '{target}', is empty in every row. Check data.target.")
-        if lost := int((~known).sum()):
+        lost = int((~known).sum())
+        if lost:
             verbs = ("has", "is") if lost == 1 else ("have", "are")
             notes.append(f"{counted(lost, 'row')} {verbs[0]} no {target} and {verbs[1]} left out.")
             frame = frame[known]

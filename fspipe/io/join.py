@@ -53,7 +53,8 @@ def joined(frame: pd.DataFrame, other: pd.DataFrame, own: str, join: Join, notes
             f"data.join: in {name}, '{key}' repeats {listing(map(repr, repeated), 5)} (data rows "
             f"{listing(other.index[theirs == repeated[0]] + 1, 5)} have the first). Leave one row for each key."
         )
-    if shared := other.columns.intersection(frame.columns).tolist():
+    shared = other.columns.intersection(frame.columns).tolist()
+    if shared:
         raise UserError(
             f"data.join: both tables have {listing(map(repr, shared), 5)}. Rename or remove one copy."
         )

@@ -188,7 +188,8 @@ def _refuse_totals(frame: pd.DataFrame, declared: set[str]) -> None:
 
 def _summed(values: np.ndarray, rows: list[int]) -> np.ndarray:
     """For each of some rows: 1 if it is the sum of the others, -1 if not, and 0 if there is no telling."""
-    if not (finite := np.isfinite(values)).all():
+    finite = np.isfinite(values)
+    if not finite.all():
         values = np.where(finite, values, 0.0)
     values = values / max(abs(values).max(), 1.0)  # or the sum might overflow
     ends, total = values[rows], values.sum()

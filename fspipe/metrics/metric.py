@@ -52,7 +52,8 @@ class Metric:
         """One score for each model of the batch; NaN where the metric is undefined for these rows."""
         if self.formula is None:
             return self.on_folds(y, weights, np.array([0, len(y)]))(predicted)[:, 0]
-        if lacking := set(self.columns.values()) - set(extra or ()):
+        lacking = set(self.columns.values()) - set(extra or ())
+        if lacking:
             raise UserError(
                 f"The metric '{self.name}' reads '{min(lacking)}'. Make it the whole run's metric."
             )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fspipe.evaluation.comparison.compare import Comparison, Group
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.chart import (
     BLUE,
     FAINT,
@@ -23,7 +23,7 @@ from fspipe.report.chart import (
 )
 from fspipe.report.wording import metric_name, number
 
-Runs = Mapping[str, Result]
+Runs = Mapping[str, Outcome]
 
 _MAX_RUNS, _MAX_FEATURES = 30, 25
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.chart import (
     BLUE,
     FAINT,
@@ -32,7 +32,7 @@ _MAX_FOLDS = 50
 _SHORT_NAMES = {"": "The selection", "keep_only": "Keep only", "random_subset": "Random subset", "pca": "PCA"}
 
 
-def figures(result: Result) -> dict[str, Chart]:
+def figures(result: Outcome) -> dict[str, Chart]:
     """Every figure that this result has the data for. Those of one stage are named ``label.kind``."""
     leading = by_importance(result)
     leading = leading[leading["selected"] | (leading["selection_frequency"] > 0)]
@@ -52,7 +52,7 @@ def figures(result: Result) -> dict[str, Chart]:
     return {name: chart for name, chart in found.items() if chart}
 
 
-def by_importance(result: Result) -> pd.DataFrame:
+def by_importance(result: Outcome) -> pd.DataFrame:
     """The features: the selected ones, then those that only some folds chose, then the last to be dropped."""
     features = result.features
     reached = features["dropped_by"].map({stage["label"]: at for at, stage in enumerate(result.stages)})
@@ -75,7 +75,7 @@ def _truncation_note(total: int) -> str:
     return f" The first {MAX_ROWS} of {total:,} are shown." if total > MAX_ROWS else ""
 
 
-def _sizes(result: Result) -> Chart | None:
+def _sizes(result: Outcome) -> Chart | None:
     if result.sizes is None or result.sizes["score"].count() < 2:
         return None
     sizes = result.sizes.sort_values("k").astype(dict.fromkeys(["score", "score_low", "score_high"], float))
@@ -105,7 +105,7 @@ def _sizes(result: Result) -> Chart | None:
     )
 
 
-def _scores(result: Result) -> Chart | None:
+def _scores(result: Outcome) -> Chart | None:
     if result.score is None or result.folds is None:
         return None
     scores = {"": result.score} | {
@@ -134,7 +134,7 @@ def _scores(result: Result) -> Chart | None:
     )
 
 
-def _funnel(result: Result) -> Chart | None:
+def _funnel(result: Outcome) -> Chart | None:
     if not result.stages:
         return None
     marks: list[Mark] = [bar(0, result.n_features, label="kept")]
@@ -151,7 +151,7 @@ def _funnel(result: Result) -> Chart | None:
     )
 
 
-def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
+def _importance(result: Outcome, leading: pd.DataFrame) -> Chart | None:
     top = leading.head(MAX_ROWS)
     top = top.assign(importance=measured_importance(top))
     if not np.isfinite(top["importance"]).any():
@@ -178,7 +178,7 @@ def _importance(result: Result, leading: pd.DataFrame) -> Chart | None:
     )
 
 
-def _folds(result: Result, leading: pd.DataFrame) -> Chart | None:
+def _folds(result: Outcome, leading: pd.DataFrame) -> Chart | None:
     if result.folds is None or len(result.folds) < 2 or leading.empty:
         return None
     top = leading.head(MAX_ROWS).sort_values(["selected", "selection_frequency"], ascending=False)
@@ -203,7 +203,7 @@ def _folds(result: Result, leading: pd.DataFrame) -> Chart | None:
     )
 
 
-def _null(result: Result) -> Chart | None:
+def _null(result: Outcome) -> Chart | None:
     if result.null_scores is None or result.score is None:
         return None
     against = "features shuffled within classes" if result.test == "within_class" else "chance"
@@ -214,7 +214,7 @@ def _null(result: Result) -> Chart | None:
     return _histogram(title, caption, metric_name(result.metric), result.null_scores["score"], result.score)
 
 
-def _gain(result: Result) -> Chart | None:
+def _gain(result: Outcome) -> Chart | None:
     if result.null_scores is None or "gain" not in result.null_scores:
         return None
     return _histogram(

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from fspipe.evaluation.result import LISTED, Result
+from fspipe.evaluation.outcome import LISTED, Outcome
 from fspipe.report import wording
 from fspipe.runtime.errors import counted, listing
 
@@ -72,7 +72,7 @@ _MODEL_SETTINGS = (
 )
 
 
-def methods_paragraph(result: Result) -> tuple[str, list[str]]:
+def methods_paragraph(result: Outcome) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     text = " ".join([*_data(result), *_selection(result), *_evaluation(result)])
     return text, [reference for cited, reference in _references().items() if cited in text]
@@ -88,7 +88,7 @@ def _settings(values: Mapping[str, Any], names: tuple[str, ...]) -> str:
     return f" with {wording.joined(given)}" if given else ""
 
 
-def _data(result: Result) -> Iterator[str]:
+def _data(result: Outcome) -> Iterator[str]:
     version = f" {result.versions['fspipe']}" if "fspipe" in result.versions else ""
     seed = f" (random seed {result.config['seed']})" if "seed" in result.config else ""
     yield (
@@ -101,7 +101,7 @@ def _data(result: Result) -> Iterator[str]:
         yield "A holdout was set aside first, and had no part in selection or fitting."
 
 
-def _selection(result: Result) -> Iterator[str]:
+def _selection(result: Outcome) -> Iterator[str]:
     steps = []
     for stage in result.stages:
         settings = result.config.get("stages", {}).get(stage["label"]) or {}
@@ -123,7 +123,7 @@ def _selection(result: Result) -> Iterator[str]:
         yield f"It was tuned on the training rows alone, and the final model was fitted{chosen}."
 
 
-def _evaluation(result: Result) -> Iterator[str]:
+def _evaluation(result: Outcome) -> Iterator[str]:
     if result.score is None or result.folds is None:
         yield "Performance on new rows was not estimated."
         return

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.figures import by_importance, figures
 from fspipe.report.markup import render
 from fspipe.runtime.errors import UserError, suggest
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _OVERVIEW = ("scores", "funnel", "importance", "null")
 
 
-def plot(result: Result, name: str | None = None) -> "Figure":
+def plot(result: Outcome, name: str | None = None) -> "Figure":
     """An overview, or the report's figure of that name.
 
     The names are sizes, scores, funnel, importance, folds, null, gain, roc, precision_recall, calibration and
@@ -30,7 +30,7 @@ def plot(result: Result, name: str | None = None) -> "Figure":
     return draw([charts[key] for key in (_OVERVIEW if name is None else [name]) if key in charts])
 
 
-def summary_html(result: Result) -> str:
+def summary_html(result: Outcome) -> str:
     """The answer, as a fragment with no script that takes on the notebook's colours."""
     features = by_importance(result)
     return render("summary.html", result=result, selected=features["feature"][features["selected"]].tolist())

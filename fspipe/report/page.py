@@ -10,7 +10,7 @@ import yaml
 
 from fspipe.evaluation.curves import class_rates
 from fspipe.evaluation.nested.coefficients import shareable_terms
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.figures import by_importance, figures, measured_importance
 from fspipe.report.markup import Grid, number_column, render, text_column
 from fspipe.report.methods import methods_paragraph
@@ -24,7 +24,7 @@ _STAGE_COLUMNS = {"label", "method", "kind", "n_in", "n_out", "seconds"}
 _charts = lru_cache(1)(figures)  # a run asks for its page and then for its files
 
 
-def render_report(result: Result) -> str:
+def render_report(result: Outcome) -> str:
     """The content of report.html."""
     features, charts = by_importance(result), _charts(result)
     terms = None if result.coefficients is None else shareable_terms(result.coefficients)
@@ -51,7 +51,7 @@ def render_report(result: Result) -> str:
     )
 
 
-def figure_images(result: Result) -> dict[str, bytes]:
+def figure_images(result: Outcome) -> dict[str, bytes]:
     """By file name: every figure as SVG, and the main ones as PNG too.
 
     A sweep's jobs, whose folders are numbered, get no PNG: drawing it would take a third of a short job's time.

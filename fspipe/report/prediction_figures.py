@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.evaluation.curves import GRID, calibration, ranking_curves
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.chart import GREY, SERIES, Axis, Chart, Dots, Line, Mark
 from fspipe.report.wording import has_folds
 
@@ -21,7 +21,7 @@ class Curve(NamedTuple):
     label: Any  # the class that is set against the rest; None for regression
 
 
-def curves_of(result: Result) -> list[Curve]:
+def curves_of(result: Outcome) -> list[Curve]:
     """The folds and the holdout. With more than two classes, the most frequent classes in the folds."""
     predictions = result.predictions
     if predictions is None or not result.selected or result.task == "survival":
@@ -36,14 +36,14 @@ def curves_of(result: Result) -> list[Curve]:
     return [Curve(name, rows, result.positive) for name, rows in parts.items()]
 
 
-def prediction_figures(result: Result) -> dict[str, Chart | None]:
+def prediction_figures(result: Outcome) -> dict[str, Chart | None]:
     curves = curves_of(result)
     if not result.classes:
         return {"predicted": _predicted(result, curves)}
     return _ranking(result, curves) | {"calibration": _calibration(result, curves)}
 
 
-def _which_class(result: Result) -> str:
+def _which_class(result: Outcome) -> str:
     if result.positive is not None:
         return f"The positive class is {result.positive}."
     many = len(result.classes or ()) > len(SERIES)
@@ -54,7 +54,7 @@ def _which_class(result: Result) -> str:
     )
 
 
-def _ranking(result: Result, curves: list[Curve]) -> dict[str, Chart | None]:
+def _ranking(result: Outcome, curves: list[Curve]) -> dict[str, Chart | None]:
     roc: list[Mark] = []
     precision: list[Mark] = []
     for (name, rows, label), colour in zip(curves, SERIES, strict=False):
@@ -85,7 +85,7 @@ def _ranking(result: Result, curves: list[Curve]) -> dict[str, Chart | None]:
     }
 
 
-def _calibration(result: Result, curves: list[Curve]) -> Chart | None:
+def _calibration(result: Outcome, curves: list[Curve]) -> Chart | None:
     marks: list[Mark] = []
     for (name, rows, label), colour in zip(curves, SERIES, strict=False):
         if f"proba_{label}" in rows:
@@ -100,7 +100,7 @@ def _calibration(result: Result, curves: list[Curve]) -> Chart | None:
     )
 
 
-def _predicted(result: Result, curves: list[Curve]) -> Chart | None:
+def _predicted(result: Outcome, curves: list[Curve]) -> Chart | None:
     marks: list[Mark] = []
     for (name, rows, _), colour in zip(curves, SERIES, strict=False):
         bins = calibration(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.chart import (
     INK,
     MAX_ROWS,
@@ -28,7 +28,7 @@ from fspipe.runtime.errors import listing
 Stage = Mapping[str, Any]
 
 
-def stage_figures(result: Result, stage: Stage, leading: list[str]) -> dict[str, Chart | None]:
+def stage_figures(result: Outcome, stage: Stage, leading: list[str]) -> dict[str, Chart | None]:
     """By ``label.kind``. ``leading`` has the features that the figure of held-out importances shows."""
     label, tables, found = stage["label"], result.stage_tables, {}
     if stage["kind"] == "embedded" and label in tables:

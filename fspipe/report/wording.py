@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from fspipe.evaluation.result import LISTED, Result
+from fspipe.evaluation.outcome import LISTED, Outcome
 from fspipe.runtime.errors import counted
 
 Verdict = Literal["yes", "no", "unknown"]
@@ -88,7 +88,7 @@ def joined(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def headline(result: Result) -> str:
+def headline(result: Outcome) -> str:
     """What to keep. A subset that failed its test is not recommended."""
     count, whole = len(result.selected), counted(result.n_features, "feature")
     if not count:
@@ -103,7 +103,7 @@ def headline(result: Result) -> str:
     return f"Keep {share}"
 
 
-def task_sentence(result: Result) -> str:
+def task_sentence(result: Outcome) -> str:
     """What was predicted, from how much, and by which model."""
     cost = "" if result.cost is None else f" The subset costs {result.cost:,.6g}."
     if result.model_choice:
@@ -113,7 +113,7 @@ def task_sentence(result: Result) -> str:
     )
 
 
-def target_phrase(result: Result) -> str:
+def target_phrase(result: Outcome) -> str:
     kind = result.task
     if result.classes:
         two = len(result.classes) == 2
@@ -122,7 +122,7 @@ def target_phrase(result: Result) -> str:
     return f"{target} ({kind})"
 
 
-def rows_phrase(result: Result) -> str:
+def rows_phrase(result: Outcome) -> str:
     """The rows, and the column that groups them. The groups' own values are cells, and are never given."""
     rows = counted(result.n_rows, "row")
     if not result.n_groups:
@@ -135,7 +135,7 @@ def rows_phrase(result: Result) -> str:
     )
 
 
-def score_sentence(result: Result) -> str | None:
+def score_sentence(result: Outcome) -> str | None:
     """The held-out score beside its baselines, or else that there is none."""
     metric = metric_name(result.metric)
     if result.score is None:
@@ -168,12 +168,12 @@ def reasons(features: pd.DataFrame) -> pd.Series:
     return features["reason"].astype(object).where(remarks.isna(), remarks)
 
 
-def has_separate_holdout(result: Result) -> bool:
+def has_separate_holdout(result: Outcome) -> bool:
     """Whether there is a holdout beside the folds. With no folds, the holdout gives the score itself."""
     return result.holdout_score is not None and (has_folds(result) or result.holdout_score != result.score)
 
 
-def is_penalised(result: Result) -> bool:
+def is_penalised(result: Outcome) -> bool:
     """Whether the final model's coefficients are shrunk towards zero."""
     settings = result.config.get("model", {}) | result.tuned
     if "C" in settings or "alpha" in settings:
@@ -181,7 +181,7 @@ def is_penalised(result: Result) -> bool:
     return result.model in ("logistic", "ridge", "penalised_linear")
 
 
-def has_folds(result: Result) -> bool:
+def has_folds(result: Outcome) -> bool:
     return result.folds is not None and len(result.folds) > 1
 
 
@@ -189,7 +189,7 @@ def stability_number(stability: float) -> str:
     return f"{stability:z.2f}"
 
 
-def stability_word(result: Result) -> str:
+def stability_word(result: Outcome) -> str:
     """By the index or, if that is higher, by the share of the subset that every fold chose.
 
     The index discounts the agreement that chance gives, which is nearly all of it where few features are dropped.
@@ -198,13 +198,13 @@ def stability_word(result: Result) -> str:
     return "stable" if level >= STABLE else "partly stable" if level >= UNSTABLE else "unstable"
 
 
-def _share_always_chosen(result: Result) -> float:
+def _share_always_chosen(result: Outcome) -> float:
     added = result.features[result.features["reason"] != LISTED]
     always = added["selected"] & (added["selection_frequency"] == 1)
     return float(always.sum() / max(added["selected"].sum(), added["selection_frequency"].sum(), 1))
 
 
-def stability_sentence(result: Result) -> str | None:
+def stability_sentence(result: Outcome) -> str | None:
     """How far the folds agree on the subset."""
     if result.stability is None:
         return None
@@ -230,14 +230,14 @@ def stability_sentence(result: Result) -> str | None:
     return f"{text} Of the {count:,} selected features, {share} chosen in every fold."
 
 
-def verdict(result: Result) -> Verdict:
+def verdict(result: Outcome) -> Verdict:
     """Whether the test that leads, which with ``keep`` is the gain's, rejects its null hypothesis."""
     if result.gain_p_value is not None:
         return _verdict(result.gain_p_value, _smallest_gain_p(result))
     return _verdict(result.p_value, result.smallest_p)
 
 
-def chance_sentence(result: Result) -> str | None:
+def chance_sentence(result: Outcome) -> str | None:
     """What the permutation test found, or why there is no p-value."""
     if result.p_value is None:
         return result.test_note
@@ -256,7 +256,7 @@ def chance_sentence(result: Result) -> str | None:
     return _gain_sentence(result) + text
 
 
-def _gain_sentence(result: Result) -> str:
+def _gain_sentence(result: Outcome) -> str:
     if result.gain_p_value is None:
         return ""
     p = _p_clause(result.gain_p_value, _smallest_gain_p(result))
@@ -267,7 +267,7 @@ def _gain_sentence(result: Result) -> str:
     }[verdict(result)]
 
 
-def _smallest_gain_p(result: Result) -> float | None:
+def _smallest_gain_p(result: Outcome) -> float | None:
     """Beside the frozen test the gain gets a t test, which has no floor."""
     return 1 / (1 + result.permutations) if result.test == "refit" and result.permutations else None
 

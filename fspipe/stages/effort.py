@@ -26,7 +26,8 @@ def fit_seconds(model: Model, table: Table, n_features: float | None = None, eng
 def subset_seconds(model: Model, table: Table, size: float, engine: str = "auto") -> float:
     """Scoring one subset of ``size`` features, beside those in ``keep``, in one fold."""
     size += table.schema.keep.sum()
-    if fast := find_engine(model, engine)[0]:
+    fast = find_engine(model, engine)[0]
+    if fast:
         return fast.subset_seconds(table.n_rows, round(_columns(table, size) * table.task.n_outputs))
     return fit_seconds(model, table, size, engine)
 

@@ -9,10 +9,11 @@ from fspipe.config.app import Application, Slot
 from fspipe.config.arguments import hydra_parser
 from fspipe.config.documents import as_document
 from fspipe.config.source import Source
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.errors import UserError
 from fspipe.study.faults import writing_to
 from fspipe.study.inputs import check_frame
+from fspipe.study.result import Result
 from fspipe.study.single import run_job
 from fspipe.study.sweep import run_sweep
 from fspipe.study.watcher import Watcher
@@ -36,9 +37,10 @@ def run(config: Config = None, overrides: Sequence[str] = (), *, data: Any = Non
 
     Returns
     -------
-    Result, or for a sweep, a list of them.
+    A Result, or for a sweep, a list of them.
     """
-    return launch(application(config, overrides, data), Watcher())
+    found = launch(application(config, overrides, data), Watcher())
+    return [Result(**vars(job)) for job in found] if isinstance(found, list) else Result(**vars(found))
 
 
 def application(config: Config, arguments: Sequence[str], frame: Any = None) -> Application:
@@ -55,7 +57,7 @@ def application(config: Config, arguments: Sequence[str], frame: Any = None) -> 
     return app
 
 
-def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
+def launch(app: Application, watcher: Watcher) -> Outcome | list[Outcome]:
     with writing_to(app.folder):
         app.make_folder()
     try:
@@ -66,9 +68,9 @@ def launch(app: Application, watcher: Watcher) -> Result | list[Result]:
                 folder.rmdir()
 
 
-def _run_one(app: Application, runs: Path, watcher: Watcher) -> Result:
+def _run_one(app: Application, runs: Path, watcher: Watcher) -> Outcome:
     app.source.job(app.source.overrides)  # a mistake is found before Hydra writes anything
-    outcomes: list[Result | Exception] = []
+    outcomes: list[Outcome | Exception] = []
 
     def task(slot: Slot) -> float | None:
         try:

@@ -2,7 +2,7 @@
 
 import re
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report import wording
 from fspipe.runtime.errors import listing
 
@@ -12,7 +12,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&#|~@$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=w
 _MOST_NAMES = 30
 
 
-def describe(result: Result) -> dict[str, str]:
+def describe(result: Outcome) -> dict[str, str]:
     leaks = [finding for finding in result.findings if finding["kind"] == "leak"]
     others = [finding for finding in result.findings if finding["kind"] != "leak"]
     headline = "The score cannot be trusted: the target may leak" if leaks else wording.headline(result)

@@ -9,7 +9,7 @@ import pandas as pd
 from fspipe.config.documents import literal
 from fspipe.config.source import Source
 from fspipe.data.schema import Kind
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.io.files import about, pick_columns
 from fspipe.io.join import read_joined
 from fspipe.io.layout import present
@@ -29,7 +29,7 @@ _OF_FORMAT = ("sep", "encoding", "header", "sheet", "transpose")
 _OF_FILE = ("skip_rows", "query")
 
 
-def predict(result: Result, rows: Any, overrides: Sequence[str] = (), trust: bool = False) -> pd.DataFrame:
+def predict(result: Outcome, rows: Any, overrides: Sequence[str] = (), trust: bool = False) -> pd.DataFrame:
     """Predict with a run's final model.
 
     Parameters
@@ -67,7 +67,7 @@ def predict(result: Result, rows: Any, overrides: Sequence[str] = (), trust: boo
 
 
 def _settings(
-    result: Result, path: str | None, kinds: dict[str, Kind], overrides: Sequence[str]
+    result: Outcome, path: str | None, kinds: dict[str, Kind], overrides: Sequence[str]
 ) -> DataSettings:
     data, carried = result.config["data"], list(_OF_CELLS)
     if path:

@@ -18,9 +18,9 @@ from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
 from fspipe.evaluation.grouping.find import Clues
 from fspipe.evaluation.nested.validation import with_files, with_training_kinds
+from fspipe.evaluation.outcome import Outcome
 from fspipe.evaluation.plan import Plan, make_plan
 from fspipe.evaluation.protocol import Protocol
-from fspipe.evaluation.result import Result
 from fspipe.io.dataset import Dataset, load_dataset
 from fspipe.metrics.resolve import metric_columns
 from fspipe.models.estimators import OWN_KEYS
@@ -50,7 +50,7 @@ class Study:
     source_rows: Any  # each row's place in the user's file
     row_labels: dict[str, Any]  # the user's own group and id of each row
 
-    def complete(self, result: Result) -> Result:
+    def complete(self, result: Outcome) -> Outcome:
         """The result with the study's own facts, and its predictions labelled as in the user's file."""
         predictions = result.predictions
         if predictions is not None:

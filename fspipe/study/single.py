@@ -11,7 +11,7 @@ from fspipe.config.reach import reach
 from fspipe.config.source import Job
 from fspipe.evaluation.nested.fold import Fit
 from fspipe.evaluation.nested.study import run_plan
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.io.cells import missing_markers
 from fspipe.report.page import figure_images, render_report
 from fspipe.runtime.errors import UserError
@@ -41,7 +41,7 @@ def run_job(
     name: str | None = None,
     cores: int | None = None,
     reader: Reader | None = None,
-) -> Result:
+) -> Outcome:
     """Check, compute, write the run folder and upload it.
 
     A job of a sweep carries on without its store, since the sweep tries again at its end.
@@ -90,7 +90,7 @@ def _start(
     return ticket, tracked
 
 
-def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher) -> Result:
+def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher) -> Outcome:
     def export(fit: Fit) -> None:
         save = save_model if job.settings.tracking.model else save_pipeline
         with writing_to(folder), quiet_mlflow():
@@ -108,7 +108,7 @@ def _compute(job: Job, study: Study, folder: Path, runs: Path, watcher: Watcher)
     return study.complete(result)
 
 
-def _write(result: Result, folder: Path, ticket: Ticket) -> None:
+def _write(result: Outcome, folder: Path, ticket: Ticket) -> None:
     documents = {"config.yaml": to_yaml(result.config), "report.html": render_report(result)}
     with writing_to(folder):
         (folder / "figures").mkdir(parents=True, exist_ok=True)
@@ -119,7 +119,7 @@ def _write(result: Result, folder: Path, ticket: Ticket) -> None:
         remember(result.config)
 
 
-def _upload(result: Result, folder: Path, tracked: TrackedRun, parent: TrackedRun | None) -> Result:
+def _upload(result: Outcome, folder: Path, tracked: TrackedRun, parent: TrackedRun | None) -> Outcome:
     try:
         tracked.store.check()
         return replace(

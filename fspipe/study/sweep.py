@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from fspipe.config.app import Application, Slot
 from fspipe.config.source import Job, Source
 from fspipe.evaluation.comparison.compare import Comparison, compare
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.report.comparison import render_comparison
 from fspipe.report.page import render_report
 from fspipe.runtime.errors import RunError, UserError, listing
@@ -42,7 +42,7 @@ _CHECKED_JOBS = 100  # before a sweep starts; any others are checked as they run
 class SweepError(RunError):
     """Some jobs of a sweep failed, or were not uploaded. ``results`` has those that finished."""
 
-    def __init__(self, message: str, results: list[Result]) -> None:
+    def __init__(self, message: str, results: list[Outcome]) -> None:
         super().__init__(message)
         self.results = results
 
@@ -98,7 +98,7 @@ def _threads(cores: int | None) -> Iterator[None]:
         allow(*before)
 
 
-def run_sweep(app: Application, runs: Path, watcher: Watcher) -> list[Result]:
+def run_sweep(app: Application, runs: Path, watcher: Watcher) -> list[Outcome]:
     folder, parent = app.folder, _start(app, runs, watcher)
     try:
         _record(folder, parent, None)
@@ -155,7 +155,8 @@ def _launch(app: Application, task: _SweepTask) -> Exception | None:
 
 def _failure(folder: Path, stopped: Exception | None) -> str:
     lines = []
-    if failed := _unfinished_jobs(folder):
+    failed = _unfinished_jobs(folder)
+    if failed:
         lines.append(f"Failed jobs: {listing(failed)}. Each has its message in {folder / '<job>' / ERROR}.")
     if stopped:
         lines.append(f"The sweep stopped early: {type(stopped).__name__}: {scrub(str(stopped)).strip()}")
@@ -197,7 +198,7 @@ def _experiment_name(jobs: list[Job]) -> str:
     raise errors[0]
 
 
-def _compare(results: list[Result], folder: Path, watcher: Watcher) -> Comparison:
+def _compare(results: list[Outcome], folder: Path, watcher: Watcher) -> Comparison:
     comparison = compare(results, failed=dict.fromkeys(_unfinished_jobs(folder), ""))
     with writing_to(folder):
         for name in ("comparison.csv", "comparison.html"):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fspipe.evaluation.comparison.compare import Comparison
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.progress import Progress
 from fspipe.study.prepare import Study
 
@@ -14,13 +14,13 @@ class Watcher(Progress):
     def planned(self, study: Study) -> None:
         """The data is read and the settings are checked."""
 
-    def scored(self, result: Result) -> None:
+    def scored(self, result: Outcome) -> None:
         """The subset and its score are known; the permutation test is still to come."""
 
     def reused(self) -> None:
         """The computing is over, and some of it was read from the cache."""
 
-    def finished(self, result: Result) -> None:
+    def finished(self, result: Outcome) -> None:
         """The run folder is complete."""
 
     def sweeping(self, jobs: int | None, invalid: dict[int, str]) -> None:

@@ -54,7 +54,8 @@ def reveal_password(uri: str) -> str:
     def reveal(match: re.Match[str]) -> str:
         if match["password"] != _MASK:
             return match[0]
-        if password := os.environ.get(_variable(match)) or os.environ.get(VARIABLE):
+        password = os.environ.get(_variable(match)) or os.environ.get(VARIABLE)
+        if password:
             return _with_password(match, password)
         raise UserError(f"The password of {uri} was not stored. Set {VARIABLE}, or give the whole URI.")
 

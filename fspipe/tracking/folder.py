@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from fspipe.evaluation.result import FORMAT, SUMMARY_FIELDS, Result
+from fspipe.evaluation.outcome import FORMAT, SUMMARY_FIELDS, Outcome
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.yaml_limits import check_size, nested_values
 from fspipe.tracking.sheets import read_sheet, write_sheet
@@ -32,11 +32,12 @@ def runs_folder() -> Path:
     return Path.cwd() / "runs"
 
 
-def write_run(result: Result, folder: Path, documents: dict[str, str], tracking: dict[str, Any]) -> None:
+def write_run(result: Outcome, folder: Path, documents: dict[str, str], tracking: dict[str, Any]) -> None:
     """Write a result, and ``documents`` (file name -> text) beside it. ``tracking`` goes in the summary."""
     (folder / "stages").mkdir(parents=True, exist_ok=True)
     for name in _SHEETS + _LOCAL_SHEETS:
-        if (frame := getattr(result, name)) is not None:
+        frame = getattr(result, name)
+        if frame is not None:
             write_sheet(frame, folder / f"{name}.csv")
     for name, frame in result.stage_tables.items():
         write_sheet(frame, folder / "stages" / f"{name}.csv")
@@ -80,7 +81,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def read_run(folder: Path) -> Result:
+def read_run(folder: Path) -> Outcome:
     if not (folder / SUMMARY).is_file():
         raise UserError(f"{folder} holds no finished run: it has no {SUMMARY}.")
     summary = read_json(folder / SUMMARY)
@@ -93,7 +94,7 @@ def read_run(folder: Path) -> Result:
         for name in _SHEETS + _LOCAL_SHEETS
         if (path := folder / f"{name}.csv").exists()
     }
-    return Result(
+    return Outcome(
         **{name: summary[name] for name in SUMMARY_FIELDS if name in summary},
         **sheets,
         stage_tables={path.stem: read_sheet(path) for path in sorted(folder.glob("stages/*.csv"))},

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.errors import UserError, listing
 from fspipe.runtime.names import natural_key
 from fspipe.tracking.folder import SUMMARY, SWEEP, read_json, read_run, runs_folder
@@ -19,7 +19,7 @@ from fspipe.tracking.store import Store, find_run, search_runs
 _ELSEWHERE = ".elsewhere"  # under runs/: a file with the path of each folder that is not in the usual place
 
 
-def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
+def load(run: str | Path = "last", *, uri: str | None = None) -> Outcome:
     """A stored run: ``last``, its folder, or its MLflow run id or a unique start of it.
 
     An id that no run made here has is fetched from ``uri``, or else from ``MLFLOW_TRACKING_URI``.
@@ -31,7 +31,7 @@ def load(run: str | Path = "last", *, uri: str | None = None) -> Result:
     return found[0]
 
 
-def load_all(run: str | Path, *, uri: str | None = None) -> list[Result]:
+def load_all(run: str | Path, *, uri: str | None = None) -> list[Outcome]:
     """As ``load``, but a sweep gives all its finished jobs."""
     folder = local_folder(run)
     if folder is None:
@@ -125,7 +125,7 @@ def _only(prefix: str, run_ids: list[str]) -> str:
     return run_ids[0]
 
 
-def _download(prefix: str, store: Store) -> list[Result]:
+def _download(prefix: str, store: Store) -> list[Outcome]:
     missing = UserError(
         f"No run id starts with '{prefix}', here or in {store.uri}. For a server, give its URI."
     )
@@ -145,7 +145,7 @@ def _download(prefix: str, store: Store) -> list[Result]:
         return [_fetch(client, run.info.run_id) for run in finished]
 
 
-def _fetch(client: Any, run_id: str) -> Result:
+def _fetch(client: Any, run_id: str) -> Outcome:
     with TemporaryDirectory() as scratch:
         folder = Path(client.download_artifacts(run_id, "", scratch))
         if not (folder / SUMMARY).exists():

@@ -17,7 +17,7 @@ import numpy as np
 
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.registry import loaded_plugins
@@ -61,7 +61,7 @@ def save_pipeline(fit: Fit, folder: Path, missing: Collection[str]) -> None:
         remember(_digest(content))
 
 
-def load_pipeline(result: Result, trust: bool) -> Any:
+def load_pipeline(result: Outcome, trust: bool) -> Any:
     """A run's model. Unless it is trusted, it must be one that this user saved, byte for byte."""
     if result.folder is None or not (result.folder / MODEL / _PICKLE).is_file():
         raise UserError(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 
 _UNSAFE = re.compile(r"[^\w\-. ]")
 _LONGEST_KEY, _LONGEST_VALUE, LONGEST_TAG = 250, 6000, 5000
@@ -33,7 +33,7 @@ def parameters(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def shared_parameters(results: Sequence[Result]) -> dict[str, str]:
+def shared_parameters(results: Sequence[Outcome]) -> dict[str, str]:
     """The settings on which all the runs agree."""
     first, *others = (parameters(result.config) for result in results)
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
@@ -50,7 +50,7 @@ def selected_tag(names: list[str]) -> str:
     return json.dumps([*names[:count], rest], ensure_ascii=False)
 
 
-def metrics(result: Result) -> list[tuple[str, float, int]]:
+def metrics(result: Outcome) -> list[tuple[str, float, int]]:
     """(key, value, step) of everything that was computed. A search curve's step is the subset size."""
     found = [(key, value, 0) for key, value in _single_values(result)]
     for stage in result.stages:
@@ -69,7 +69,7 @@ def metrics(result: Result) -> list[tuple[str, float, int]]:
     ]
 
 
-def _single_values(result: Result) -> Iterator[tuple[str, Any]]:
+def _single_values(result: Outcome) -> Iterator[tuple[str, Any]]:
     yield from ((name, getattr(result, name)) for name in _HEADLINE)
     yield "n_selected", len(result.selected)
     yield from zip(("score_ci_low", "score_ci_high"), result.score_ci or (), strict=False)

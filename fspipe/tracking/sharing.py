@@ -6,14 +6,14 @@ from pathlib import Path
 
 from fspipe.data.quoting import without_stored_quotes
 from fspipe.evaluation.nested.coefficients import shareable_terms
-from fspipe.evaluation.result import HELD_OUT, Result
+from fspipe.evaluation.outcome import HELD_OUT, Outcome
 from fspipe.tracking.folder import SHAREABLE, SUMMARY, read_json, write_json
 from fspipe.tracking.sheets import write_sheet
 
-Renderer = Callable[[Result], str]  # gives report.html, whose code lives above this package
+Renderer = Callable[[Outcome], str]  # gives report.html, whose code lives above this package
 
 
-def write_shareable(result: Result, folder: Path, scratch: Path, render: Renderer) -> None:
+def write_shareable(result: Outcome, folder: Path, scratch: Path, render: Renderer) -> None:
     """Write to ``scratch`` the files that are uploaded in place of those in the run's ``folder``."""
     if result.coefficients is not None:
         write_sheet(shareable_terms(result.coefficients), scratch / "coefficients.csv")

@@ -10,7 +10,7 @@ from pyarrow import csv
 
 # A name that already starts with apostrophes gets one more, so that taking one off is never ambiguous.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_TEXT = ("feature", "dropped_by", "reason", "level", "class", "partner", "held_out")
+_TEXT = ("feature", "dropped_by", "reason", "level", "class", "partner", "held_out", "corrects", "content")
 
 
 def write_sheet(frame: pd.DataFrame, path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.errors import UserError
 from fspipe.tracking import records
 from fspipe.tracking.folder import (
@@ -30,7 +30,7 @@ from fspipe.tracking.sharing import Renderer, write_shareable
 from fspipe.tracking.store import Store
 
 Describer = Callable[
-    [Result], dict[str, str]
+    [Outcome], dict[str, str]
 ]  # gives the verdict's tags, whose wording lives above this package
 
 
@@ -130,7 +130,7 @@ def _refuse_links(marker: Path) -> None:
                 )
 
 
-def _dataset_input(result: Result) -> Any:
+def _dataset_input(result: Outcome) -> Any:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     path = result.config["data"]["path"]

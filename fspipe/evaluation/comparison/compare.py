@@ -10,12 +10,12 @@ import pandas as pd
 
 from fspipe.evaluation.comparison.differences import differing_settings, failed_jobs, run_labels
 from fspipe.evaluation.comparison.paired import PairedRuns
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.errors import UserError, listing
 from fspipe.runtime.ties import at_least
 from fspipe.stages.cut import adjust
 
-Runs = Mapping[str, Result]
+Runs = Mapping[str, Outcome]
 
 _OPTIONAL_COLUMNS = ("group", "cost", "gain_p_value")
 _TOLERANCE_OF_SCORE, _TOLERANCE_OF_GAIN = 0.005, 0.01
@@ -41,7 +41,7 @@ class Group:
 class Comparison:
     """``best``, ``recommended``, ``corrected_best_score`` and ``front`` are those of the largest group."""
 
-    results: dict[str, Result]  # by label
+    results: dict[str, Outcome]  # by label
     # A row a run: run, the settings, score, score_low, score_high, n_selected, stability, p_value, p_vs_best,
     # seconds, on_front and verdict. Where they apply, also group (from 1), cost and gain_p_value.
     table: pd.DataFrame
@@ -73,7 +73,7 @@ class Comparison:
 
 
 def compare(
-    results: Sequence[Result], tolerance: float | None = None, failed: Mapping[str, str] | None = None
+    results: Sequence[Outcome], tolerance: float | None = None, failed: Mapping[str, str] | None = None
 ) -> Comparison:
     """Runs on the same data, folds and metric are tested in pairs. Others are only listed.
 
@@ -91,7 +91,7 @@ def compare(
     if not results:
         raise UserError("There are no finished runs to compare.")
     runs = dict(zip(run_labels(results), results, strict=True))
-    paired: dict[Hashable, dict[str, Result]] = defaultdict(dict)
+    paired: dict[Hashable, dict[str, Outcome]] = defaultdict(dict)
     for label, result in runs.items():
         if result.score is not None:
             paired[_data_key(result), result.metric, result.folds_digest][label] = result
@@ -120,7 +120,7 @@ def compare(
     )
 
 
-def _leaks(result: Result) -> list[str]:
+def _leaks(result: Outcome) -> list[str]:
     """The features that give the target away, among those that the run or one of its folds selected."""
     suspects = [name for found in result.findings if found["kind"] == "leak" for name in found["features"]]
     in_folds = (
@@ -143,14 +143,14 @@ def _leak_notes(runs: Runs) -> list[str]:
     ]
 
 
-def _default_tolerance(best: Result) -> float:
+def _default_tolerance(best: Outcome) -> float:
     """The second limit matters where doing nothing scores well, as accuracy does with a rare class."""
     score = best.score or 0.0
     gain = max(score - best.baselines.get("dummy", -np.inf), 0.0)
     return min(_TOLERANCE_OF_SCORE * abs(score), _TOLERANCE_OF_GAIN * gain)
 
 
-def _data_key(result: Result) -> Hashable:
+def _data_key(result: Outcome) -> Hashable:
     """Results of ``fspipe.evaluate`` have no digest, so their targets stand in for it."""
     digest: Hashable = result.data_digest
     if digest is None and result.predictions is not None:
@@ -244,7 +244,7 @@ def _table(runs: Runs, settings: Mapping[str, list[Any]], groups: Sequence[Group
     return pd.concat([differences, figures.drop(columns=unused)], axis=1)
 
 
-def _row(label: str, result: Result, groups: Sequence[Group]) -> dict[str, Any]:
+def _row(label: str, result: Outcome, groups: Sequence[Group]) -> dict[str, Any]:
     group = next((group for group in groups if label in group.runs), None)
     low, high = result.score_ci or (None, None)
     roles = [role for role in ("best", "recommended") if getattr(group, role, None) == label]

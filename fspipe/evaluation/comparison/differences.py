@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, takewhile
 from typing import Any
 
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.names import natural_key
 
 # The key that says what a section is about. The section's other keys depend on it.
 _HEADS = ("method", "name", "_target_", "path")
 
 
-def run_labels(results: Sequence[Result]) -> list[str]:
+def run_labels(results: Sequence[Outcome]) -> list[str]:
     """Distinct short names: the end of each folder's path, such as a job's number, or else the start of the run id."""
     parents = [result.folder.parent.parts for result in results if result.folder]
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*parents, strict=False))))
@@ -25,7 +25,7 @@ def run_labels(results: Sequence[Result]) -> list[str]:
     return [label if labels.count(label) == 1 else f"{label}#{at}" for at, label in enumerate(labels)]
 
 
-def failed_jobs(results: Sequence[Result]) -> list[str]:
+def failed_jobs(results: Sequence[Outcome]) -> list[str]:
     """The labels of the jobs that left an error beside these runs, in each sweep that is compared whole."""
     folders = {result.folder for result in results if result.folder}
     parents = {result.folder and result.folder.parent for result in results}
@@ -39,7 +39,7 @@ def failed_jobs(results: Sequence[Result]) -> list[str]:
     return labels
 
 
-def differing_settings(results: Sequence[Result]) -> dict[str, list[Any]]:
+def differing_settings(results: Sequence[Outcome]) -> dict[str, list[Any]]:
     """Config path -> each run's value. A parameter counts only if it differs between runs of one method."""
     # Where presets were swept, their names say more than the many settings that each one changes.
     typed = {key: [result.overrides.get(key) for result in results] for key in results[0].overrides}
@@ -58,7 +58,7 @@ def differing_settings(results: Sequence[Result]) -> dict[str, list[Any]]:
     return found
 
 
-def _known_settings(result: Result) -> dict[str, Any]:
+def _known_settings(result: Outcome) -> dict[str, Any]:
     """A result of ``fspipe.evaluate`` has no config."""
     stages = {stage["label"]: {"method": stage["method"]} for stage in result.stages}
     return {"model": {"name": result.model}, "metric": result.metric, "stages": stages}

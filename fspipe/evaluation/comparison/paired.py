@@ -11,7 +11,7 @@ from fspipe.data.target import TARGETS
 from fspipe.evaluation.comparison.optimism import corrected_best_score
 from fspipe.evaluation.nested.held_out import HeldOut, jackknife, overall_scores
 from fspipe.evaluation.nested.intervals import Estimate, corrected_error, widening
-from fspipe.evaluation.result import Result
+from fspipe.evaluation.outcome import Outcome
 from fspipe.metrics.metric import Metric
 from fspipe.metrics.resolve import get_metric
 from fspipe.runtime.errors import UserError
@@ -20,7 +20,7 @@ from fspipe.runtime.errors import UserError
 class PairedRuns:
     """The runs' scores and their differences: from the held-out rows or, if a run lacks those, from the folds."""
 
-    def __init__(self, results: Sequence[Result]) -> None:
+    def __init__(self, results: Sequence[Outcome]) -> None:
         self.results, self.folds = results, []
         if all(result.predictions is not None for result in results) and (
             metric := _stored_metric(results[0])
@@ -68,7 +68,7 @@ class PairedRuns:
         return corrected_best_score(self.metric, self.folds) if self.folds else None
 
 
-def _stored_metric(result: Result) -> Metric | None:
+def _stored_metric(result: Outcome) -> Metric | None:
     """The run's metric, unless it needs the user's own code or columns that were not stored."""
     spec = result.config.get("metric", result.metric)
     if isinstance(spec, Mapping) and spec.keys() & {"_target_", "columns"}:

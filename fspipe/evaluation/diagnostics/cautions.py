@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from fspipe.core.splits import subsample
+from fspipe.evaluation.outcome import Finding, Outcome, finding
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.result import Finding, Result, finding
 from fspipe.runtime.ties import TIE
 from fspipe.stages.embedded.random_forest import RandomForest
 
@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_FEATURES = 3000, 1000
 _CLEAR_LEAD = 0.05  # in accuracy or R2, and at least three standard errors
 
 
-def cautions(plan: Plan, result: Result) -> list[Finding]:
+def cautions(plan: Plan, result: Outcome) -> list[Finding]:
     if result.score is None:
         return []
     messages = {"too_small": _too_small(plan), "below_dummy": _below_dummy(result)}
@@ -36,7 +36,7 @@ def _too_small(plan: Plan) -> str | None:
     )
 
 
-def _below_dummy(result: Result) -> str | None:
+def _below_dummy(result: Outcome) -> str | None:
     if "dummy" not in result.gains or result.gains["dummy"]["mean"] >= -TIE:
         return None
     return (

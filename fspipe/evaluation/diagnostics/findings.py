@@ -6,7 +6,7 @@ import pandas as pd
 from fspipe.data.table import Table
 from fspipe.evaluation.diagnostics.leaks import leaks
 from fspipe.evaluation.grouping.duplicate_rows import row_patterns
-from fspipe.evaluation.result import Finding, finding
+from fspipe.evaluation.outcome import Finding, finding
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 4000, 200, 2**23
 _IMBALANCE = 19

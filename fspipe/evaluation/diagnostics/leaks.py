@@ -8,7 +8,7 @@ from sklearn.linear_model import orthogonal_mp
 
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
-from fspipe.evaluation.result import Finding, finding
+from fspipe.evaluation.outcome import Finding, finding
 from fspipe.runtime.errors import counted, listing
 
 _CLASS_LEAK, _NUMBER_LEAK, _EXACT = 0.05, 0.01, 1e-6  # the share of the target that is left unexplained

@@ -6,7 +6,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
-from fspipe.evaluation.result import Finding, finding
+from fspipe.evaluation.outcome import Finding, finding
 from fspipe.runtime.errors import listing
 from fspipe.runtime.ties import best_first
 from fspipe.stages.filters.drift import Drift

@@ -82,7 +82,8 @@ def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
     measured = table.select(_is_measured(table) & ~np.isin(table.names, list(found.columns)))
     if measured.n_features:
         patterns = row_patterns(measured)
-        if (copied := copies(measured, patterns)) is not None:
+        copied = copies(measured, patterns)
+        if copied is not None:
             found.join(table, _pairs(copied), "there are copies")
         points = Points.of(measured)
         distinct = np.flatnonzero(~_is_repeat(patterns) | (patterns < 0))

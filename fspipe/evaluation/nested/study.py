@@ -22,8 +22,8 @@ from fspipe.evaluation.nested.scorecard import scorecard_fields
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
 from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
 from fspipe.evaluation.nested.validation import for_files, holdout_shifts, score_files
+from fspipe.evaluation.outcome import Outcome
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.result import Result
 from fspipe.evaluation.significance.tests import significance
 from fspipe.runtime.executor import Executor
 from fspipe.runtime.ties import best_first
@@ -33,9 +33,9 @@ from fspipe.stages.selection import Step
 def run_plan(
     plan: Plan,
     executor: Executor,
-    on_scored: Callable[[Result], None] | None = None,
+    on_scored: Callable[[Outcome], None] | None = None,
     on_fit: Callable[[Fit], None] | None = None,
-) -> Result:
+) -> Outcome:
     """Carry out a plan. ``on_fit`` gets the final fit, and ``on_scored`` the result before the permutation test."""
     started = perf_counter()
     # BLAS sums in another order on more threads, which would let n_jobs change the last digits.
@@ -51,7 +51,7 @@ def run_plan(
 
 def _select_and_score(
     plan: Plan, executor: Executor, on_fit: Callable[[Fit], None] | None
-) -> tuple[Result, Scores | None]:
+) -> tuple[Outcome, Scores | None]:
     # A view of its own, so that the final fit's matrices are freed with it.
     rows = last_window(plan.development, np.arange(plan.development.n_rows), plan.protocol.window)
     table = plan.development.take_rows(rows)
@@ -74,7 +74,7 @@ def _select_and_score(
     task, train_score = table.task, fit.train_score(table, plan.metric)
     refit, refit_note = refit_equation(fit)
     associations, association_notes = association_columns(table, fit.kept, refit, run)
-    result = Result(
+    result = Outcome(
         task=task.name,
         metric=plan.metric.name,
         model=final.model.name,

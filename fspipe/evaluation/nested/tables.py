@@ -1,4 +1,4 @@
-"""A study's fits, laid out as the Result's tables."""
+"""A study's fits, laid out as the Outcome's tables."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +12,8 @@ from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit, FoldResult
 from fspipe.evaluation.nested.held_out import row_clusters
 from fspipe.evaluation.nested.importance import importance_columns
+from fspipe.evaluation.outcome import HELD_OUT, LISTED
 from fspipe.evaluation.plan import BOOSTER, Plan
-from fspipe.evaluation.result import HELD_OUT, LISTED
 from fspipe.runtime.ties import best_first
 from fspipe.stages.selection import Step
 

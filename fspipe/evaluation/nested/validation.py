@@ -13,8 +13,8 @@ from fspipe.data.table import Table
 from fspipe.evaluation.diagnostics.shift import shifts
 from fspipe.evaluation.nested.fold import Fit, assess
 from fspipe.evaluation.nested.scores import holdout_fields
+from fspipe.evaluation.outcome import Finding
 from fspipe.evaluation.plan import Plan, ValidationFile
-from fspipe.evaluation.result import Finding
 from fspipe.runtime.errors import UserError, counted, listing
 
 _WITHIN_THE_SUBSET = ("dummy", "keep_only")  # the baselines that need no feature beyond the selected ones
@@ -72,7 +72,7 @@ def for_files(plan: Plan, files: Sequence[ValidationFile]) -> Plan:
 
 
 def score_files(plan: Plan, fit: Fit, train: Table, run: Context) -> dict[str, dict[str, Any]]:
-    """``Result.validation``. A single file is the holdout itself, and is scored as that."""
+    """``Outcome.validation``. A single file is the holdout itself, and is scored as that."""
     for file in plan.validation:
         _require(file, set(fit.train.names), "the selected model uses")
     if len(plan.validation) < 2 or plan.holdout is None:

@@ -97,7 +97,8 @@ def _fit(model: Model, table: Table) -> Predictor:
     """
     if penalty_shares(model, table) is not None:
         return fit_model(model, table)
-    if setting := _sparse_l2_setting(model, table):
+    setting = _sparse_l2_setting(model, table)
+    if setting:
         return _fit_l2(setting, table)
     linear = type(model.estimator) in _SAME_IF_SPARSE and (
         table.n_features > _WIDE or not find_engine(model)[0]

@@ -91,7 +91,8 @@ class SearchStage(SubsetStage):
         return min(seconds, self.max_seconds or math.inf)
 
     def select(self, table: Table, run: Context) -> Selection:
-        if nothing := constant_target(table):
+        nothing = constant_target(table)
+        if nothing:
             return nothing
         space = self.space(table)
         if space.low == space.n and run.subset_only:

@@ -59,7 +59,8 @@ class Payload:
 
     def __call__(self, item: Any, *arrays: np.ndarray) -> Any:
         # Each thread has its own copy of all but the large arrays, since tables fill their memos as they go.
-        if (thread := threading.get_ident()) not in self._opened:
+        thread = threading.get_ident()
+        if thread not in self._opened:
             self._opened[thread] = self._open(arrays)
         function, shared = self._opened[thread]
         with _cancellable():

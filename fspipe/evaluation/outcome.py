@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,32 +23,8 @@ def finding(kind: str, message: str, features: Iterable[str] = ()) -> Finding:
 
 
 @dataclass(repr=False, eq=False)
-class Result:
-    """What a study found. A value that was not computed is None.
-
-    Attributes
-    ----------
-    selected
-        The features of the final fit, in the table's order.
-    score, score_ci
-        The nested score on held-out rows, and its 95% interval.
-    baselines, gains
-        The same model's score without the selection, and the paired gain over each baseline.
-    holdout_score, holdout_ci
-        The final model's score on the holdout.
-    stability
-        How far the folds agree on the subset: 1 for identical subsets, and about 0 for random ones.
-    p_value, gain_p_value
-        Whether the score beats chance, and whether the other features add anything to those in ``keep``.
-    features
-        A row for each feature: its fate and the reason, its rank, its importance and its p-values.
-    sizes
-        The nested score and the final subset at each size.
-    folds, predictions, coefficients, null_scores, stage_tables
-        The other tables of the run folder.
-    findings, notes
-        What to know before trusting the score.
-    """
+class Outcome:
+    """What a study found. A value that was not computed is None. ``fspipe.Result`` describes the main fields."""
 
     # The fields before ``features`` make up summary.json.
 
@@ -142,26 +117,6 @@ class Result:
         listed = self.sizes["features"][self.sizes["k"] == k].tolist()
         return list(listed[0]) if listed else self.features["feature"][self.features["rank"] <= k].tolist()
 
-    def predict(self, rows: Any, *, trust: bool = False) -> pd.Series:
-        """The final model's prediction for each of some new rows, read with the run's own settings.
-
-        Parameters
-        ----------
-        rows
-            A pandas or Polars DataFrame, or the path of a file.
-        trust
-            Consent to load a model that you did not make. It is a pickle, which can run any code.
-        """
-        return import_module("fspipe.study.predict").predict(self, rows, trust=trust)["prediction"]
-
-    def predict_proba(self, rows: Any, *, trust: bool = False) -> pd.DataFrame:
-        """As ``predict``, but each class's probability, in a column under its label."""
-        scores = import_module("fspipe.study.predict").predict(self, rows, trust=trust)
-        columns = {f"proba_{label}": label for label in self.classes or ()}
-        if not columns or not columns.keys() <= set(scores):
-            raise UserError(f"The model '{self.model}' gives no probabilities here. Use predict.")
-        return scores[list(columns)].rename(columns=columns)
-
     def summary(self) -> dict[str, Any]:
         """The content of summary.json."""
         return {"format": FORMAT} | {name: getattr(self, name) for name in SUMMARY_FIELDS}
@@ -169,16 +124,8 @@ class Result:
     def __repr__(self) -> str:
         figures = {"score": self.score, "stability": self.stability, "p_value": self.p_value}
         shown = "".join(f", {name}={value:.4g}" for name, value in figures.items() if value is not None)
-        return f"Result({len(self.selected)} of {self.n_features} features, metric={self.metric!r}{shown})"
-
-    # Drawing lives above this package, and is loaded only when asked for.
-
-    def plot(self, name: str | None = None) -> Any:
-        """A Matplotlib figure: an overview, or the report's figure of that name."""
-        return import_module("fspipe.report.notebook").plot(self, name)
-
-    def _repr_html_(self) -> str:
-        return import_module("fspipe.report.notebook").summary_html(self)
+        size = f"{len(self.selected)} of {self.n_features} features"
+        return f"{type(self).__name__}({size}, metric={self.metric!r}{shown})"
 
 
-SUMMARY_FIELDS = [item.name for item in fields(Result) if item.metadata.get("in_summary", True)]
+SUMMARY_FIELDS = [item.name for item in fields(Outcome) if item.metadata.get("in_summary", True)]

@@ -14,7 +14,6 @@ from fspipe.data.ingest import as_instants, make_table
 from fspipe.evaluation.nested.study import run_plan
 from fspipe.evaluation.plan import make_plan
 from fspipe.evaluation.protocol import Baseline, Protocol, Test
-from fspipe.evaluation.result import Result
 from fspipe.metrics.resolve import MetricSpec
 from fspipe.models.model import ModelSpec, task_of
 from fspipe.runtime.errors import UserError
@@ -22,6 +21,7 @@ from fspipe.runtime.executor import Executor
 from fspipe.runtime.params import Columns
 from fspipe.stages.base import Design, Stage, check_design
 from fspipe.stages.chain import Chain
+from fspipe.study.result import Result
 
 
 def evaluate(
@@ -116,7 +116,7 @@ def evaluate(
         horizon,
         window,
     )
-    return run_plan(make_plan(whole, table, protocol, run), executor)
+    return Result(**vars(run_plan(make_plan(whole, table, protocol, run), executor)))
 
 
 def _holdout(holdout: Any, time: Any, n_rows: int) -> Any:
