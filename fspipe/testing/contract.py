@@ -20,6 +20,11 @@ from fspipe.stages.ranking import RankingStage
 
 CHECKS: list[Callable[[Stage], None]] = []
 _ROWS = 120
+# fspipe's own check of weights is below.
+_NOT_AS_REPEATED_ROWS = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")],
+    "A weighted row is one observation to a p-value, a fold and a bootstrap, where repeated rows are several.",
+)
 
 
 def check_stage(stage: Stage | type[Stage] | str) -> None:
@@ -59,7 +64,7 @@ def _chosen(stage: Stage, X: Any, y: Any, settings: dict[str, Any] | None = None
 @_check
 def scikit_learn_checks(stage: Stage) -> None:
     with warnings.catch_warnings(action="ignore"):
-        check_estimator(stage, on_skip=None)
+        check_estimator(stage, on_skip=None, expected_failed_checks=_NOT_AS_REPEATED_ROWS)
 
 
 @_check
