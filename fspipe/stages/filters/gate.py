@@ -40,8 +40,8 @@ class Gate(Stage):
     Parameters
     ----------
     max_fdr
-        The share of the passing features that may be noise. It is also about the chance that anything passes
-        when all are noise.
+        The share of the passing features that may be noise. A feature that would be the only one to pass is held
+        to half of it, which is then about the chance that anything passes when all are noise.
     max_false
         However many pass, the thresholds stop loosening where they would let in this many noise features.
     min_k
@@ -124,6 +124,8 @@ class _Queue:
         in_doubt = self.family - len(self.passed) * (1 - rate)
         levels = np.minimum(rate * (before + 1 + np.arange(len(waiting) + 1)), self.max_false) / in_doubt
         levels = np.minimum(levels, rate)
+        if not len(self.passed):
+            levels[0] /= 2  # where all is noise, nearly every pass is a lone one
         count = int(np.flatnonzero(at_least(-p[waiting], -levels[:-1])).max(initial=-1)) + 1
         self.passed, self.waiting = np.append(self.passed, waiting[:count]), waiting[count:]
         self.p_values[kind], self._counts[kind], self._levels[kind] = p, before + count, levels[count]

@@ -35,7 +35,7 @@ def test_a_random_target_seldom_passes_anything(kind):
     rng = np.random.default_rng(0)
     table, gate = make_table(mixed_noise(rng), NULL_TARGETS[kind](rng)), make_stage("gate")
     found = [gate.apply(table.changed(y=rng.permutation(table.y)), Context()).kept.any() for _ in range(200)]
-    assert np.mean(found) < 0.15
+    assert np.mean(found) < 0.11
 
 
 @pytest.mark.parametrize("design", ["groups", "time"])
