@@ -13,7 +13,7 @@ from fspipe.runtime.ties import at_least, best_first
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
-from fspipe.stages.filters.dependence import obstacle
+from fspipe.stages.filters.dependence import is_plain, obstacle
 from fspipe.stages.filters.gate_tests import GateTests
 from fspipe.stages.selection import Selection
 
@@ -71,10 +71,10 @@ class Gate(Stage):
         return replace(self, min_k=wanted) if wanted > self.min_k else self
 
     def noise_effort(self, table: Table, run: Context) -> float | None:
-        return None if self.min_k else 2 * pass_seconds(table) + self.max_fdr * self.effort(table, run)
+        return None if self.min_k else pass_seconds(table) * (1 if is_plain(table) else 3)
 
     def select(self, table: Table, run: Context) -> Selection:
-        units, tests = table.units, GateTests(table, run)
+        units, tests = table.units, GateTests(table, run, self.max_fdr)
         queue = self._test(tests, max(units.count, table.family or 0))
         order, n_passed = np.append(queue.passed, queue.waiting), len(queue.passed)
         priority = np.empty(units.count)

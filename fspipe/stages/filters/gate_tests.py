@@ -24,11 +24,11 @@ _MOST_NUMBERS = 1000  # among which collinearity is looked for
 
 
 class GateTests:
-    """P-values for each of a table's units."""
+    """P-values for each of a table's units. Those above ``max_p`` may take the rows as independent."""
 
-    def __init__(self, table: Table, run: Context) -> None:
+    def __init__(self, table: Table, run: Context, max_p: float) -> None:
         self.rows = rows = dependence.rows_to_test(table, run)
-        self.run = run
+        self.run, self.max_p = run, max_p
         self.features = rows.memo("missing as a level", lambda: _missing_as_a_level(rows)) or rows
         self.own_parts = rows.memo("own parts", lambda: _own_parts(rows))
 
@@ -45,6 +45,8 @@ class GateTests:
         """Against the residuals of a linear model of these units, and of those in ``keep``."""
         fitted, task = self.rows.select(self.rows.units.mask(units)), self.rows.task
         model = self.run.model_for("penalised_linear", fitted)
+        if task.n_outputs > 1:  # these fits are slow, and rough residuals serve as well
+            model = model.with_params(tol=1e-3)
         predicted = fit_model(model, fitted).predict(model.inputs(fitted, fitted))
         residuals = list((task.columns(fitted.y) - task.expected(predicted)[0]).T)
         # The residuals of two classes mirror each other.
@@ -65,30 +67,27 @@ class GateTests:
         return np.fmin(units.reduce(p, np.fmin) * units.reduce(np.ones(len(p)), np.add), 1.0)
 
     def _p_values(self, table: Table, y: np.ndarray, task: Target) -> np.ndarray:
-        """With both groups and time, a link has to hold up under each."""
-        order, designs = table.memo(
-            ("gate designs", task, self.run.seed), lambda: _designs(table, task, self.run)
-        )
-        tested = [design.changed(y=y[order]) for design in designs]
-        return np.max(
-            [_ANOVA.p_values(t.changed(groups=None) if dependence.obstacle(t) else t) for t in tested], axis=0
-        )
+        """Tests of clusters are slow, so they are for the features that could pass among independent rows."""
+        apart = table.memo(("independent", task), lambda: table.changed(task=task, groups=None, time=None))
+        p = _ANOVA.p_values(apart.changed(y=y))
+        hopeful = p <= self.max_p
+        if hopeful.any() and (table.groups is not None or table.time is not None):
+            hopeful |= table.schema.keep
+            p[hopeful] = _clustered(table.select(hopeful).changed(y=y, task=task), self.run)
+        return p
 
 
-def _designs(table: Table, task: Target, run: Context) -> tuple[np.ndarray | slice, list[Table]]:
-    """An order of the rows, and in that order a table for each kind of cluster: groups, and blocks of time.
+def _clustered(table: Table, run: Context) -> np.ndarray:
+    """P-values that hold among groups and among blocks of time, whichever the table has.
 
-    Tests of rows in their order compare the target with shifts of itself. They find nothing in a daily cycle, in
-    visits numbered alike for all subjects, or in a file sorted by its target, where whole clusters agree plainly.
+    The rows are shuffled, since tests of rows in their order compare the target with shifts of itself. Those find
+    nothing in a daily cycle, in visits numbered alike for all subjects, or in a file sorted by its target.
     """
-    if table.groups is None and table.time is None:
-        return slice(None), [table.changed(task=task)]
-    order = run.rng("gate").permutation(table.n_rows)
-    shuffled = table.take_rows(order)
-    kinds = shuffled.groups, clusters(shuffled.changed(groups=None))
-    return order, [
-        shuffled.changed(task=task, groups=codes, time=None) for codes in kinds if codes is not None
-    ]
+    table = table.take_rows(run.rng("gate").permutation(table.n_rows))
+    kinds = table.groups, clusters(table.changed(groups=None))
+    designs = [table.changed(groups=codes, time=None) for codes in kinds if codes is not None]
+    testable = [design.changed(groups=None) if dependence.obstacle(design) else design for design in designs]
+    return np.max([_ANOVA.p_values(design) for design in testable], axis=0)
 
 
 def _normal_scores(y: np.ndarray) -> np.ndarray:
