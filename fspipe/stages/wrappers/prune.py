@@ -1,6 +1,7 @@
 """Forward selection on the training fit, as the default pipeline ends."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fspipe.data.table import Table
 from fspipe.metrics.resolve import MetricSpec
 from fspipe.models.model import ModelSpec
 from fspipe.runtime.errors import UserError
-from fspipe.runtime.params import Fraction
+from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.ties import best_first
 from fspipe.scorers.base import Scorer
 from fspipe.search.driver import Driver
@@ -23,6 +24,7 @@ from fspipe.stages.wrappers.sequential import Forward
 from fspipe.stages.wrappers.signal_to_noise import SHORTLIST, SignalToNoise, penalty_of
 
 _RIGID = ("LinearRegression", "Ridge", "RidgeClassifier", "LogisticRegression", "LinearDiscriminantAnalysis")
+_CLOSE = 0.7  # a candidate that promises less than this share of the best is not fitted
 _FIT_PASSES = 10  # over one column, for a fit that starts near its answer
 
 
@@ -34,7 +36,7 @@ class Prune(Forward):
     explains, over the loss that it leaves. Features are added for as long as they raise that by min_gain each, so
     one that removes much of the remaining error stays, however little it is beside a dominant feature. The loss
     is charged for degrees of freedom, so a categorical pays for its levels. Each step ranks the candidates by a
-    score test, and fits the best three.
+    score test, and fits the best, or up to three if they are close.
 
     The training loss is smooth where a cross-validated AUC is noisy or already perfect. It cannot tell weak signal
     from the luckiest of many noise features, so put ``gate`` before it. With another model or metric, with folds,
@@ -55,12 +57,13 @@ class Prune(Forward):
     """
 
     suits = "Trimming what a gate or an embedded stage kept, with little loss of score."
-    complexity = "k steps, each a score test of every feature and three fits"
+    complexity = "k steps, each a score test of every feature and up to three fits"
 
     model: ModelSpec = "penalised_linear"
     metric: MetricSpec | None = "neg_loss"
     folds: FoldsSpec = 0
     min_gain: Fraction | None = 0.012
+    patience: Count | Literal["auto"] | None = 5
 
     def check(self, table: Table, run: Context) -> None:
         model = run.model_for(self.model, table)
@@ -124,7 +127,9 @@ class _Shortlist(Space):
 
     def additions(self, subset: Subset) -> list[Subset]:
         options = super().additions(subset)
-        if len(options) <= SHORTLIST:
+        if len(options) < 2:
             return options
         promise = self.scorer.promise(subset)[[difference(option, subset) for option in options]]
-        return [options[at] for at in np.sort(best_first(promise)[:SHORTLIST])]
+        best = best_first(promise)[:SHORTLIST]
+        rivals = [at for at in best[1:] if promise[at] > _CLOSE * promise[best[0]]]
+        return [options[at] for at in sorted([best[0], *rivals])]

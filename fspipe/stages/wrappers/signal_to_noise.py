@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fspipe.core.context import Context
@@ -24,7 +23,7 @@ from fspipe.scorers.engines import find_engine
 from fspipe.stages.summaries import effective_size
 from fspipe.stages.wrappers.base import Trial
 
-SHORTLIST = 3  # of the candidates of a step, this many are worth a fit
+SHORTLIST = 3  # of the candidates of a step, at most this many are worth a fit
 _FEW_LEVELS = 30  # the levels of a larger categorical are taken to be uncorrelated with the other columns
 _NEGLIGIBLE = 1e-4  # of the loss of no features; an error below this may be the penalty's doing
 _TOLERANCE = {"gtol": 1e-2, "ftol": 1e-9, "maxiter": 200}  # on a summed loss whose Hessian is about 1
@@ -38,7 +37,9 @@ def _gaussian(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _binomial(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.logaddexp(0.0, outputs[0]) - outputs[0] * targets[0], expit(outputs)
+    odds = np.exp(-np.abs(outputs))  # of the less likely class
+    losses = np.log1p(odds) + np.maximum(outputs, 0.0) - outputs * targets
+    return losses[0], np.where(outputs > 0, 1.0, odds) / (1 + odds)
 
 
 def _multinomial(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
