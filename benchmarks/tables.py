@@ -21,7 +21,7 @@ TABLES = {
     "hitters": ("Salary", []),
     "house_prices": ("SalePrice", ["Id"]),
 }
-# These played no part in choosing the default pipeline.
+# Narrow tables, and one of words.
 FURTHER = {
     "breast_cancer": (None, []),
     "diabetes": (None, []),
