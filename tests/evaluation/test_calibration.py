@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from fspipe.evaluation.nested.study import fold, outer
+from fspipe.evaluation.nested import fold, outer
 from tests.evaluation import simulation
 from tests.evaluation.designs import DESIGNS
 
