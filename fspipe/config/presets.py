@@ -44,7 +44,7 @@ def make_chain(
     model = document.get("default_model") if model is None else model
     if pipeline == "default" and _is_tree(model):
         document = preset("pipeline", "boosted")
-    stages = document["stages"]
+    stages = {label: stage for label, stage in document["stages"].items() if stage}
     if k is not None:
         last: Any = next(reversed(stages.values()), None)
         if last is None or "k" not in build_stage(last, "k").get_params():

@@ -40,7 +40,8 @@ _METHODS = {
     "best_first": "best-first search (Kohavi and John 1997)",
     "forward": "forward selection",
     "backward": "backward elimination",
-    "prune": "pruning by backward elimination",
+    "gate": "tests against noise at a controlled false discovery rate",
+    "prune": "forward selection on the training fit",
     "stepwise": "stepwise selection",
     "scorecard": "information value, correlation, variance inflation and sign-checked stepwise logistic regression, "
     "all on weights of evidence",

@@ -134,6 +134,10 @@ class Stage(SelectorMixin, BaseEstimator):
         """As ``effort``, if on a permuted target the stage soon finds nothing and leaves later stages no work."""
         return None
 
+    def ahead_of(self, last: "Stage") -> "Stage":
+        """This stage as it should run in a chain that ends with ``last``."""
+        return self
+
     # What fspipe calls
 
     @property

@@ -70,9 +70,12 @@ class Chain(Stage):
         for label, stage in self.stages:
             stage.validate(f"stages.{label}")
 
+    def _to_run(self) -> list[tuple[str, Stage]]:
+        return [(label, stage.ahead_of(self.stages[-1][1])) for label, stage in self.stages]
+
     def plan(self, table: Table) -> Iterator[tuple[str, Stage, Table]]:
         """Each stage with a table of the shape that it may expect, for checks and estimates."""
-        for label, stage in self.stages:
+        for label, stage in self._to_run():
             yield label, stage, table
             units, family = table.units, table.family or (table.n_features if stage.uses_target else None)
             table = table.select(units.mask(np.arange(min(units.count, stage.most_kept(units.count)))))
@@ -99,7 +102,8 @@ class Chain(Stage):
                 and (last := stage.noise_effort(shape, run))
             ):
                 return [*found, last]
-            found.append(stage.effort(shape, run))
+            reused = permuted and not stage.uses_target
+            found.append(0.0 if reused else stage.effort(shape, run))
         return found
 
     def effort(self, table: Table, run: Context) -> float:
@@ -113,7 +117,7 @@ class Chain(Stage):
     def narrow(self, table: Table, run: Context) -> tuple[Table, list[Step]]:
         """The table of the features that pass every stage, and what each stage did."""
         steps, entered = [], np.arange(table.n_features)
-        for position, (label, stage) in enumerate(self.stages):
+        for position, (label, stage) in enumerate(self._to_run()):
             started, family, merit = perf_counter(), table.family, table.merit
             given = table.changed(merit=merit if uses_merit(stage) else None)
             target_free = not stage.uses_target and given.merit is None

@@ -11,7 +11,7 @@ import sqlalchemy
 from fspipe.io.dataset import load_dataset
 from fspipe.io.settings import DataSettings
 from tests.io.samples import CLEAN, assert_clean, refused
-from tests.test_server import PASSWORD, needs_postgres, postgres
+from tests.tracking.test_server import PASSWORD, needs_postgres, postgres
 
 QUICK = ("data.target=churn", "pipeline=none", "significance.permutations=0", "n_jobs=1")
 SOME = "SELECT age, income, churn FROM people WHERE city NOT LIKE '%:x%' ORDER BY day"

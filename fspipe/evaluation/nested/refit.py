@@ -90,6 +90,8 @@ def check_size(table: Table, n_columns: int) -> None:
         raise UnsoundError(f"there is no refit for {task.name}")
     if not n_columns:
         raise UnsoundError("the model has no feature that varies")
+    if table.has_many_levels:
+        raise UnsoundError("a categorical has too many levels to estimate each")
     if task.n_classes:
         rarest = np.bincount(table.y, minlength=task.n_classes).min()
         if rarest < _EVENTS_A_COEFFICIENT * (n_columns + 1):

@@ -141,3 +141,16 @@ def test_the_default_refits_for_its_p_value_unless_that_is_costly(shape, setting
     table = make_table(rng.normal(size=shape), rng.integers(2, size=shape[0]))
     plan = make_plan(fspipe.Chain(stages, **settings), table, Protocol(), fspipe.Context())
     assert choose_test(plan).test == test
+
+
+def test_the_gate_lets_through_as_many_as_the_search_is_asked_for():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 30))
+    chain = fspipe.make_chain(k=6).fit(X, X[:, 0] + rng.normal(size=200))
+    assert chain.get_support().sum() == 6
+    assert "6 asked for" in chain.notes_[0]
+
+
+def test_a_penalised_model_can_go_before_the_search():
+    result = study("data=diabetes", "stages.embed.method=lasso", "evaluation.folds=0")
+    assert [stage["label"] for stage in result.stages] == ["clean", "gate", "screen", "embed", "search"]

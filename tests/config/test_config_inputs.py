@@ -50,7 +50,7 @@ def test_a_dict_and_a_frame_give_what_the_files_give(command, folder, frame, tra
 
 @pytest.mark.parametrize("key", ["model", "data", "pipeline", "experiment"])
 def test_a_stored_config_cannot_choose_a_config_file(command, folder, key):
-    run = shutil.copytree(Path(__file__).parent / "stored" / "format_1", folder / "theirs")
+    run = shutil.copytree(Path(__file__).parents[1] / "stored" / "format_1", folder / "theirs")
     Path("marker.py").write_text("open('ran', 'w').close()")
     (run / "option.yaml").write_text(f"# @package _global_\nplugins: [{folder / 'marker.py'}]")
     option = os.path.relpath(run / "option", CONF / key)

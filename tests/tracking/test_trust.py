@@ -45,7 +45,7 @@ def other_store(folder, empty_store):
 
 def received(store=None, **changes):
     """Someone else's folder, copied in among the user's own."""
-    run = shutil.copytree(Path(__file__).parent / "stored" / "format_1", Path("runs/theirs").absolute())
+    run = shutil.copytree(Path(__file__).parents[1] / "stored" / "format_1", Path("runs/theirs").absolute())
     summary = json.loads((run / "summary.json").read_text())
     summary["tracking"]["uri"] = store
     (run / "summary.json").write_text(json.dumps(summary))

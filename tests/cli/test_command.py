@@ -43,10 +43,11 @@ def test_wine_reaches_the_terminal_the_folder_and_mlflow(command, folder):
     files = {"features.csv", "folds.csv", "null_scores.csv", "coefficients.csv", "config.yaml", "report.html"}
     client, (run,) = mlflow_runs(folder)
     artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
-    assert artifacts == files | {"summary.json", "stages", "figures"}
-    assert {path.name for path in result.folder.iterdir()} == artifacts | {"predictions.parquet"}
+    assert artifacts == files | {"summary.json", "sizes.csv", "stages", "figures"}
+    assert {path.name for path in result.folder.iterdir()} == artifacts | {"predictions.parquet", "model"}
     assert (run.info.run_id, run.info.status) == (result.run_id, "FINISHED")
-    assert run.data.params["model.name"] == "logistic"
+    assert run.data.params["model.name"] == "auto"
+    assert result.model == "logistic"
     assert run.data.params["stages.clean.method"] == "quality"
     logged = [run.data.metrics[key] for key in ("score", "stability", "p_value", "n_selected")]
     assert logged == [result.score, result.stability, 0.01, len(result.selected)]

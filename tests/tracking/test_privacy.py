@@ -129,7 +129,8 @@ def test_no_method_shares_a_cell(method):
     table = marked_table()
     settings = {"vote": {"branches": {"a": {"method": "quality"}, "b": {"method": "anova"}}}}.get(method, {})
     stage = fspipe.make_stage(method, **settings)
-    result = fspipe.evaluate(stage, table.drop(columns="y"), table["y"], folds=0, permutations=0, n_jobs=1)
+    design = {"groups": "none"} if method == "knockoffs" else {}  # it takes no groups
+    result = fspipe.evaluate(stage, table.drop(columns="y"), table["y"], folds=0, n_jobs=1, **design)
     sheets = [result.features, *result.stage_tables.values()]
     if result.selected:
         sheets.append(shareable_terms(result.coefficients))
@@ -158,7 +159,7 @@ def test_the_message_of_a_failure_stays_on_this_machine(command, folder, private
 
 
 def test_sync_shares_no_cell_that_an_earlier_release_stored(command, folder):
-    old = shutil.copytree(Path(__file__).parent / "stored" / "format_1", folder / "runs" / "old")
+    old = shutil.copytree(Path(__file__).parents[1] / "stored" / "format_1", folder / "runs" / "old")
     summary = json.loads((old / "summary.json").read_text())
     summary["notes"] = [
         "Skipped 1 line above the header, from 'Export for hushed account'.",
