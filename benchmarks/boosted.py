@@ -123,7 +123,7 @@ def probatus(X: pd.DataFrame, y: pd.Series) -> Found:
 
     scoring = "roc_auc" if y.nunique() == 2 else "r2"
     search = ShapRFECV(booster(y), 0.2, min(SIZES), cv=5, scoring=scoring, n_jobs=1, random_state=0)
-    report = search.fit_compute(X, y)
+    report = search.fit_compute(X, y, check_additivity=False)
     return Found(list(dict.fromkeys(name for names in report["features_set"][::-1] for name in names)))
 
 

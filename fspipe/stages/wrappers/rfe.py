@@ -21,7 +21,7 @@ from fspipe.stages.wrappers.base import Trial
 from fspipe.stages.wrappers.elimination import Eliminator
 from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear
 
-_ONE_BY_ONE = 200
+_ONE_BY_ONE, _THIRDS_ABOVE = 200, 40
 
 
 @register("rfe")
@@ -38,7 +38,8 @@ class RFE(SubsetStage):
     step
         How many features go after each fit: a count, or a share of those that entered. With k: auto no more
         than a third of those left go, so that small sizes are scored too. auto drops a tenth of those left until
-        200 remain, and then one at a time; with permutation or shap, which cost more, it drops a fifth.
+        200 remain, and then one at a time; with permutation or shap, which cost more, it drops a third until 40
+        remain, and then a fifth.
     importance
         auto, gain, permutation or shap, as in from_model. With a tree model gain is several times as fast as auto,
         but favours features with many values.
@@ -117,8 +118,10 @@ class RFE(SubsetStage):
         sizes = [space.n]
         while sizes[-1]:
             left = sizes[-1]
-            if isinstance(self.step, str):
-                step = max(1, min(left // 10, left - _ONE_BY_ONE) if measure.name == "gain" else left // 5)
+            if isinstance(self.step, str) and measure.name == "gain":
+                step = max(1, min(left // 10, left - _ONE_BY_ONE))
+            elif isinstance(self.step, str):
+                step = max(1, left // (3 if left > _THIRDS_ABOVE else 5))
             else:
                 step = int(self.step) if self.step >= 1 else max(1, int(self.step * space.n))
             if self.k == "auto":
