@@ -21,6 +21,7 @@ benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.process start tall wide huge
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.quality
+	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.boosted
 
 docs: $(VENV)/.run
 	$(BIN)/fspipe methods --markdown > docs/methods.md

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import sys
@@ -80,3 +81,28 @@ def tracked():
             return client.search_runs(experiment_ids(client), order_by=["start_time"])
 
     return runs
+
+
+def _skip_for_openmp(report):
+    """Without the system's OpenMP library LightGBM cannot load. What fails for that reason is skipped."""
+    if report.failed and re.search(
+        "OpenMP|libg?omp", report.longreprtext + report.capstdout + report.capstderr
+    ):
+        try:
+            import lightgbm  # noqa: F401
+        except OSError:
+            report.outcome, report.longrepr = (
+                "skipped",
+                (report.fspath, 0, "LightGBM needs libgomp1 or libomp"),
+            )
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _skip_for_openmp((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _skip_for_openmp((yield))

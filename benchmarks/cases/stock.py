@@ -36,7 +36,7 @@ PAIRS: dict[str, tuple[str, dict[str, Any], Any, bool, list[str]]] = {
         ["small", "wide", "sparse", "many-class"],
     ),
     "from_tree": (
-        "from_model", {"k": 5, "model": DecisionTreeClassifier(random_state=0)},
+        "from_model", {"k": 5, "model": DecisionTreeClassifier(random_state=0), "importance": "gain"},
         stock.SelectFromModel(DecisionTreeClassifier(random_state=0), **_TOP), False, ["small", "wide", "sparse"],
     ),
     "lasso": ("lasso", {"alpha": 0.3}, stock.SelectFromModel(Lasso(0.3)), True, _EVERY),

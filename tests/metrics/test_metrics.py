@@ -46,6 +46,8 @@ class Classes(ClassifierMixin, BaseEstimator):
 
 
 def reference(name, classes, y, outputs, weights):
+    if name == "gini":
+        return 2 * np.array(reference("roc_auc", classes, y, outputs, weights)) - 1
     estimator = Classes() if classes else Amounts()
     estimator.classes_ = np.arange(classes)
     with warnings.catch_warnings(action="ignore"):

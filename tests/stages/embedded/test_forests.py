@@ -202,7 +202,9 @@ def test_nothing_is_kept_where_nothing_varies(method, classes):
 def test_published_wine_importances_of_scikit_learns_forest():
     X, y = wine_split_a()
     # Unnamed, as the published forest saw the columns in this order.
-    found = scores("from_model", X.to_numpy(), y, model=RandomForestClassifier(500, random_state=1))
+    found = scores(
+        "from_model", X.to_numpy(), y, model=RandomForestClassifier(500, random_state=1), importance="gain"
+    )
     assert pd.Series(found, X.columns).nlargest(5).round(6).to_dict() == WINE_IMPORTANCES
 
 

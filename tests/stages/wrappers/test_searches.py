@@ -182,7 +182,7 @@ def test_branch_and_bound_finds_every_best_subset_with_few_evaluations():
 def test_rfe_matches_scikit_learn(model, step):
     X, y = tangled(3, n=150, p=14)
     ours, theirs = (
-        fit("rfe", X, y, k=3, step=step, model=model),
+        fit("rfe", X, y, k=3, step=step, model=model, importance="gain"),
         RFE(model, n_features_to_select=3, step=step).fit(X, y),
     )
     np.testing.assert_array_equal(ours.scores_.max() + 1 - ours.scores_, theirs.ranking_)
@@ -381,7 +381,7 @@ def test_the_seed_decides_a_random_search():
         ("forward", {"k": 1, "folds": [(np.arange(2, 569), np.arange(2))]}, "undefined"),
         ("drop_column", {"folds": [(np.arange(2, 569), np.arange(2))]}, "undefined"),
         ("backward", {"k": 2, "max_evaluations": 5}, "Raise max_evaluations"),
-        ("rfe", {"model": "knn"}, "neither coefficients"),
+        ("rfe", {"model": "knn", "importance": "gain"}, "neither coefficients"),
         ("stepwise", {"p_enter": 0.2}, "Raise p_remove"),
     ],
 )
