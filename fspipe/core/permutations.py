@@ -55,8 +55,35 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: 
     whole = _exchanges(table, group, strata) if between else None
     if whole and whole.score_weights is None and whole.arrangements >= _ENOUGH_ARRANGEMENTS:
         return whole
-    rule = "shuffled within each group, which tests whether features tell rows of one group apart"
-    return Scheme(rule, shuffler(group), _arrangements(table.y, group), hypothesis="within_groups")
+    return _within_groups(table, group)
+
+
+def _within_groups(table: Table, group: np.ndarray) -> Scheme:
+    """A shuffle within each group, or a circular shift where neighbouring rows have similar targets."""
+    purpose = "within each group, which tests whether features tell rows of one group apart"
+    sizes, rows = np.bincount(group), np.argsort(group, kind="stable")
+    if not _is_autocorrelated(table.task.columns(table.y)[rows], group[rows]):
+        count = _arrangements(table.y, group)
+        return Scheme(f"shuffled {purpose}", shuffler(group), count, hypothesis="within_groups")
+    starts = (np.cumsum(sizes) - sizes)[group]
+    place = np.argsort(rows) - starts
+
+    def draws(rng: np.random.Generator, count: int) -> np.ndarray:
+        return rows[starts + (place + rng.integers(sizes, size=(count, len(sizes)))[:, group]) % sizes[group]]
+
+    varies = np.bincount(group, table.y != table.y[rows[starts]]) > 0
+    count = float(np.exp(min(np.log(sizes[varies]).sum(), 700.0)).round())
+    return Scheme(f"shifted circularly {purpose}", draws, count, hypothesis="within_groups")
+
+
+def _is_autocorrelated(y: np.ndarray, group: np.ndarray) -> bool:
+    """Whether consecutive rows of a group, in rows sorted by group, are more alike than shuffling makes them."""
+    sizes = np.bincount(group)
+    rest = y - (np.column_stack([np.bincount(group, column) for column in y.T]) / sizes[:, None])[group]
+    squares = np.bincount(group, np.square(rest).sum(axis=1))
+    neighbours = (rest[1:] * rest[:-1])[group[1:] == group[:-1]].sum()
+    # Under shuffling, a group's sum has the mean -squares / size and a variance near squares ** 2 / size.
+    return bool(neighbours + (squares / sizes).sum() > 2 * np.sqrt((np.square(squares) / sizes).sum()))
 
 
 def has_group_traits(table: Table) -> bool:

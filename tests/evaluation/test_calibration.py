@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
+from fspipe.core.permutations import permutation_scheme
+from fspipe.data.ingest import make_table
 from fspipe.evaluation.nested import fold, outer
 from tests.evaluation import simulation
 from tests.evaluation.designs import DESIGNS
@@ -26,7 +28,7 @@ def test_false_positives_stay_near_the_level(nulls):
 
 def test_null_scores_are_not_above_chance(nulls):
     for title, found in nulls.items():
-        if "trend" not in title:  # a shared trend does predict
+        if "trend" not in title and "within_class" not in title:  # their null features do predict
             assert found["excess"].mean() < 3 * found["excess"].sem(), title
 
 
@@ -48,3 +50,12 @@ def test_selecting_outside_the_folds_would_be_caught(monkeypatch):
     monkeypatch.setattr(outer, "fit_chain", leaky)
     excess = simulation.trials("Independent rows", 0.0, range(NULLS))["excess"]
     assert np.mean(excess) > 3 * excess.sem()
+
+
+def test_autocorrelated_targets_are_shifted_within_their_groups():
+    study = DESIGNS["Groups, autocorrelated within"](np.random.default_rng(0), 0.0)
+    groups = study.rows["groups"]
+    order = permutation_scheme(make_table(study.X, study.y, groups=groups)).draw(np.random.default_rng(0))
+    assert (groups[order] == groups).all()
+    assert (np.diff(order.reshape(16, 15)) % 15 == 1).all()
+    assert (order != np.arange(240)).any()

@@ -1,6 +1,7 @@
 """Which features the fitted model relies on, measured and tested on held-out rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from fspipe.metrics.metric import Metric
 from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
 from fspipe.models.shuffling import Shuffler
+from fspipe.runtime.errors import UserError
+from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.cut import adjust
 from fspipe.stages.summaries import effective_size
 
@@ -44,6 +47,10 @@ def measure_reliance(
     y, f = test.task.columns(test.y), test.task.expected(shuffler.baseline)[0]
     score = metric.score(test, shuffler.baseline)[0]
     centred, error = y - np.average(y, axis=0, weights=test.weights), np.square(y - f).sum(axis=1)
+    # A feature that follows the kept ones, as a batch effect does, is judged on what they leave of the target.
+    beyond_keep = centred
+    with suppress(UserError):  # more kept columns than can be adjusted for
+        beyond_keep = on_keep(test).residuals(y) if adjusts(test) else centred
     orders = rng.permuted(np.tile(np.arange(len(rows)), (_SHUFFLES, 1)), axis=1)
     for bundle in np.unique(test.schema.bundle):
         members = np.flatnonzero(test.schema.bundle == bundle)
@@ -51,7 +58,8 @@ def measure_reliance(
         g = test.task.expected(shuffled)
         found.drop[members] = (score - metric.score(test, shuffled)).mean()
         found.evidence[0, members] = (np.square(y - g).sum(axis=2) - error).mean(axis=0)
-        found.evidence[1, members] = (centred * (f - g).mean(axis=0)).sum(axis=1)
+        target = centred if test.schema.keep[members].any() else beyond_keep
+        found.evidence[1, members] = (target * (f - g).mean(axis=0)).sum(axis=1)
     return found
 
 
@@ -115,6 +123,5 @@ def _above_zero(values: np.ndarray, table: Table) -> np.ndarray:
         return np.ones(values.shape[:-1])
     mean = values @ w
     variance = np.square(values - mean[..., None]) @ np.square(w) * size / (size - 1)
-    return np.where(
-        variance > 0, stdtr(size - 1, -mean / np.sqrt(np.where(variance > 0, variance, 1.0))), 1.0
-    )
+    freedom = (size - 1) / 2  # rows of different folds train each other's models, so they count in pairs
+    return np.where(variance > 0, stdtr(freedom, -mean / np.sqrt(np.where(variance > 0, variance, 1.0))), 1.0)
