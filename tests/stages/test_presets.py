@@ -130,7 +130,7 @@ def test_the_default_keeps_a_pair_that_helps_only_together():
     [
         ((5000, 100), {}, "refit"),  # the gate finds nothing in a permuted target
         ((5000, 100), {"keep": [0]}, "frozen"),
-        ((2000, 3000), {}, "frozen"),  # what the screen picks out of noise passes for signal
+        ((2000, 3000), {}, "refit"),
         ((100, 3000), {}, "refit"),
     ],
 )

@@ -111,9 +111,12 @@ def _own_parts(table: Table) -> tuple[np.ndarray, Table] | None:
     if table.is_sparse or not 1 < numeric.sum() <= min(table.n_rows / 2, _MOST_NUMBERS):
         return None
     X, w = table.select(numeric).matrix(), table.row_weights
-    inverse = np.linalg.inv((X.T * w) @ X / w.sum() + 1e-8 * np.eye(X.shape[1]))
+    if adjusts(table):  # or else a feature's own part would still follow the others, given the kept ones
+        X = on_keep(table).residuals(X)
+    covariance = (X.T * w) @ X / w.sum()
+    inverse = np.linalg.inv(covariance + 1e-8 * np.eye(X.shape[1]))
     collinear = np.zeros(table.n_features, dtype=bool)
-    collinear[numeric] = (inverse.diagonal() > _COLLINEAR) & ~keep[numeric]
+    collinear[numeric] = (inverse.diagonal() * covariance.diagonal() > _COLLINEAR) & ~keep[numeric]
     if not collinear.any():
         return None
     parts = table.select(collinear | keep)

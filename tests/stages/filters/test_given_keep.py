@@ -122,7 +122,11 @@ def test_a_stand_in_for_a_kept_column_ranks_below_a_feature_that_adds(method, pa
     X["flag"], X["level"] = 1.0 * (X.near > 0), np.digitize(X.near, [-0.7, 0, 0.7]).astype(str)
     y = 2 * z + X.z_adds + rng.normal(size=n)
     y = {"classification": y > 0, "regression": y, "counts": np.rint(y / 2)}[task]
-    params = params | {"task": task.replace("counts", "regression"), "max_k": 1}
+    params = params | {"task": task.replace("counts", "regression")}
+    if method == "gate":  # it ranks nothing, and passes whatever stands out
+        assert fit(method, X, y, ["kept"], params).get_feature_names_out().tolist() == ["kept", "z_adds"]
+        return
+    params |= {"max_k": 1}
     if method not in ("relieff", "multisurf"):  # close rows are alike in the stand-ins anyway
         assert fit(method, X.drop(columns="kept"), y, None, params).get_feature_names_out() != ["z_adds"]
     assert fit(method, X, y, ["kept"], params).get_feature_names_out().tolist() == ["kept", "z_adds"]
