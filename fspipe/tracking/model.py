@@ -95,17 +95,18 @@ def save_model(fit: Fit, folder: Path, missing: Collection[str]) -> None:
     needed = [*_ALWAYS.values(), *sorted({name for package in others for name in homes.get(package, ())})]
     if (folder / MODEL / _PICKLE).exists():  # left by a run that did not finish
         shutil.rmtree(folder / MODEL)
+    description = mlflow.models.Model()
     with _plugin_files_by_value():
         mlflow.sklearn.save_model(
             pipeline,
             str(folder / MODEL),
+            mlflow_model=description,
             serialization_format="cloudpickle",
             signature=_signature(fit),
             code_paths=[fspipe_serving.__file__],
             pip_requirements=[f"{name}=={version(name)}" for name in needed],
         )
     # MLflow's own loader for scikit-learn cannot be asked for probabilities.
-    description = mlflow.models.Model.load(folder / MODEL)
     description.flavors["python_function"]["loader_module"] = Path(fspipe_serving.__file__).stem
     description.save(folder / MODEL / "MLmodel")
     remember(_digest((folder / MODEL / _PICKLE).read_bytes()))
