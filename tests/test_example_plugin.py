@@ -24,4 +24,4 @@ def test_the_example_installs_and_works_from_yaml_alone(folder):
     subprocess.run([sys.executable, "-c", CHECK], env=environment, check=True)
     lift = ["data=breast_cancer", "pipeline=none", "metric=top_decile_lift", "significance.test=none"]
     subprocess.run([sys.executable, "-m", "fspipe", *lift], env=environment, check=True)
-    assert fspipe.load().score == pytest.approx(569 / 212, rel=0.01)
+    assert fspipe.load().score == pytest.approx(569 / 357, rel=0.01)

@@ -64,7 +64,20 @@ def _chosen(stage: Stage, X: Any, y: Any, settings: dict[str, Any] | None = None
 @_check
 def scikit_learn_checks(stage: Stage) -> None:
     with warnings.catch_warnings(action="ignore"):
-        check_estimator(stage, on_skip=None, expected_failed_checks=_NOT_AS_REPEATED_ROWS)
+        results = check_estimator(
+            stage, on_skip=None, on_fail=None, expected_failed_checks=_NOT_AS_REPEATED_ROWS
+        )
+    for result in results:
+        error = result["exception"]
+        if result["status"] == "failed" and not _refuses_weights(error):
+            raise error
+
+
+def _refuses_weights(error: BaseException | None) -> bool:
+    """A stage may refuse weights. Some of scikit-learn's checks wrap that refusal in an error of their own."""
+    if error is None:
+        return False
+    return "weights" in str(error) if isinstance(error, UserError) else _refuses_weights(error.__context__)
 
 
 @_check

@@ -22,7 +22,7 @@ from fspipe.stages.effort import pass_seconds
 from fspipe.stages.filters.anova import Anova
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.selection import Selection
-from fspipe.stages.wrappers.small_boosters import Fit, SmallBoosters, import_lightgbm
+from fspipe.stages.wrappers.small_boosters import SmallBoosters, SubsetFit, import_lightgbm
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear
 
 _MANY, _FEW = 48, 12  # above the first, half of the features go at a time; from the second, one
@@ -39,7 +39,7 @@ _FIRST_FIT_SHARE = 0.15  # of a whole selection's time
 class Elimination:
     """A fitted subset, and the order in which its units leave."""
 
-    fit: Fit
+    fit: SubsetFit
     order: list[int]  # best first; the next subset is the first of them
     gains: np.ndarray | None = None  # held-out gains in that order; None if refitting chose the last
 
@@ -182,7 +182,7 @@ class Boosted(LimitedStage):
             note = f"Features were judged by the training score, which favours keeping them. {error}"
             return make_splits(table, 0, run.seed), [note]
 
-    def _sizes(self, boosters: SmallBoosters, fits: list[Fit], scores: np.ndarray) -> tuple[int, int]:
+    def _sizes(self, boosters: SmallBoosters, fits: list[SubsetFit], scores: np.ndarray) -> tuple[int, int]:
         """How many units prove their worth, and how many probably would in more rows. ``fits`` run from none to all."""
         sizes, losses = [len(fit.subset) for fit in fits], np.array([fit.loss for fit in fits])
         # The luckiest of many noise features gains about the log of their number, held out or not.
@@ -213,7 +213,7 @@ def _associated(units: list[int], table: Table, run: Context) -> list[int]:
     return np.compress(table.units.reduce(passed, np.logical_or)[units], units).tolist()
 
 
-def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elimination]:
+def _eliminate(boosters: SmallBoosters, fit: SubsetFit, refits: bool) -> Iterator[Elimination]:
     """Ever smaller subsets, from that of ``fit`` down to one unit."""
     while fit.subset:
         gains, size = boosters.gains(fit), len(fit.subset)
@@ -233,7 +233,7 @@ def _eliminate(boosters: SmallBoosters, fit: Fit, refits: bool) -> Iterator[Elim
 
 
 def _eliminate_by_loss(
-    boosters: SmallBoosters, fit: Fit, order: list[int], doubtful: set[int]
+    boosters: SmallBoosters, fit: SubsetFit, order: list[int], doubtful: set[int]
 ) -> Iterator[Elimination]:
     """Drop the unit whose absence raises the loss least, or the first found whose absence lowers it.
 
@@ -243,7 +243,7 @@ def _eliminate_by_loss(
     costs = dict.fromkeys(order[::-1], 0.0)
     while costs:
         weaker = [unit for unit in costs if unit in doubtful] or list(costs)
-        unit, tried = min(weaker, key=costs.__getitem__), dict[int, Fit]()
+        unit, tried = min(weaker, key=costs.__getitem__), dict[int, SubsetFit]()
         while unit not in tried:
             tried[unit] = boosters.fit(toggled(fit.subset, unit))
             costs[unit] = tried[unit].loss - fit.loss

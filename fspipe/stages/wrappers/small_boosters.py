@@ -41,7 +41,7 @@ def import_lightgbm() -> Any:
 
 
 @dataclass(frozen=True)
-class Fit:
+class SubsetFit:
     """One subset's boosters, at the number of rounds that suits the held-out rows best."""
 
     subset: Subset
@@ -69,29 +69,29 @@ class SmallBoosters:
         self.cluster = cluster[self.rows]
         self.shares = table.row_weights[self.rows] / table.row_weights[self.rows].sum()
 
-    def fit(self, subset: Subset) -> Fit:
+    def fit(self, subset: Subset) -> SubsetFit:
         found = self.run.map(lambda fold: fold.fit(subset, self.checkpoints), self.folds)
         outputs = np.concatenate([staged for _, staged in found], axis=1)
         losses = self.objective.losses(outputs, self.rows) * self.shares
         best = best_first(-losses.sum(axis=1))[0]
         boosters = [booster for booster, _ in found]
-        return Fit(subset, outputs[best], losses[best], self.checkpoints[best], boosters)
+        return SubsetFit(subset, outputs[best], losses[best], self.checkpoints[best], boosters)
 
-    def gains(self, fit: Fit) -> np.ndarray:
+    def gains(self, fit: SubsetFit) -> np.ndarray:
         """The held-out gain of each unit in the subset; -inf for one that no tree splits on."""
         pairs = zip(self.folds, fit.boosters, strict=True)
         found = np.array(self.run.map(lambda pair: pair[0].gains(fit.subset, pair[1], fit.rounds), pairs))
         gains = np.where(np.isnan(found).all(axis=0), -np.inf, np.nansum(found, axis=0) / len(self.rows))
         return gains[list(fit.subset)]
 
-    def scores(self, fits: list[Fit], metric: Metric) -> np.ndarray:
+    def scores(self, fits: list[SubsetFit], metric: Metric) -> np.ndarray:
         """Held-out scores, as (n_fits, n_folds)."""
         tests = [self.table.take_rows(test) for _, test in self.splits]
         ends = np.cumsum([test.n_rows for test in tests])[:-1]
         parts = np.split(np.array([fit.outputs for fit in fits]), ends, axis=1)
         return np.column_stack(list(map(metric.score, tests, map(self.objective.predictions, parts))))
 
-    def evidence(self, fit: Fit, other: Fit) -> float:
+    def evidence(self, fit: SubsetFit, other: SubsetFit) -> float:
         """The held-out log-likelihood that ``fit`` has over ``other``, counting dependent rows for what they add."""
         difference = other.row_losses - fit.row_losses
         deviations = difference - self.shares * difference.sum()
@@ -99,7 +99,7 @@ class SmallBoosters:
         n_effective = 1 / (self.shares @ self.shares) / max(inflation, 1.0)
         return n_effective * (self.objective.deviance(other.loss) - self.objective.deviance(fit.loss)) / 2
 
-    def signal(self, fit: Fit, baseline: Fit) -> float:
+    def signal(self, fit: SubsetFit, baseline: SubsetFit) -> float:
         """A z statistic of whether ``fit`` moves from ``baseline`` towards the held-out targets.
 
         Unlike a comparison of losses, it sees weak signal in boosters that overfit.
