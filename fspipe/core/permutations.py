@@ -12,6 +12,7 @@ from fspipe.data.table import Table
 _NEARLY_ONE_LABEL = 0.8  # the share of the target's variance that lies between groups
 _SIMILAR_SIZE = 1.5
 _ENOUGH_ARRANGEMENTS = 200
+_LONG_GROUP = 100  # rows
 _WEAK_TREND, _STRONG_TREND = 0.15, 0.5  # correlations of the target with time
 
 # From a generator and a count to that many row orders, with shape (count, n_rows).
@@ -33,10 +34,14 @@ class Scheme:
         return self.draws(rng, 1)[0]
 
 
-def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: bool = False) -> Scheme:
+def permutation_scheme(
+    table: Table, strata: np.ndarray | None = None, between: bool = False, serial: bool = False
+) -> Scheme:
     """The design's rule. Rows, or groups, change places only within ``strata``, if given.
 
     ``between`` asks for whole groups to be exchanged, if enough are of similar size, whatever the target.
+    ``serial`` is for one fold of a table whose target is autocorrelated within groups. Short groups are then
+    exchanged, since the seam of a circular shift makes the far tail, which a fold's test needs, too thin.
     """
     if table.groups is not None:
         group = np.unique(table.groups, return_inverse=True)[1]
@@ -52,17 +57,19 @@ def permutation_scheme(table: Table, strata: np.ndarray | None = None, between: 
     if table.groups is None:
         within = np.zeros(table.n_rows, dtype=np.intp) if strata is None else strata
         return Scheme("shuffled among rows", shuffler(within), _arrangements(table.y, within))
+    if serial and np.median(np.bincount(group)) < _LONG_GROUP:
+        return _exchanges(table, group, strata)
     whole = _exchanges(table, group, strata) if between else None
     if whole and whole.score_weights is None and whole.arrangements >= _ENOUGH_ARRANGEMENTS:
         return whole
-    return _within_groups(table, group)
+    return _within_groups(table, group, serial or is_serial_within_groups(table))
 
 
-def _within_groups(table: Table, group: np.ndarray) -> Scheme:
+def _within_groups(table: Table, group: np.ndarray, serial: bool) -> Scheme:
     """A shuffle within each group, or a circular shift where neighbouring rows have similar targets."""
     purpose = "within each group, which tests whether features tell rows of one group apart"
     sizes, rows = np.bincount(group), np.argsort(group, kind="stable")
-    if not _is_autocorrelated(table.task.columns(table.y)[rows], group[rows]):
+    if not serial:
         count = _arrangements(table.y, group)
         return Scheme(f"shuffled {purpose}", shuffler(group), count, hypothesis="within_groups")
     starts = (np.cumsum(sizes) - sizes)[group]
@@ -76,9 +83,13 @@ def _within_groups(table: Table, group: np.ndarray) -> Scheme:
     return Scheme(f"shifted circularly {purpose}", draws, count, hypothesis="within_groups")
 
 
-def _is_autocorrelated(y: np.ndarray, group: np.ndarray) -> bool:
-    """Whether consecutive rows of a group, in rows sorted by group, are more alike than shuffling makes them."""
-    sizes = np.bincount(group)
+def is_serial_within_groups(table: Table) -> bool:
+    """Whether the targets of consecutive rows of a group are more alike than shuffling makes them."""
+    if table.groups is None:
+        return False
+    rows = np.argsort(table.groups, kind="stable")
+    _, group, sizes = np.unique(table.groups[rows], return_inverse=True, return_counts=True)
+    y = table.task.columns(table.y)[rows]
     rest = y - (np.column_stack([np.bincount(group, column) for column in y.T]) / sizes[:, None])[group]
     squares = np.bincount(group, np.square(rest).sum(axis=1))
     neighbours = (rest[1:] * rest[:-1])[group[1:] == group[:-1]].sum()

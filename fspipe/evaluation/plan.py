@@ -8,7 +8,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.core.folds import Split
-from fspipe.core.permutations import has_group_traits
+from fspipe.core.permutations import has_group_traits, is_serial_within_groups
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
 from fspipe.evaluation.grouping.find import Clues
@@ -111,6 +111,10 @@ class Plan:
         has_keep = self.table.schema.keep.any()
         asked = [name for name in self.protocol.baselines if name != "keep_only"]
         return list(dict.fromkeys([*asked, *["keep_only"] * int(has_keep)]))
+
+    @cached_property
+    def serial_within_groups(self) -> bool:
+        return is_serial_within_groups(self.table)
 
     @cached_property
     def group_traits(self) -> bool:

@@ -116,7 +116,7 @@ def _frozen_draws(plan: Plan) -> int:
 
 def _fold_schemes(plan: Plan) -> list[Scheme]:
     return [
-        permutation_scheme(plan.table.take_rows(test), None, plan.group_traits)
+        permutation_scheme(plan.table.take_rows(test), None, plan.group_traits, plan.serial_within_groups)
         for _, (_, test) in plan.splits
     ]
 
@@ -147,7 +147,7 @@ def _frozen_fold(plan: Plan, fold: HeldOut, number: int) -> tuple[float, np.ndar
     rng, test = plan.run.rng("frozen", number), plan.table.take_rows(plan.splits[number][1][1])
     rows = subsample(test, _FROZEN_ROWS, rng) if test.n_rows > _FROZEN_ROWS else np.arange(test.n_rows)
     test, predicted = test.take_rows(rows), fold.predicted.take_rows(rows)
-    scheme = permutation_scheme(test, None, plan.group_traits)
+    scheme = permutation_scheme(test, None, plan.group_traits, plan.serial_within_groups)
     weights = test.row_weights * (1.0 if scheme.score_weights is None else scheme.score_weights)
     total, size = (
         _frozen_draws(plan),
