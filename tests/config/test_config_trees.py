@@ -189,9 +189,11 @@ for event in [name for name in vars(Callback) if name.startswith("on_") and "com
 """
 
 
-def test_nested_folders_callbacks_and_the_jobs_own_number(command, folder, monkeypatch):
+def test_nested_folders_callbacks_and_the_jobs_own_number(command, folder, monkeypatch, request):
     (folder / "recorder.py").write_text(CALLBACK)
     monkeypatch.syspath_prepend(folder)
+    # Left imported, it would count as freshly edited code in the cache keys of later tests.
+    request.addfinalizer(lambda: sys.modules.pop("recorder", None))
     line = (*TINY, "+hydra.callbacks.a._target_=recorder.Recorder")
     places = ("hydra.sweep.dir=out/${hydra:job.name}", "hydra.sweep.subdir=${model.name}/${hydra.job.num}")
     done = command(*line, *places, "seed=${hydra:job.num}", "-m", "model=lda,linear,knn")
