@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fspipe.cli.screen import say
-from fspipe.cli.stored import stored_run_parser
+from fspipe.cli.stored import new_table_parser
 from fspipe.config.documents import literal
 from fspipe.config.source import Source
 from fspipe.io.apply import write_columns
@@ -19,13 +19,7 @@ _OF_ONE_FILE = ("sep", "decimal", "encoding", "header", "sheet", "skip_rows", "q
 
 
 def main(args: Sequence[str]) -> None:
-    parser = stored_run_parser("apply", __doc__)
-    parser.add_argument("run", metavar="RUN")
-    parser.add_argument("table", help="a file, a Parquet folder, or a database with data.query")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="data.key=value", help="how to read it: data.sheet=2"
-    )
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser = new_table_parser("apply", __doc__)
     parser.add_argument("--features-only", action="store_true", help="leave out the target and the id")
     parser.add_argument("--k", type=int, help="keep the run's subset of this size, not the selected one")
     options = parser.parse_intermixed_args(args)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from fspipe.cli.screen import say
 from fspipe.runtime.errors import UserError
@@ -11,6 +12,18 @@ from fspipe.runtime.errors import UserError
 def stored_run_parser(command: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"fspipe {command}", description=description)
     parser.add_argument("--uri", help="the tracking store; by default MLFLOW_TRACKING_URI, or else ./runs")
+    return parser
+
+
+def new_table_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    """For a command that uses a run on a table, and writes a file."""
+    parser = stored_run_parser(command, description)
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("table", help="a file, a Parquet folder, or a database with data.query")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="data.key=value", help="how to read it: data.sheet=2"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True)
     return parser
 
 

@@ -1,7 +1,5 @@
 """Copying some columns of a file to a new one, with their values untouched."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,6 +9,7 @@ import pandas as pd
 from fspipe.io.files import about, pick_columns, read_batches, read_raw
 from fspipe.io.join import join_settings, joined, own_key
 from fspipe.io.layout import Request
+from fspipe.io.output import replaced_input, write_whole
 from fspipe.io.settings import DataSettings
 from fspipe.io.table import expected_names
 from fspipe.io.writers import writer_for
@@ -22,33 +21,16 @@ def write_columns(
 ) -> int:
     """Write the ``needed`` columns, and those of ``optional`` that exist, in the file's order. Returns the rows."""
     write = writer_for(out)
-    inputs = [
-        str(source),
-        settings.path,
-        *settings.test_files.values(),
-        settings.join.path if settings.join else None,
-    ]
-    real = Path(os.path.realpath(out))
-    for path in (Path(path) for path in inputs if path and os.path.exists(path)):
-        if real.exists() and real.samefile(path):
-            raise UserError(f"{out} is the input file {path.name}. Choose another name for the output.")
-        if real.is_relative_to(path.resolve()):
-            raise UserError(f"{out} would become a part of the input, {path.name}. Choose another folder.")
+    replaced = replaced_input(out, str(source), settings)
+    if replaced:
+        raise UserError(f"{out} is the input file {replaced.name}. Choose another name for the output.")
     streamed = not settings.transpose and not settings.join
     request = Request(
         source, settings, expected_names([*needed, *optional]), set, verbatim=True, streamed=streamed
     )
     batches = _selected(request, needed, optional)
     first = next(batches)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as folder:
-            draft = Path(folder, out.name)  # its own name, which compressors record
-            rows = write(chain([first], batches), draft, request)
-            draft.replace(out)
-    except OSError as error:
-        raise UserError(f"Cannot write {out}: {error.strerror or error}. Choose another path.") from None
-    return rows
+    return write_whole(write, chain([first], batches), out, request)
 
 
 def _selected(request: Request, needed: list[str], optional: list[str]) -> Iterator[pd.DataFrame]:

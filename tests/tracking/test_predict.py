@@ -126,3 +126,15 @@ def test_a_model_that_is_stored_but_not_logged_loads_without_consent(folder):
     save_pipeline(fit, folder, [""])
     loaded = load_pipeline(SimpleNamespace(folder=folder), trust=False)
     np.testing.assert_allclose(loaded.predict_proba(rows), fit.predict(train).proba[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("setting", ["[later.csv]", "{site: later.csv}"])
+def test_predictions_never_replace_a_validation_file(command, folder, setting):
+    rng = np.random.default_rng(0)
+    for name in ("train.csv", "later.csv", "new.csv"):
+        pd.DataFrame(rng.normal(size=(60, 3)), columns=["a", "b", "y"]).to_csv(name, index=False)
+    before = (folder / "later.csv").read_bytes()
+    data = ("data.path=train.csv", "data.target=y", f"data.test_path={setting}")
+    assert command(*data, "pipeline=none", "significance.test=none").status == 0
+    assert "is an input file" in command("predict", "last", "new.csv", "-o", "later.csv").err
+    assert (folder / "later.csv").read_bytes() == before
