@@ -90,7 +90,7 @@ def is_serial_within_groups(table: Table) -> bool:
     rows = np.argsort(table.groups, kind="stable")
     _, group, sizes = np.unique(table.groups[rows], return_inverse=True, return_counts=True)
     y = table.task.columns(table.y)[rows]
-    rest = y - (np.column_stack([np.bincount(group, column) for column in y.T]) / sizes[:, None])[group]
+    rest = _less_group_means(y, group)
     squares = np.bincount(group, np.square(rest).sum(axis=1))
     neighbours = (rest[1:] * rest[:-1])[group[1:] == group[:-1]].sum()
     # Under shuffling, a group's sum has the mean -squares / size and a variance near squares ** 2 / size.
@@ -116,12 +116,16 @@ def shuffler(strata: np.ndarray) -> Draws:
     return lambda rng, count: np.argsort(strata + rng.random((count, len(strata))) / 2, axis=1)[:, place]
 
 
+def _less_group_means(y: np.ndarray, group: np.ndarray) -> np.ndarray:
+    sums = np.column_stack([np.bincount(group, column) for column in y.T])
+    return y - (sums / np.bincount(group)[:, None])[group]
+
+
 def _between_share(y: np.ndarray, group: np.ndarray) -> float:
     sizes = np.bincount(group)
     if len(sizes) == len(y):
         return 1.0
-    means = np.column_stack([np.bincount(group, column) for column in y.T]) / sizes[:, None]
-    within = ((y - means[group]) ** 2).sum() / (len(y) - len(sizes))
+    within = (_less_group_means(y, group) ** 2).sum() / (len(y) - len(sizes))
     return float(1 - within / max(y.var(axis=0, ddof=1).sum(), np.finfo(float).tiny))
 
 

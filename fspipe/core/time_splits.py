@@ -1,11 +1,10 @@
 """Splits that train on the past and test on what follows."""
 
 import numpy as np
-import pandas as pd
 
 from fspipe.core.folds import Folds, Split
+from fspipe.data.ingest import duration_seconds
 from fspipe.data.table import Table
-from fspipe.runtime.errors import UserError
 
 
 def time_folds(table: Table, n: int, folds: Folds, seed: int) -> list[Split]:
@@ -32,15 +31,7 @@ def _start_of_last(time: np.ndarray, length: int | str, count: int, setting: str
     times = np.unique(time)
     if isinstance(length, int | np.integer) and length > 0:
         return times[max(len(times) - count * length, 0)]
-    try:
-        seconds = pd.Timedelta(length).total_seconds()
-    except ValueError:
-        seconds = 0.0
-    if not seconds >= 1e-3:
-        raise UserError(
-            f"evaluation.{setting} should be a number of distinct times or a duration such as 28D, "
-            f"but it is '{length}'."
-        )
+    seconds = duration_seconds(length, setting, "a number of distinct times or a duration such as 28D")
     return times[np.searchsorted(times, times[-1] - count * seconds, "right")]
 
 

@@ -120,15 +120,18 @@ def _gap(gap: int | str, time: pd.Series | None) -> Gap:
         raise UserError(
             f"evaluation.gap is the duration '{gap}', but data.time holds numbers. Give rows instead."
         )
+    return Gap(span=duration_seconds(gap, "gap", "a number of rows or a duration such as 7D"))
+
+
+def duration_seconds(duration: int | str, setting: str, expected: str) -> float:
+    """The length of a duration among the settings of ``evaluation``. ``expected`` completes the refusal."""
     try:
-        span = pd.Timedelta(gap).total_seconds()
+        seconds = pd.Timedelta(duration).total_seconds()
     except ValueError:
-        span = 0.0
-    if not span >= 1e-3:
-        raise UserError(
-            f"evaluation.gap should be a number of rows or a duration such as 7D, but it is '{gap}'."
-        )
-    return Gap(span=span)
+        seconds = 0.0
+    if not seconds >= 1e-3:
+        raise UserError(f"evaluation.{setting} should be {expected}, but it is '{duration}'.")
+    return seconds
 
 
 def _from_array(X: Any) -> tuple[Any, np.ndarray, Schema]:
