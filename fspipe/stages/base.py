@@ -158,7 +158,7 @@ class Stage(SelectorMixin, BaseEstimator):
         """Check the parameters against their annotations."""
         params = {name: getattr(self, name) for name in parameters(self.__class__)}  # type: ignore[arg-type]
         validate(type(self), params, where or self.title)
-        if "folds" in params:
+        if params.get("folds") is not None:
             Folds.of(params["folds"], f"{where or self.title}.folds")
 
     def verify(self, table: Table, run: Context) -> None:
@@ -168,7 +168,7 @@ class Stage(SelectorMixin, BaseEstimator):
                 f"The method '{self.title}' is for {' and '.join(self.tasks)}, but the task is {table.task.name}. "
                 "Choose another method, or set data.task."
             )
-        if hasattr(self, "folds"):
+        if getattr(self, "folds", None) is not None:
             check_given_splits(table, self.folds)
         self.check(self.constrain(table), run)
 

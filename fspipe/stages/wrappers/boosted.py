@@ -28,6 +28,7 @@ from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, record
 _MANY, _FEW = 48, 12  # above the first, half of the features go at a time; from the second, one
 _MOST_CLASSES = 5  # with more, trying each absence would take too long
 _ROUNDS, _FEWEST_ROUNDS, _ROWS = 30, 10, 30_000
+_FOLDS, _HELD_OUT_ROWS = 3, 3000
 _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
 _TOLERATED, _TOLERATED_OF_REST = 0.003, 0.05  # of the fall in loss, and of the loss that remains
@@ -73,7 +74,8 @@ class Boosted(LimitedStage):
     metric
         What tolerance and the inner scores are measured in. By default the run's.
     folds
-        Inner folds, as for forward.
+        Inner folds, as for forward. By default three, of which only as many are used as hold out 3,000 rows, or
+        fewer rows for many classes.
     rounds
         The most boosting rounds; the held-out loss may choose fewer. By default 30, or down to 10 for many
         classes, each of which has its own trees.
@@ -96,7 +98,7 @@ class Boosted(LimitedStage):
     k: Count | Literal["auto", "best"] = "auto"
     tolerance: NonNegative | None = None
     metric: MetricSpec | None = None
-    folds: FoldsSpec = 3
+    folds: FoldsSpec = None
     rounds: Count | None = None
 
     def sizes(self, n: int) -> tuple[int, int]:
@@ -175,7 +177,10 @@ class Boosted(LimitedStage):
 
     def _splits(self, table: Table, run: Context) -> tuple[list[Split], list[str]]:
         try:
-            return make_splits(table, self.folds, run.seed), []
+            if self.folds is not None:
+                return make_splits(table, self.folds, run.seed), []
+            wanted = _HELD_OUT_ROWS / math.sqrt(table.task.n_outputs)
+            return make_splits(table, _FOLDS, run.seed)[-math.ceil(_FOLDS * wanted / table.n_rows) :], []
         except UserError as error:
             if isinstance(self.folds, list | tuple):
                 raise

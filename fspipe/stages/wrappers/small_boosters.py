@@ -1,8 +1,9 @@
 """Small LightGBM boosters on subsets of a table that is binned once, judged on held-out rows."""
 
 import math
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,8 +25,6 @@ _ROWS_A_LEAF, _FEWEST_LEAVES, _MOST_LEAVES = 50, 4, 16
 # A categorical is split by its levels if it has few of them, with enough rows for each. Otherwise it is encoded.
 _ROWS_A_LEVEL, _FEW_LEVELS, _MOST_LEVELS = 30, 4, 16
 _ENCODING_FOLDS, _ENCODING_COLUMNS, _PRIOR_ROWS = 5, 3, 2.0
-
-_Side = tuple[int, float, list[int]]  # of a split: its column, the change in output, and the leaves below
 
 
 def import_lightgbm() -> Any:
@@ -160,7 +159,8 @@ class Fold:
         self.start = objective.start(self.train, self.weights[self.train])
 
         most_levels = int(np.clip(table.n_rows // _ROWS_A_LEVEL, _FEW_LEVELS, _MOST_LEVELS))
-        columns = TreeFeatures.of(table, _BINS, most_levels).columns
+        key = ("forest bins", _BINS, most_levels)
+        columns = table.memo(key, lambda: TreeFeatures.of(table, _BINS, most_levels)).columns
         part = run.rng("boosted").permutation(cluster.max() + 1)[cluster] % _ENCODING_FOLDS
         encoded = [self._encode(levels, part) for levels in columns.levels]
         plain, widths = ~columns.encoded, [len(bins) for bins in encoded]
@@ -247,39 +247,50 @@ class Fold:
         if booster is None:
             return np.full(self.n_units, np.nan)
         columns, n_rows = self._columns(subset), len(self.test)
-        trees = [tree["tree_structure"] for tree in booster.dump_model(rounds)["tree_info"]]
+        nodes = _Nodes.of(booster, rounds)
         leaves = booster.predict(self._inputs(columns, self.test), 0, rounds, pred_leaf=True, num_threads=1)
-        leaves = leaves.reshape(n_rows, -1).T + _MOST_LEAVES * np.arange(len(trees))[:, None]
-        values = np.zeros(_MOST_LEAVES * len(trees))
-        splits: list[_Side] = []
-        for number, tree in enumerate(trees):
-            _walk(tree, _MOST_LEAVES * number, values, splits)
-        if not splits:
-            return np.full(self.n_units, np.nan)
-        steps = values[leaves].reshape(-1, len(self.start), n_rows).transpose(0, 2, 1)
+        leaves = leaves.reshape(n_rows, -1).T + nodes.first_leaf[:, None]
+        steps = nodes.value[leaves].reshape(-1, len(self.start), n_rows).transpose(0, 2, 1)
         residuals = self.objective.residuals(self.start + steps.cumsum(axis=0) - steps, self.test)
         weighted = residuals.transpose(0, 2, 1) * self.weights[self.test]
-        of_leaf = np.bincount(leaves.ravel(), weighted.ravel(), len(values)).tolist()
-        unit = self.unit[columns[[column for column, _, _ in splits]]]
-        moved = [step * sum(of_leaf[leaf] for leaf in below) for _, step, below in splits]
-        totals, counts = (np.bincount(unit, weights, self.n_units + 1) for weights in (moved, None))
+        below = np.bincount(leaves.ravel(), weighted.ravel(), len(nodes.value))
+        for splits in nodes.bottom_up:
+            below[splits] = below[nodes.children[:, splits]].sum(axis=0)
+        moved = (nodes.value[nodes.children] - nodes.value[: len(nodes.column)]) * below[nodes.children]
+        unit = self.unit[columns[nodes.column]]
+        totals, counts = (
+            np.bincount(unit, weights, self.n_units + 1) for weights in (moved.sum(axis=0), None)
+        )
         return np.where(counts > 0, totals, np.nan)[:-1]
 
 
-def _walk(
-    node: dict[str, Any], first: int, values: np.ndarray, splits: list[_Side]
-) -> tuple[float, list[int]]:
-    """A node's output and its leaves, numbered from ``first``.
+class _Nodes(NamedTuple):
+    """The nodes of a booster's trees: all the splits, and then all the leaves."""
 
-    It fills in the leaves' ``values``, and adds each side of each split to ``splits``.
-    """
-    if "split_feature" not in node:
-        leaf = first + node.get("leaf_index", 0)
-        values[leaf] = node["leaf_value"]
-        return node["leaf_value"], [leaf]
-    leaves = []
-    for child in (node["left_child"], node["right_child"]):
-        value, below = _walk(child, first, values, splits)
-        splits.append((node["split_feature"], value - node["internal_value"], below))
-        leaves += below
-    return node["internal_value"], leaves
+    value: np.ndarray  # each node's output
+    column: np.ndarray  # of each split
+    children: np.ndarray  # (2, n_splits)
+    first_leaf: np.ndarray  # of each tree
+    bottom_up: list[np.ndarray]  # the splits, in batches that need only the leaves and the earlier batches
+
+    @classmethod
+    def of(cls, booster: Any, rounds: int) -> "_Nodes":
+        """From LightGBM's model file, which is read many times faster than its JSON."""
+        text = booster.model_to_string(rounds)
+
+        def read(name: str, kind: type = int) -> np.ndarray:
+            return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype=kind)
+
+        n_leaves = read("num_leaves")
+        tree = np.repeat(np.arange(len(n_leaves)), n_leaves - 1)
+        first_split = np.searchsorted(tree, tree)
+        first_leaf = len(tree) + n_leaves.cumsum() - n_leaves
+        children = np.array([read("left_child"), read("right_child")])  # leaf i is written as ~i
+        place = np.arange(len(tree)) - first_split
+        return cls(
+            np.append(read("internal_value", float), read("leaf_value", float)),
+            read("split_feature"),
+            np.where(children < 0, first_leaf[tree] + ~children, first_split + children),
+            first_leaf,
+            [np.flatnonzero(place == at) for at in reversed(range(n_leaves.max() - 1))],
+        )
