@@ -4,12 +4,15 @@ They reach the report, so each is on a fixed grid or in bins of rows, and none h
 Every function takes rows of ``Result.predictions``, and respects their weights.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from fspipe.data.quoting import FEWEST_GROUPS, FEWEST_ROWS
+from fspipe.evaluation.nested.intervals import wilson
+from fspipe.stages.summaries import effective_size
 
 GRID = np.linspace(0, 1, 101)
 _MAX_BINS = 10
@@ -75,14 +78,39 @@ def calibration(
     return pd.DataFrame(found, columns=["predicted", "observed", "deviation"])
 
 
-def class_rates(predictions: pd.DataFrame, label: Any) -> dict[str, float]:
-    """The rates of the model's own calls, for one class against the rest. NaN where there is nothing to divide by."""
+class Rate(NamedTuple):
+    """A share of rows. It is NaN if there are none, and has no 95% interval if they are all in one cluster."""
+
+    value: float
+    ci: list[float] | None
+
+
+def class_rates(predictions: pd.DataFrame, label: Any) -> dict[str, Rate]:
+    """The rates of the model's own calls, for one class against the rest."""
+    predictions = predictions[predictions["weight"] > 0]
     actual, called = ((predictions[name] == label).to_numpy() for name in ("y", "prediction"))
-    tn, fp, fn, tp = np.bincount(2 * actual + called, predictions["weight"].to_numpy(float), 4)
-    with np.errstate(invalid="ignore"):
-        return {
-            "sensitivity": tp / (tp + fn),
-            "specificity": tn / (tn + fp),
-            "ppv": tp / (tp + fp),
-            "npv": tn / (tn + fn),
-        }
+    weights, cluster = predictions["weight"].to_numpy(float), _clusters(predictions)
+    among = {"sensitivity": actual, "specificity": ~actual, "ppv": called, "npv": ~called}
+    correct = actual == called
+    return {name: _rate(correct[rows], weights[rows], cluster[rows]) for name, rows in among.items()}
+
+
+def _clusters(predictions: pd.DataFrame) -> np.ndarray:
+    """Equal for predictions that depend on each other. A holdout has no blocks of time, but may have groups."""
+    if (predictions["cluster"] >= 0).all():
+        return predictions["cluster"].to_numpy()
+    return predictions["group" if predictions["group"].notna().all() else "row"].to_numpy()
+
+
+def _rate(correct: np.ndarray, weights: np.ndarray, cluster: np.ndarray) -> Rate:
+    """Wilson's interval, for as many independent rows as would give the variance that the clusters show."""
+    if not len(correct):
+        return Rate(np.nan, None)
+    share, cluster = float(np.average(correct, weights=weights)), pd.factorize(cluster)[0]
+    sizes = np.bincount(cluster, weights)
+    if len(sizes) < 2:
+        return Rate(share, None)
+    variance = np.square(np.bincount(cluster, weights * (correct - share))).sum() / sizes.sum() ** 2
+    # Where the clusters do not differ, as at a rate of 0 or 1, each counts as one row.
+    trials = share * (1 - share) / variance if variance > 1e-20 else effective_size(sizes)
+    return Rate(share, wilson(share, trials, stdtrit(len(sizes) - 1, 0.975)).clip(0, 1).tolist())

@@ -7,6 +7,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import RidgeClassifier
+from statsmodels.stats.proportion import proportion_confint
 
 import fspipe
 from fspipe.evaluation.curves import GRID, calibration, class_rates, ranking_curves
@@ -18,7 +19,7 @@ def predictions(n=600, seed=0):
     proba = rng.uniform(size=n).round(2)  # with ties
     frame = {"row": np.arange(n), "repeat": 0, "fold": np.arange(n) % 3, "weight": rng.uniform(0.5, 2, n)}
     y, called = (np.where(mask, "yes", "no") for mask in (rng.uniform(size=n) < proba, proba > 0.5))
-    return pd.DataFrame(frame | {"y": y, "prediction": called, "proba": proba})
+    return pd.DataFrame(frame | {"y": y, "prediction": called, "proba": proba, "cluster": np.arange(n)})
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -65,7 +66,26 @@ def test_rates_are_scikit_learns():
         for measure in (metrics.recall_score, metrics.precision_score)
         for label in ("yes", "no")
     ]
-    assert list(class_rates(rows, "yes").values()) == pytest.approx(expected)
+    assert [rate.value for rate in class_rates(rows, "yes").values()] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("perfect", [False, True])
+def test_the_interval_of_a_rate_is_wilsons(perfect):
+    rows = predictions().assign(weight=1.0)
+    rows = rows.assign(prediction=rows["y"]) if perfect else rows
+    found = rows["prediction"][rows["y"] == "yes"] == "yes"
+    expected = proportion_confint(found.sum(), len(found), method="wilson")
+    assert class_rates(rows, "yes")["sensitivity"].ci == pytest.approx(expected, abs=5e-4)
+
+
+def test_repeats_and_copies_within_a_group_do_not_narrow_a_rates_interval():
+    rows = predictions(100)
+    expected = class_rates(rows, "yes")["specificity"].ci
+    repeated = pd.concat([rows, rows.assign(repeat=1)])
+    holdout = repeated.assign(group=repeated["row"], row=np.arange(200), cluster=-1)
+    assert class_rates(repeated, "yes")["specificity"].ci == pytest.approx(expected)
+    assert class_rates(holdout, "yes")["specificity"].ci == pytest.approx(expected)
+    assert class_rates(rows.assign(cluster=0), "yes")["specificity"].ci is None
 
 
 def study(load, **options):

@@ -60,9 +60,14 @@ class Estimate:
     def _wilson(self, share: float, error: float) -> np.ndarray:
         """Wilson's interval, for as many trials as would give a share this standard error."""
         trials = share * (1 - share) / error**2 if error and 0 < share < 1 else self.n_clusters / 2
-        z2 = self.quantile**2 / trials
-        half = math.sqrt(z2 * share * (1 - share) + z2**2 / 4)
-        return (share + z2 / 2 + np.array([-half, half])) / (1 + z2)
+        return wilson(share, trials, self.quantile)
+
+
+def wilson(share: float, trials: float, quantile: float) -> np.ndarray:
+    """Wilson's interval for a share of independent trials. ``quantile`` sets its level: 1.96 for 95%."""
+    z2 = quantile**2 / trials
+    half = math.sqrt(z2 * share * (1 - share) + z2**2 / 4)
+    return (share + z2 / 2 + np.array([-half, half])) / (1 + z2)
 
 
 def widening(train_score: float, score: float, error: float, agreement: float | None) -> float:
