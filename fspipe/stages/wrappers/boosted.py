@@ -19,7 +19,7 @@ from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset, toggled
 from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
-from fspipe.stages.filters.anova import Anova
+from fspipe.stages.filters.gate import Gate
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.small_boosters import SmallBoosters, SubsetFit, import_lightgbm
@@ -32,7 +32,7 @@ _FOLDS, _HELD_OUT_ROWS = 3, 3000
 _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
 _TOLERATED, _TOLERATED_OF_REST = 0.003, 0.05  # of the fall in loss, and of the loss that remains
-_FALSE_DISCOVERIES = 0.02
+_MAX_FDR, _MAX_FALSE = 0.05, 0.5  # for each of the gate's two kinds of test
 _FIRST_FIT_SHARE = 0.15  # of a whole selection's time
 
 
@@ -55,11 +55,13 @@ class Boosted(LimitedStage):
     miss least; with more than five classes, gain still decides. This orders all the features, and the subset of size
     k is the first k of them. A feature's score is its place in that order, negated.
 
-    With k: auto nothing is selected unless boosters on all the features predict held-out rows better than chance.
-    Otherwise the size with the best held-out likelihood is found, after charging each feature for the number of
-    candidates that it was picked from, as the extended BIC does. The smallest subset within tolerance of that
-    one is chosen. Where the rows are too few to tell a loss of that tolerance from luck, the next features in order
-    are added, up to several times as many, if they pass anova at a false-discovery rate of 0.02.
+    With k: auto, if boosters on all the features predict held-out rows better than chance, the size with the best
+    held-out likelihood is found, after charging each feature for the number of candidates that it was picked from, as
+    the extended BIC does. The smallest subset within tolerance of that one is chosen.
+
+    On few rows, boosters cannot tell a loss of that tolerance from luck, and miss weak features that a test can find.
+    The next features in order are then added if they pass gate with max_fdr 0.05 and max_false 0.5: the fewer the
+    rows, the more of them, and all that pass if the boosters chose none.
 
     A categorical of more than 16 levels, or of few rows a level, is given as its cross-fitted mean target, so it
     shows its own effect but not a pure interaction. The run's model plays no part.
@@ -155,11 +157,16 @@ class Boosted(LimitedStage):
         fits = [step.fit for step in path]
         scores = boosters.scores(fits, metric)
         order = list(dict.fromkeys([*(unit for step in path for unit in step.order), *range(space.n)]))
-        proven, likely = (0, 0) if is_noise else self._sizes(boosters, fits, scores.mean(axis=1))
+        proven, likely = (0, space.n) if is_noise else self._sizes(boosters, fits, scores.mean(axis=1))
         unproven = _associated(order[proven:], table, run)[: likely - proven] if likely > proven else []
         order = list(dict.fromkeys([*order[:proven], *unproven, *order]))
         size = proven + len(unproven)
         subset = _affordable(order, size, space)
+        if isinstance(self.k, str) and (added := len(set(subset) & set(unproven))):
+            notes.append(
+                f"The rows are too few for boosters to judge weak features, so {added:,} that stood out from noise "
+                "in tests of linear effects also stayed."
+            )
         priority = table.units.spread(-1.0 - np.argsort(sorted(order, key=lambda u: u not in subset)), 0.0)
 
         archive = Archive(space)
@@ -196,7 +203,7 @@ class Boosted(LimitedStage):
         evidence = np.cumsum([0, *map(boosters.evidence, fits[1:], fits)])
         best = best_first(evidence - np.append(0, charges.cumsum())[sizes])[0]
         if not best:
-            return 0, 0
+            return 0, sizes[-1]
         tolerance = 0.0 if self.k == "best" else self.tolerance
         if tolerance is None:
             share = _TOLERATED
@@ -206,15 +213,16 @@ class Boosted(LimitedStage):
             share = tolerance / max(scores[best] - scores[0], TIE)
             enough = scores >= scores[best] - tolerance
         proven = sizes[np.append(enough[:best], True).argmax()]
-        # Suppose that the j-th feature brings 1 / j**2 of what the first does. Then this many times as many features
+        # Suppose that the j-th feature brings 1 / j of what the first does. Then this many times as many features
         # exceed the tolerance as exceed the charge.
-        ratio = math.sqrt(charges[max(proven - 1, 0)] / max(share * evidence[best], TIE))
+        ratio = charges[max(proven - 1, 0)] / max(share * evidence[best], TIE)
         return proven, max(proven, int(proven * ratio))
 
 
 def _associated(units: list[int], table: Table, run: Context) -> list[int]:
-    """Those of the units that are clearly related to the target on their own, given ``keep``."""
-    passed = Anova(max_p=_FALSE_DISCOVERIES).apply(table, replace(run, final=False)).kept
+    """Those of the units that tests can tell from noise, given ``keep``."""
+    gate = Gate(max_fdr=_MAX_FDR, max_false=_MAX_FALSE)
+    passed = gate.apply(table, replace(run, final=False, subset_only=True)).kept
     return np.compress(table.units.reduce(passed, np.logical_or)[units], units).tolist()
 
 

@@ -132,6 +132,24 @@ def test_few_rows_keep_related_features_that_they_cannot_rule_out(rng):
     assert kept[15:].sum() <= 1
 
 
+def test_what_a_test_can_find_stays_though_the_boosters_see_no_signal(rng):
+    y = np.arange(40) % 2
+    X = rng.normal(size=(40, 200)) + 1.6 * np.outer(y, np.arange(200) < 5)
+    blind = fit(X, y, folds=[(np.arange(2, 40), np.arange(2))])  # two held-out rows can show nothing
+    assert blind.facts_["signal"] < 2
+    assert blind.support_[:5].sum() >= 4
+    assert blind.support_[5:].sum() <= 1
+    assert "too few for boosters" in blind.notes_[0]
+
+
+def test_by_default_a_tall_table_needs_fewer_folds(rng):
+    X = rng.normal(size=(9000, 2))
+    y = X[:, 0] + rng.normal(size=9000)
+    default, three = (fit(X, y, **settings).tables_["path"][1] for settings in ({}, {"folds": 3}))
+    assert default["features"] == three["features"] == ["x0"]
+    assert default["inner_score_se"] == 0 < three["inner_score_se"]  # one fold has no spread
+
+
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_on_the_training_rows_the_gain_is_in_proportion_to_lightgbms(friedman, classes):
     X, y = friedman
