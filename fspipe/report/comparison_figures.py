@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fspipe.evaluation.comparison.compare import Comparison, Group
-from fspipe.evaluation.outcome import Outcome
+from fspipe.evaluation.comparison.compare import Comparison, Group, Runs
 from fspipe.report.chart import (
     BLUE,
     FAINT,
@@ -22,8 +21,6 @@ from fspipe.report.chart import (
     cell,
 )
 from fspipe.report.wording import metric_name, number
-
-Runs = Mapping[str, Outcome]
 
 _MAX_RUNS, _MAX_FEATURES = 30, 25
 

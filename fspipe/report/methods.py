@@ -53,7 +53,11 @@ _STAGE_SETTINGS = (
     "k",
     "fraction",
     "threshold",
+    "min_iv",
     "max_p",
+    "max_correlation",
+    "max_vif",
+    "criterion",
     "max_k",
     "l1_ratio",
     "C",
@@ -98,8 +102,12 @@ def _data(result: Outcome) -> Iterator[str]:
     )
     if result.config.get("data", {}).get("weights"):
         yield f"Rows were weighted by '{result.config['data']['weights']}'."
-    if result.holdout_score is not None:
-        yield "A holdout was set aside first, and had no part in selection or fitting."
+    if result.holdout_score is not None and result.predictions is not None:
+        # Without folds, the holdout is the one split, and has the number 0.
+        folds = result.predictions["fold"]
+        size = counted(int((folds == folds.min()).sum()), "row")
+        files = f", from {counted(len(result.validation), 'validation file')}," if result.validation else ""
+        yield f"A holdout of {size}{files} was set aside first, and had no part in selection or fitting."
 
 
 def _selection(result: Outcome) -> Iterator[str]:
@@ -116,7 +124,10 @@ def _selection(result: Outcome) -> Iterator[str]:
     model = {
         name: value for name, value in result.config.get("model", {}).items() if name not in result.tuned
     }
-    yield f"Predictions came from the {result.model} model{_settings(model, _MODEL_SETTINGS)}."
+    if model.get("C") == math.inf and result.model in ("logistic", "scorecard"):
+        yield f"Predictions came from unpenalised logistic regression{_settings(model, ('class_weight',))}."
+    else:
+        yield f"Predictions came from the {result.model} model{_settings(model, _MODEL_SETTINGS)}."
     if model.get("preprocess") == "woe":
         yield "Its inputs were weights of evidence, in bins that were fitted to the training rows."
     if result.tuned:

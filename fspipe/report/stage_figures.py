@@ -25,10 +25,10 @@ from fspipe.report.chart import (
 from fspipe.report.wording import aligned, number
 from fspipe.runtime.errors import listing
 
-Stage = Mapping[str, Any]
+StageSummary = Mapping[str, Any]  # an item of ``Outcome.stages``
 
 
-def stage_figures(result: Outcome, stage: Stage, leading: list[str]) -> dict[str, Chart | None]:
+def stage_figures(result: Outcome, stage: StageSummary, leading: list[str]) -> dict[str, Chart | None]:
     """By ``label.kind``. ``leading`` has the features that the figure of held-out importances shows."""
     label, tables, found = stage["label"], result.stage_tables, {}
     if stage["kind"] == "embedded" and label in tables:
@@ -41,11 +41,11 @@ def stage_figures(result: Outcome, stage: Stage, leading: list[str]) -> dict[str
     return {f"{label}.{kind}": chart for kind, chart in found.items()}
 
 
-def stage_name(stage: Stage) -> str:
+def stage_name(stage: StageSummary) -> str:
     return stage["label"] if stage["label"] == stage["method"] else f"{stage['label']} ({stage['method']})"
 
 
-def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Chart | None:
+def _own_importance(stage: StageSummary, table: pd.DataFrame, names: list[str]) -> Chart | None:
     """Its first rows are ``names``, to read across from the held-out importances. Its own top five follow."""
     table = table.set_index("feature").sort_values("rank")
     top = table.reindex(list(dict.fromkeys([*names, *table.index[: 5 if names else MAX_ROWS]])))
@@ -67,7 +67,7 @@ def _own_importance(stage: Stage, table: pd.DataFrame, names: list[str]) -> Char
     )
 
 
-def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> Chart | None:
+def _inner_scores(stage: StageSummary, path: pd.DataFrame, column: str, title: str) -> Chart | None:
     path = path[np.isfinite(path[["inner_score", column]].astype(float)).all(axis=1)].sort_values(column)
     if len(path) < 2:
         return None
@@ -95,7 +95,7 @@ def _inner_scores(stage: Stage, path: pd.DataFrame, column: str, title: str) -> 
     )
 
 
-def _penalties(stage: Stage, path: pd.DataFrame, selected: list[str]) -> Chart | None:
+def _penalties(stage: StageSummary, path: pd.DataFrame, selected: list[str]) -> Chart | None:
     lines = path[path["penalty"] > 0].pivot_table("coefficient", "penalty", "feature")
     if len(lines) < 2:
         return None

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from fspipe.config.app import Application, Slot
 from fspipe.config.source import Job, Source
 from fspipe.evaluation.comparison.compare import Comparison, compare
+from fspipe.evaluation.comparison.differences import FAILED_OVERRIDES, overrides_of_failed
 from fspipe.evaluation.outcome import Outcome
 from fspipe.report.comparison import render_comparison
 from fspipe.report.page import render_report
@@ -74,6 +75,7 @@ class _SweepTask:
             text = str(error) if isinstance(error, UserError | RunError) else traceback.format_exc()
             with suppress(OSError):  # a full disk may be why it failed
                 (slot.folder / ERROR).write_text(scrub(text).rstrip() + "\n", encoding="utf-8")
+                (slot.folder / FAILED_OVERRIDES).write_text(scrub(label) + "\n", encoding="utf-8")
             watcher.failed(error)
             return None
 
@@ -199,7 +201,8 @@ def _experiment_name(jobs: list[Job]) -> str:
 
 
 def _compare(results: list[Outcome], folder: Path, watcher: Watcher) -> Comparison:
-    comparison = compare(results, failed=dict.fromkeys(_unfinished_jobs(folder), ""))
+    failed = {job: overrides_of_failed(folder / job) for job in _unfinished_jobs(folder)}
+    comparison = compare(results, failed=failed)
     with writing_to(folder):
         for name in ("comparison.csv", "comparison.html"):
             write_comparison(comparison, folder / name)

@@ -211,6 +211,7 @@ def test_a_job_that_cannot_be_composed_fails_alone(command, folder):
     done = command(*TINY, "-m", "data=iris,irsi")
     assert (done.status, len(list(folder.glob("runs/*/*/summary.json")))) == (1, 1)
     assert "Did you mean 'iris'" in next(folder.glob("runs/*/1/error.txt")).read_text()
+    assert "1 of 2 jobs failed: 1 (data=irsi)." in next(folder.glob("runs/*/comparison.html")).read_text()
 
 
 def test_a_caller_that_uses_hydra_keeps_its_own(conf):

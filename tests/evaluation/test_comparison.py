@@ -141,7 +141,8 @@ def test_failed_jobs_are_listed_without_their_messages_and_runs_are_linked(tmp_p
     assert 'href="2/report.html"' in page
     assert 'href="my%20sweep/2/report.html"' in render_comparison(compare(results), tmp_path)
     assert not compare(results[:2]).failed
-    assert "failed: 1 (model=svm)." in render_comparison(compare(results, failed={"1": "model=svm"}))
+    (sweep / "1" / "overrides.txt").write_text("model=svm\n")
+    assert "failed: 1 (model=svm)." in render_comparison(compare(results))
 
 
 def test_a_tie_goes_to_the_smaller_subset():

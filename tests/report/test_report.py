@@ -201,8 +201,10 @@ def test_the_methods_paragraph_follows_the_run(full):
         "the lasso (Tibshirani 1996) with max_k = 9, leaving",
         "C = 0.5",
         "outside the holdout",
+        f"A holdout of {(full.predictions['fold'] < 0).sum()} rows was",
     ):
         assert words in text
+    assert "unpenalised logistic" in methods_paragraph(replace(full, config={"model": {"C": np.inf}}))[0]
     assert [line.split()[0] for line in references] == ["Ambroise", "Holm", "Nogueira", "Tibshirani"]
     text, references = methods_paragraph(study(Chain([]), folds=0))
     assert text.endswith("Performance on new rows was not estimated.")

@@ -114,7 +114,7 @@ def compare(
         *(note for group in groups for note in group.notes),
     ]
     table = _table(runs, settings, groups)
-    failed = dict.fromkeys(failed_jobs(results), "") if failed is None else dict(failed)
+    failed = failed_jobs(results) if failed is None else dict(failed)
     return Comparison(
         runs, table, list(settings), groups, _overlap(runs), shares, list(dict.fromkeys(notes)), failed
     )

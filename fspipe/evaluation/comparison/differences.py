@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, takewhile
+from pathlib import Path
 from typing import Any
 
 from fspipe.evaluation.outcome import Outcome
 from fspipe.runtime.names import natural_key
 
+FAILED_OVERRIDES = "overrides.txt"  # in a failed job's folder
 # The key that says what a section is about. The section's other keys depend on it.
 _HEADS = ("method", "name", "_target_", "path")
 
@@ -25,18 +27,25 @@ def run_labels(results: Sequence[Outcome]) -> list[str]:
     return [label if labels.count(label) == 1 else f"{label}#{at}" for at, label in enumerate(labels)]
 
 
-def failed_jobs(results: Sequence[Outcome]) -> list[str]:
-    """The labels of the jobs that left an error beside these runs, in each sweep that is compared whole."""
+def failed_jobs(results: Sequence[Outcome]) -> dict[str, str]:
+    """Label -> overrides, of the jobs that left an error beside these runs in each sweep that is compared whole."""
     folders = {result.folder for result in results if result.folder}
     parents = {result.folder and result.folder.parent for result in results}
-    labels = []
+    jobs = {}
     for sweep in sorted({folder.parent for folder in folders if folder.name.isdigit()}):
         finished = {path.parent for path in sweep.glob("*/summary.json")}
         if finished <= folders:
             failed = {path.parent for path in sweep.glob("*/error.txt")} - finished
             prefix = f"{sweep.name}/" if len(parents) > 1 else ""
-            labels += [prefix + name for name in sorted((job.name for job in failed), key=natural_key)]
-    return labels
+            for name in sorted((job.name for job in failed), key=natural_key):
+                jobs[prefix + name] = overrides_of_failed(sweep / name)
+    return jobs
+
+
+def overrides_of_failed(job: Path) -> str:
+    """What set a failed job apart in its sweep, if it could write that down."""
+    file = job / FAILED_OVERRIDES
+    return file.read_text(encoding="utf-8").strip() if file.is_file() else ""
 
 
 def differing_settings(results: Sequence[Outcome]) -> dict[str, list[Any]]:
