@@ -1,7 +1,7 @@
 """How important each feature is to any model, by the measure that a stage's ``importance`` names."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,14 @@ FOLDS = 3
 _SHUFFLED_ROWS, _MOST_SHUFFLES = 500, 5  # fewer held-out rows than the first are shuffled several times
 _SHAP_ROWS, _TRIAL_ROWS = 1000, 50
 _PREDICTION_SHARE = 0.01  # of the time of a fit
+
+
+class Measurement(NamedTuple):
+    """One fit of a model, and each feature's importance to it."""
+
+    importance: np.ndarray
+    fitted: Predictor
+    train: Table
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,15 @@ class Importance:
 
         A caller that repeats the measurement numbers each ``turn``, which then holds out one fold of its own.
         """
+        return np.mean([found.importance for found in self.measurements(table, run, turn)], axis=0)
+
+    def measurements(self, table: Table, run: Context, turn: int | None = None) -> list[Measurement]:
+        """The fits that ``measure`` averages."""
         if self.name == "gain":
-            return model_importance(self.model, fit_model(self.model, table, self.engine), table)
+            fitted = fit_model(self.model, table, self.engine)
+            return [Measurement(model_importance(self.model, fitted, table), fitted, table)]
         if self.name == "shap":
-            return self._shap(table)
+            return [self._shap(table)]
         rng = run.rng("importance", turn or 0)
         try:
             splits = make_splits(table, FOLDS, int(rng.integers(2**31)))
@@ -78,22 +91,21 @@ class Importance:
             splits = make_splits(table, 0, 0)
         if turn is not None:
             splits = [splits[-1 - turn % len(splits)]]
-        rises = run.map(
-            lambda job: self._error_rises(table, *job), zip(splits, rng.spawn(FOLDS), strict=False)
-        )
-        return table.units.spread(np.mean(rises, axis=0), 0.0)
+        jobs = zip(splits, rng.spawn(FOLDS), strict=False)
+        return run.map(lambda job: self._error_rises(table, *job), jobs)
 
-    def _shap(self, table: Table) -> np.ndarray:
+    def _shap(self, table: Table) -> Measurement:
         rows = table.take_rows(np.unique(np.linspace(0, table.n_rows - 1, _SHAP_ROWS, dtype=int)))
-        found = shap_importance(self.model, fit_model(self.model, table, "refit"), table, rows)
+        fitted = fit_model(self.model, table, "refit")
+        found = shap_importance(self.model, fitted, table, rows)
         if found is None:
             raise UserError(
                 f"The model '{self.model.name}' has no SHAP values of its own. "
                 "Use lightgbm, xgboost or catboost, or importance: permutation, which takes any model."
             )
-        return found
+        return Measurement(found, fitted, table)
 
-    def _error_rises(self, table: Table, split: Split, rng: np.random.Generator) -> np.ndarray:
+    def _error_rises(self, table: Table, split: Split, rng: np.random.Generator) -> Measurement:
         """For each unit, the rise in held-out squared error when it is shuffled, as a share of the target's variance.
 
         Squared error is smooth where accuracy is not, and finite where a model gives a probability of 0.
@@ -113,7 +125,8 @@ class Importance:
         for unit in np.flatnonzero(table.units.reduce(self._used(fitted, train), np.logical_or)):
             after[unit] = error(shuffler.predict(np.flatnonzero(table.units.of_feature == unit), orders))
         rises = np.where(np.isclose(after, before, rtol=TIE, atol=0.0), 0.0, after - before)
-        return rises / (table.task.columns(table.y).var(axis=0).sum() or 1.0)
+        variance = table.task.columns(table.y).var(axis=0).sum() or 1.0
+        return Measurement(table.units.spread(rises / variance, 0.0), fitted, train)
 
     def _used(self, fitted: Predictor, train: Table) -> np.ndarray:
         """False for the features that no tree splits on, which need no shuffling."""

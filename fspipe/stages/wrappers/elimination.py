@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,19 +89,18 @@ class Eliminator:
 
     def _refit(self, mask: np.ndarray) -> tuple[np.ndarray, Callable[[], Any]]:
         table, (train, test) = self.table.select(mask), self.split
-        X = self.model.inputs(table, table)
-        rows = getattr(X, "iloc", X)
-
-        @cache
-        def fitted() -> Predictor:
-            return fit_estimator(self.model, training_data(self.model, table, X, train))
-
         importance = np.zeros(len(mask))
-        if self.importance.name == "gain":
-            importance[mask] = model_importance(self.model, fitted(), table)
-        elif table.units.count:
-            # The test rows score each size, so they take no part in ranking. As those scores are averaged over
-            # the splits, one held-out fold in each is enough.
-            turn = table.units.count if len(test) else None
-            importance[mask] = self.importance.measure(table.take_rows(train), self.run, turn)
-        return importance, lambda: fitted().predict(rows[test])
+        if self.importance.name == "gain" or not table.units.count:
+            X = self.model.inputs(table, table)
+            fitted = fit_estimator(self.model, training_data(self.model, table, X, train))
+            if self.importance.name == "gain":
+                importance[mask] = model_importance(self.model, fitted, table)
+            return importance, lambda: fitted.predict(getattr(X, "iloc", X)[test])
+        if not len(test):
+            importance[mask] = self.importance.measure(table.take_rows(train), self.run)
+            return importance, lambda: None
+        # The test rows score each size, so they take no part in ranking. As those scores are averaged over
+        # the splits, one fit in each is enough, and serves for both.
+        (found,) = self.importance.measurements(table.take_rows(train), self.run, table.units.count)
+        importance[mask] = found.importance
+        return importance, lambda: found.fitted.predict(self.model.inputs(table.take_rows(test), found.train))

@@ -21,7 +21,7 @@ from fspipe.stages.wrappers.base import Trial
 from fspipe.stages.wrappers.elimination import Eliminator
 from fspipe.stages.wrappers.subsets import SubsetStage, constant_target, records, too_dear
 
-_ONE_BY_ONE, _THIRDS_ABOVE = 200, 40
+_ONE_BY_ONE, _HALVES_ABOVE = 200, 40
 
 
 @register("rfe")
@@ -36,13 +36,14 @@ class RFE(SubsetStage):
     Parameters
     ----------
     step
-        How many features go after each fit: a count, or a share of those that entered. With k: auto no more
-        than a third of those left go, so that small sizes are scored too. auto drops a tenth of those left until
-        200 remain, and then one at a time; with permutation or shap, which cost more, it drops a third until 40
+        How many features go after each fit: a count, or a share of those that entered, though with k: auto no more
+        than a third of those left, so that small sizes are scored too. auto drops a tenth of those left until
+        200 remain, and then one at a time; with permutation or shap, which cost more, it drops half until about 40
         remain, and then a fifth.
     importance
         auto, gain, permutation or shap, as in from_model. With a tree model gain is several times as fast as auto,
-        but favours features with many values.
+        but favours features with many values. With permutation, an inner fold fits on two thirds of its training
+        rows and ranks on the rest, so inner scores are those of a model with fewer rows.
 
     Examples
     --------
@@ -121,11 +122,11 @@ class RFE(SubsetStage):
             if isinstance(self.step, str) and measure.name == "gain":
                 step = max(1, min(left // 10, left - _ONE_BY_ONE))
             elif isinstance(self.step, str):
-                step = max(1, left // (3 if left > _THIRDS_ABOVE else 5))
+                step = max(1, left // 5, min(left // 2, left - _HALVES_ABOVE))
             else:
                 step = int(self.step) if self.step >= 1 else max(1, int(self.step * space.n))
-            if self.k == "auto":
-                step = min(step, max(1, left // 3))
+                if self.k == "auto":
+                    step = min(step, max(1, left // 3))
             floor = max(stop for stop in (space.high, space.low, 1, 0) if stop < left)
             if left <= space.low:  # only to meet max_cost, or for the score of no features
                 step = left if space.max_cost is None else 1
