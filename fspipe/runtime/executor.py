@@ -80,8 +80,26 @@ class Executor:
                 "A worker process died, perhaps for lack of memory. Try a lower n_jobs."
             ) from error
         finally:
-            with warnings.catch_warnings(action="ignore"):  # joblib remarks on the results left unread
-                batches.close()  # kills the workers if they are still at work
+            _stop(batches)
+
+
+def _stop(batches: Generator[Any, None, None]) -> None:
+    """Kill the workers if they are still at work, without joblib's remarks on what was left undone.
+
+    Its thread that feeds them may look for a batch that it has just cancelled, and end with a harmless KeyError.
+    """
+    report = threading.excepthook
+
+    def unless_cancelled(failure: Any) -> None:
+        if not (failure.exc_type is KeyError and failure.thread.name == "ExecutorManagerThread"):
+            report(failure)
+
+    threading.excepthook = unless_cancelled
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            batches.close()  # waits for that thread
+    finally:
+        threading.excepthook = report
 
 
 def processes(n_jobs: int, **settings: Any) -> joblib.Parallel:

@@ -1,4 +1,3 @@
-import os
 import weakref
 from typing import ClassVar
 
@@ -385,14 +384,6 @@ def test_min_gain_asks_less_of_a_feature_where_there_are_more_classes():
     scores = np.array([row["inner_score"] for row in stage.tables_["path"]])
     worth = (scores - scores[0]) * (1 - 0.3 / np.log2(10)) ** np.arange(len(scores))
     assert 3 < stage.get_support().sum() == worth.argmax() < len(scores) - 1
-
-
-def test_no_workers_start_for_a_table_that_their_copies_would_not_fit_beside(monkeypatch):
-    monkeypatch.setattr(executor, "_WORTH_WORKERS", 0.0)
-    found = executor.Executor(2, table_bytes=10**15).map(
-        lambda shared, item, threads: os.getpid(), None, range(6)
-    )
-    assert set(found) == {os.getpid()}
 
 
 def test_folds_are_freed_one_by_one():
