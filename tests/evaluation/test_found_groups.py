@@ -222,3 +222,23 @@ def test_public_tables(public_table, data_dir):
     for name, target in [("letter", "class"), ("kr_vs_kp", "class"), ("telco_churn", "Churn")]:
         frame = public_table(name)
         assert found(frame.drop(columns=target), frame[target]) is None
+
+
+@pytest.mark.parametrize(("name", "levels"), [("PID", 7), ("education_id", 12), ("regionId", 16)])
+def test_a_coded_category_with_an_identifiers_name_stays_a_feature(name, levels):
+    X, _, rng = independent(900)
+    X[name] = rng.integers(0, levels, len(X))
+    X["x0"] += X[name] / levels
+    y = (X[name] / levels + rng.normal(size=len(X)) / 5 > 0.5).astype(int)
+    assert found(X, y) is None
+    assert name in evaluate(make_stage("anova"), X, y, **QUICK).selected
+
+
+@pytest.mark.parametrize("name", ["pid", "visit_id"])
+def test_such_a_name_of_few_values_marks_subjects_that_the_target_or_the_features_give_away(name):
+    X, y, subject = visits(8, 60, 10, 0.6)
+    labelled, revealed = pd.DataFrame({"x": X["x0"].sample(frac=1, random_state=0).to_numpy()}), X
+    for features, target in ((labelled, y), (revealed, np.arange(len(X)) % 2)):
+        groups = found(features.assign(**{name: subject}), target)
+        assert same_partition(groups.codes, subject)
+        assert name in groups.columns

@@ -75,7 +75,8 @@ class FoundGroups:
 def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
     """Join rows of one subject, copies and near-copies. None if the rows look independent."""
     found = FoundGroups(np.arange(table.n_rows))
-    for column in subjects.named_columns(table, clues.ids, clues.dropped):
+    named = list(subjects.named_columns(table, clues.ids, clues.dropped))
+    for column in (column for column in named if not column.doubtful):
         found.join_by(table, column)
     for column in subjects.labelled_columns(table.select(~np.isin(table.names, list(found.columns)))):
         found.join_by(table, column)
@@ -91,10 +92,13 @@ def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
         # Where a subject's column explains nearly all near-copies, the rest are coincidences.
         if pairs is not None and np.equal(*found.codes[distinct[pairs]]).mean() < _EXPLAINED:
             found.join(table, distinct[pairs], "there are near-copies")
-        for name, codes in sorted(clues.dropped.items()):
-            if subjects.revealed_by_features(codes[table.rows], points, found.codes):
-                why = "is dropped, but the features give it away"
-                found.join_by(table, subjects.SubjectColumn(name, codes[table.rows], why))
+        why = "is dropped, but the features give it away"
+        suspects = [column for column in named if column.doubtful] + [
+            subjects.SubjectColumn(name, codes[table.rows], why) for name, codes in sorted(clues.dropped.items())
+        ]
+        for column in suspects:
+            if subjects.revealed_by_features(column, points, found.codes):
+                found.join_by(table, column)
     if len(found.columns) == table.n_features:
         found.columns = {}
     return found if found.causes else None

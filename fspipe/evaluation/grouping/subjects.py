@@ -14,11 +14,11 @@ from fspipe.evaluation.grouping.neighbours import Points, nearest
 _NUMBER = r"[\W_]*(id|no|nr|nbr|num|number|code|key|name)"
 _SUBJECT = re.compile(
     r"(?i)((subject|subj|patient|participant|respondent|person|individual|user|customer|client|donor|animal|mouse"
-    rf"|speaker)({_NUMBER})?|(household|family|session|account|member|pat){_NUMBER}|mrn|pid|ptid|usubjid)[\W_]*"
+    rf"|speaker)({_NUMBER})?|(household|family|session|account|member|pat){_NUMBER}|mrn|ptid|usubjid)[\W_]*"
 )
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(uu)?id|id[\W_].*)|.*[a-z]I[Dd]")
-# How many values a column needs, by the evidence for it.
-_FOR_A_SUBJECT, _FOR_AN_IDENTIFIER, _MANY = 5, 10, 20
+# Such a name may also be that of a coded category, such as education_id, or PID for party identification.
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(uu)?id|id[\W_].*|pid[\W_]*)|.*[a-z]I[Dd]")
+_FEWEST, _MANY = 5, 20  # values that a column needs, with strong evidence for it and with weak
 _MOST_NUMERIC, _SAMPLE_ROWS = 200, 2000
 
 
@@ -30,6 +30,7 @@ class SubjectColumn:
     codes: np.ndarray  # -1 where the value is missing
     why: str  # completes "The column ..."
     stays_a_feature: bool = False
+    doubtful: bool = False  # it may be a category, so it counts only if the other features give it away
 
 
 def named_like_identifiers(table: Table) -> list[int]:
@@ -50,35 +51,41 @@ def named_columns(
         yield SubjectColumn(str(ids.name), pd.factorize(ids)[0][table.rows], "is data.id and repeats")
     candidates = {name: codes[table.rows] for name, codes in dropped.items()}
     candidates |= {table.names[j]: pd.factorize(table.column(j))[0] for j in named_like_identifiers(table)}
-    for pattern, fewest in ((_SUBJECT, _FOR_A_SUBJECT), (_IDENTIFIER, _FOR_AN_IDENTIFIER)):
-        for name in sorted(filter(pattern.fullmatch, candidates)):
-            if _has_many_values(candidates[name], fewest):
-                yield SubjectColumn(name, candidates[name], "is named like an identifier and repeats")
+    for name in sorted(candidates, key=lambda name: (not _SUBJECT.fullmatch(name), name)):
+        codes, sure = candidates[name], _SUBJECT.fullmatch(name) or name.casefold() == "id"
+        if (sure or _IDENTIFIER.fullmatch(name)) and _has_many_values(codes, _FEWEST):
+            sure = sure or _has_many_values(codes, _MANY) or _has_one_label_each(table, codes)
+            yield SubjectColumn(name, codes, "is named like an identifier and repeats", doubtful=not sure)
 
 
 def labelled_columns(table: Table) -> Iterator[SubjectColumn]:
     """Features of many repeating values, each of which has one value of the target."""
-    labels = pd.factorize(table.y)[0]
-    chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()
     for j in _possible_codes(table):
         codes = pd.factorize(table.column(j), sort=True)[0]
-        if not _has_many_values(codes, _MANY):
-            continue
-        rows = np.flatnonzero(codes >= 0)
-        label = np.empty(codes.max() + 1, dtype=np.intp)
-        label[codes[rows]] = labels[rows]
-        expected = chance * (len(rows) - len(label))
-        if expected < 10 or np.count_nonzero(label[codes[rows]] != labels[rows]) > 0.05 * expected:
+        if not (_has_many_values(codes, _MANY) and _has_one_label_each(table, codes)):
             continue
         numeric = not table.schema.categorical[j]
-        if not (numeric and _varies_smoothly(table, codes, rows)):
+        if not (numeric and _varies_smoothly(table, codes)):
             why = "repeats with one value of the target for each of its values"
             yield SubjectColumn(table.names[j], codes, why, stays_a_feature=numeric)
 
 
-def revealed_by_features(codes: np.ndarray, points: Points, groups: np.ndarray) -> bool:
+def _has_one_label_each(table: Table, codes: np.ndarray) -> bool:
+    """Whether rows of one code nearly always share their target, where by chance many would not."""
+    rows, y = np.flatnonzero(codes >= 0), np.empty(codes.max() + 1)
+    y[codes[rows]] = table.y[rows]
+    differing = np.count_nonzero(y[codes[rows]] != table.y[rows])
+    if differing > 0.05 * len(rows):
+        return False
+    chance = 1 - np.square(np.unique(table.y, return_counts=True)[1] / table.n_rows).sum()
+    expected = chance * (len(rows) - len(y))
+    return bool(expected >= 10 and differing <= 0.05 * expected)
+
+
+def revealed_by_features(column: SubjectColumn, points: Points, groups: np.ndarray) -> bool:
     """Whether a row's nearest neighbour outside its group often has the same code, far beyond chance."""
-    if not _has_many_values(codes, _MANY):
+    codes = column.codes
+    if not (column.doubtful or _has_many_values(codes, _MANY)):
         return False
     # One row for each group, from whole subjects as far as the sample's size allows.
     rng = np.random.default_rng(0)
@@ -117,8 +124,8 @@ def _possible_codes(table: Table) -> list[int]:
     return [j for j in coded + (numeric if len(numeric) <= _MOST_NUMERIC else []) if not schema.keep[j]]
 
 
-def _varies_smoothly(table: Table, codes: np.ndarray, rows: np.ndarray) -> bool:
+def _varies_smoothly(table: Table, codes: np.ndarray) -> bool:
     """Whether adjacent numbers have similar targets, as when the target is a function of a measurement."""
     y = np.empty(codes.max() + 1)
-    y[codes[rows]] = table.y[rows]
+    y[codes[codes >= 0]] = table.y[codes >= 0]
     return bool(np.square(np.diff(y)).mean() < y.var())
