@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from fspipe.cli.screen import heading, say, show_table
+from fspipe.data.target import TASKS
 from fspipe.models.catalog import MODELS
 from fspipe.models.estimators import parameter_names
 from fspipe.runtime.registry import load_plugin
@@ -35,7 +36,7 @@ def main(args: Sequence[str]) -> None:
 
 def _show_one(name: str) -> None:
     cls = STAGES.find(name, "fspipe methods")
-    say(f"{name}: {cls.kind}, for {' and '.join(cls.tasks)}", "bold")
+    say(f"{name}: {cls.kind}, for {', '.join(cls.tasks if cls.uses_target else TASKS)}", "bold")
     say(f"\n{definition(cls)}\n")
     show_table(
         None, [(title, text) for title, text in {"Suits": cls.suits, "Cost": cls.complexity}.items() if text]
@@ -45,7 +46,7 @@ def _show_one(name: str) -> None:
 
 
 def _show_model(name: str) -> None:
-    for task in ("classification", "regression"):
+    for task in TASKS:
         cls = MODELS[name].estimator_class(task)
         if cls:
             say(f"{name}: a model. For {task} it is {cls.__name__}, with: {', '.join(parameter_names(cls))}")

@@ -16,7 +16,7 @@ from fspipe.report import wording
 from fspipe.report.comparison import comparison_cells, comparison_sentences, named_findings
 from fspipe.report.figures import measured_importance
 from fspipe.report.wording import duration, number
-from fspipe.runtime.errors import RunError, UserError, counted, listing
+from fspipe.runtime.errors import RunError, UserError, counted
 from fspipe.study.execution import CACHE
 from fspipe.study.prepare import Study
 from fspipe.study.watcher import Watcher
@@ -115,10 +115,9 @@ def show_data(study: Study) -> None:
     groups = f" in {counted(plan.n_groups, 'group')}" if plan.n_groups else ""
     size = f"{counted(plan.n_rows, 'row')}{groups}, {counted(table.n_features, 'feature')}"
     say(f"{study.name}: {size}, predicting '{study.target}'", "bold")
-    what = task.name + (f" of {listing(task.classes, 6)}" if task.n_classes else "")
-    if task.n_classes == 2:
-        what += f"; the positive class is {task.classes[task.positive]}"
-    say(f"Task: {what} (change with data.task{', data.positive' if task.n_classes == 2 else ''})")
+    say(
+        f"Task: {task.describe()} (change with data.task{'' if task.positive_label is None else ', data.positive'})"
+    )
     say(f"Model: {plan.model.name if plan.trees is None else 'auto'}. Metric: {plan.metric.name}.")
     for note in [*study.notes, *plan.notes]:
         say(f"Note: {note}")

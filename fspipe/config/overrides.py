@@ -16,7 +16,19 @@ from fspipe.runtime.errors import UserError, listing
 from fspipe.runtime.yaml_limits import MAX_DEPTH
 
 _SWEEP_FUNCTIONS = ("range(", "choice(", "interval(", "glob(", "sort(", "shuffle(", "tag(", "int(", "float(")
-_ONE_NAME = ("path", "query", "target", "positive", "group_by", "time", "weights", "id", "sheet")
+_ONE_NAME = (
+    "path",
+    "query",
+    "target",
+    "event",
+    "exposure",
+    "positive",
+    "group_by",
+    "time",
+    "weights",
+    "id",
+    "sheet",
+)
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 
 from fspipe.config.documents import Document, merged, preset
 from fspipe.config.settings import Settings
+from fspipe.data.event_targets import Survival
 from fspipe.data.target import Classification, Regression
 from fspipe.models.model import ModelSpec, resolve_model
 from fspipe.runtime.errors import UserError
@@ -74,7 +75,7 @@ def following_the_model(settings: Settings) -> Settings:
 
 
 def _is_tree(model: ModelSpec) -> bool:
-    for task in (Classification((0, 1)), Regression()):
+    for task in (Classification((0, 1)), Regression(), Survival()):
         with suppress(UserError):  # a model that serves neither is refused later, with the data at hand
             return resolve_model(model, task, 0).is_tree
     return False

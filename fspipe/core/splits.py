@@ -96,7 +96,7 @@ def _listed(table: Table, folds: Sequence[Any]) -> list[Split]:
     for listed_train, listed_test in whole:
         train, test = listed_train[listed_train >= 0], listed_test[listed_test >= 0]
         intact = len(train) == len(listed_train) and len(test) == len(listed_test)
-        if intact or (len(train) and len(test) and np.ptp(table.y[train]) > 0):
+        if intact or (len(train) and len(test) and table.task.varies(table.y[train])):
             splits.append((train, test))
     if not splits:
         raise UserError(
@@ -111,7 +111,7 @@ def _from_splitter(table: Table, folds: Any) -> list[Split]:
     rows, grouped = np.arange(table.n_rows), {} if table.groups is None else {"groups": table.groups}
     try:
         with warnings.catch_warnings(action="ignore"):  # that groups are ignored, which is checked apart
-            splits = folds.split(rows[:, None], table.y, **grouped)
+            splits = folds.split(rows[:, None], table.task.parts(table.y)[-1][0], **grouped)
             return [(rows[train], rows[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise UserError(f"folds: cannot split {counted(table.n_rows, 'row')} that way ({error}).") from None
@@ -120,7 +120,7 @@ def _from_splitter(table: Table, folds: Any) -> list[Split]:
 def usable(table: Table, split: Split) -> bool:
     """Whether a model can be fitted on one side and every usual metric computed on the other."""
     train = table.y[split[0]]
-    return len(train) > 1 and train.min() < train.max() and table.task.can_score(table.y[split[1]])
+    return len(train) > 1 and table.task.varies(train) and table.task.can_score(table.y[split[1]])
 
 
 def describe_size(table: Table) -> str:

@@ -11,6 +11,7 @@ from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
 
+from fspipe.data.event_coding import refuse_undeclared_survival
 from fspipe.data.extremes import refuse_extremes
 from fspipe.data.schema import Kind, Schema
 from fspipe.data.table import Gap, Table
@@ -37,15 +38,21 @@ def make_table(
     time: Any = None,
     sample_weight: Any = None,
     gap: int | str = 0,
+    exposure: Any = None,
 ) -> Table:
     """Validate and code a user's data. Rows of weight 0 are left out."""
-    X, y, groups, time, sample_weight = map(_from_polars, (X, y, groups, time, sample_weight))
+    X, y, groups, time, sample_weight, exposure = map(
+        _from_polars, (X, y, groups, time, sample_weight, exposure)
+    )
     store, features, schema = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
     n = store.shape[0]
-    coded, kind = (np.zeros(n), Regression()) if y is None else code_target(y, task, positive)
+    if task == "auto" and exposure is None and isinstance(y, pd.Series) and isinstance(X, pd.DataFrame):
+        refuse_undeclared_survival(X, y)
+    exposure = None if exposure is None or y is None else _per_row(exposure, len(y), "data.exposure")
+    coded, kind = (np.zeros(n), Regression()) if y is None else code_target(y, task, positive, exposure)
     if len(coded) != n:
         raise UserError(f"X has {n:,} rows but y has {len(coded):,}: inconsistent numbers of samples.")
-    if isinstance(kind, Regression):
+    if not kind.n_classes:
         refuse_extremes(coded[:, None], [getattr(y, "name", None) or "y"], "drop the row")
     table = Table(store, np.arange(n), features, schema, coded, kind)
     if groups is not None:
@@ -54,10 +61,13 @@ def make_table(
         time = _per_row(time, n, "data.time")
         table.time, table.dated = as_instants(time), not types.is_numeric_dtype(time)
     table.gap = _gap(gap, time)
-    if sample_weight is None:
-        return table
-    table.weights = _weights(_per_row(sample_weight, n, "data.weights"))
-    return table.take_rows(np.flatnonzero(table.weights))
+    if sample_weight is not None:
+        table.weights = _weights(_per_row(sample_weight, n, "data.weights"))
+    if exposure is not None:
+        table.weights = exposure.to_numpy(float) * (
+            1.0 if table.weights is None else table.weights / table.weights.mean()
+        )
+    return table if table.weights is None else table.take_rows(np.flatnonzero(table.weights))
 
 
 def _from_polars(values: Any) -> Any:

@@ -1,5 +1,6 @@
 """What is predicted. Code that would otherwise ask which task it is asks the Target instead."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,8 +10,10 @@ import pandas as pd
 from fspipe.data.least_squares import LeastSquares
 from fspipe.data.predictions import Predictions
 from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
+from fspipe.kernels.linear.risk_sets import RiskSets
 from fspipe.runtime.errors import listing
 
+TASKS: tuple[str, ...] = ("classification", "regression", "survival", "count")
 _LEAST_CHANCE = 0.01  # of a class, as a part of its share of all rows
 
 
@@ -19,6 +22,9 @@ class Loss(NamedTuple):
 
     family: int  # names the compiled loss, with its gradient and curvature
     response: np.ndarray  # (n_outputs, n_rows): what the outputs are fitted to
+    risk_sets: Callable[[np.ndarray], RiskSets] | None = (
+        None  # under given weights, where rows share the loss
+    )
 
 
 @dataclass(frozen=True)
@@ -26,10 +32,11 @@ class Target:
     """A kind of target. It holds no rows: its methods take ``y`` as a Table holds it."""
 
     name: ClassVar[str]  # the value of data.task, by which stages, models and metrics say what they serve
-    estimator_type: ClassVar[str]  # scikit-learn's tag
+    model_tasks: ClassVar[tuple[str, ...]]  # what an estimator for it may imply; auto, if it does not say
     default_model: ClassVar[str]
     loss_metric: ClassVar[str]  # the negated loss that its linear model minimises
     penalty_name: ClassVar[str]  # scikit-learn's name for the setting of that model's penalty
+    ratio_name: ClassVar[str | None] = None  # what the exponential of one of its coefficients is
 
     classes: tuple[Any, ...] = ()
     positive: int = 1  # of two classes, the code of the one that f1, precision and recall refer to
@@ -57,6 +64,11 @@ class Target:
         """The forms that its predictions can take, the least demanding first."""
         return ("values",)
 
+    @property
+    def weights_have_a_unit(self) -> bool:
+        """Whether the rows' weights say more than their ratios, and so must not be rescaled."""
+        return False
+
     def describe(self) -> str:
         return self.name
 
@@ -73,6 +85,18 @@ class Target:
     def encode(self, labels: pd.Series) -> np.ndarray:
         """The inverse of ``labels``."""
         return labels.to_numpy(float)
+
+    def truth_columns(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows' true values as they are stored and shown."""
+        return {"y": self.labels(y)}
+
+    def read_truth(self, columns: pd.DataFrame) -> np.ndarray:
+        """The inverse of ``truth_columns``."""
+        return self.encode(columns["y"])
+
+    def parts(self, y: np.ndarray) -> list[tuple[np.ndarray, "Target"]]:
+        """The plain numbers or classes that it is made of, any of which a feature could give away."""
+        return [(y, self)]
 
     def columns(self, y: np.ndarray) -> np.ndarray:
         """The target as a matrix (n_rows, n_columns) on which squared errors make sense."""
@@ -143,6 +167,10 @@ class Target:
         """The predictions of linear models, from their outputs (n_models, n_equations, n_rows)."""
         return Predictions(values=outputs[:, 0])
 
+    def row_errors(self, y: np.ndarray, predicted: Predictions) -> np.ndarray:
+        """A smooth and finite loss, (n_models, n_rows). By default the squared error of ``expected``."""
+        return np.square(self.expected(predicted) - self.columns(y)).sum(axis=2)
+
     def index(self, predicted: Predictions) -> np.ndarray:
         """One number for each row of the first model, close for rows that it predicts alike."""
         return predicted.values[0]
@@ -157,7 +185,7 @@ class Regression(Target):
     """A number for each row."""
 
     name = "regression"
-    estimator_type = "regressor"
+    model_tasks = (name, "auto")
     default_model = "ridge"
     loss_metric = "neg_mean_squared_error"
     penalty_name = "alpha"
@@ -187,10 +215,11 @@ class Classification(Target):
     """A class for each row. Classes are coded 0, 1, ... in sorted order of their labels."""
 
     name = "classification"
-    estimator_type = "classifier"
+    model_tasks = (name, "auto")
     default_model = "logistic"
     loss_metric = "neg_log_loss"
     penalty_name = "C"
+    ratio_name = "odds ratio"
 
     # Whether neither the user nor a label chose the positive class.
     by_rarity: bool = field(default=False, compare=False)
@@ -286,6 +315,3 @@ class Classification(Target):
         if probabilities:
             columns |= {f"proba_{label}": predicted.proba[0, :, c] for c, label in enumerate(self.classes)}
         return columns | ({"margin": predicted.margin[0]} if self.n_classes == 2 else {})
-
-
-TARGETS: dict[str, type[Target]] = {target.name: target for target in (Classification, Regression)}

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.data.target import TARGETS, Classification, Regression, Target
+from fspipe.data.event_coding import code_counts, code_survival
+from fspipe.data.event_targets import Count, Survival
+from fspipe.data.target import Classification, Regression, Target
 from fspipe.runtime.errors import UserError, listing, suggest
 from fspipe.runtime.names import spellings
 
+TARGETS: dict[str, type[Target]] = {kind.name: kind for kind in (Classification, Regression, Survival, Count)}
 _SURELY_CLASSES = 10
 _POSSIBLY_CLASSES = 100
 MAX_CLASSES = 1000
@@ -16,10 +19,26 @@ _YES = ("1", "true", "yes", "positive")
 _SHORT_FOR_YES = {"y": "n", "t": "f", "pos": "neg"}  # only beside their opposites
 
 
-def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.ndarray, Target]:
+def code_target(
+    y: Any, task: str = "auto", positive: Any = None, exposure: pd.Series | None = None
+) -> tuple[np.ndarray, Target]:
     """The target as floats or class codes, and its task."""
     if task not in ("auto", *TARGETS):
         raise UserError(f"task: there is no '{task}'. {suggest(task, ('auto', *TARGETS))}")
+    pair = _duration_and_event(y)
+    for setting, given, implied in (("event", pair, "survival"), ("exposure", exposure, "count")):
+        if given is not None and task not in ("auto", implied):
+            raise UserError(
+                f"data.{setting} is for the task {implied}, but the task is {task}. Remove one of them."
+            )
+        task = task if given is None else implied
+    if pair:
+        return code_survival(*pair, positive)
+    if task == "survival":
+        raise UserError(
+            "A survival study needs data.event, the column that says whether the event was seen. In Python, y is a "
+            "structured array as in scikit-survival, or a DataFrame of the duration and the event."
+        )
     values = _as_series(y)
     numeric = pd.api.types.is_numeric_dtype(values)
     plain = values.to_numpy(float if numeric else object, copy=True)
@@ -36,12 +55,33 @@ def code_target(y: Any, task: str = "auto", positive: Any = None) -> tuple[np.nd
         return _code_classes(values if numeric else values.astype(str), positive)
     if not numeric:
         raise UserError(
-            f"Regression needs a numeric target, but it holds text such as '{values.iloc[0]}'. "
+            f"The task {task} needs a numeric target, but it holds text such as '{values.iloc[0]}'. "
             "Set data.task=classification, or choose a model that classifies."
         )
     if positive is not None:
-        raise UserError("data.positive applies to two classes, but the task is regression. Remove it.")
-    return plain, Regression()
+        raise UserError(f"data.positive applies to two classes, but the task is {task}. Remove it.")
+    return code_counts(values, exposure) if task == "count" else (plain, Regression())
+
+
+def _duration_and_event(y: Any) -> tuple[pd.Series, pd.Series] | None:
+    """Of a DataFrame or structured array of two columns. The duration comes first, unless the other is boolean."""
+    if getattr(getattr(y, "dtype", None), "names", None):
+        y = pd.DataFrame(y)
+    if not isinstance(y, pd.DataFrame) or y.shape[1] != 2:
+        return None
+    first, second = (_as_series(y.iloc[:, j]) for j in range(2))
+    return (second, first) if first.dtype == bool else (first, second)
+
+
+def alternatives(task: Target) -> str | None:
+    """A note on classes that may be counts or quantities."""
+    classes = task.classes
+    if len(classes) < 3 or not all(type(label) is int for label in classes) or (np.diff(classes) != 1).any():
+        return None
+    return (
+        f"The target's values, {classes[0]} to {classes[-1]}, are taken as classes with no order. If they count "
+        "something, set data.task=count; for another quantity, data.task=regression."
+    )
 
 
 def _as_series(y: Any) -> pd.Series:
@@ -67,7 +107,7 @@ def _guess(values: np.ndarray) -> str:
     if len(levels) <= _POSSIBLY_CLASSES and np.median(counts) >= 10:
         raise UserError(
             f"The target has {len(levels)} distinct whole numbers, which could be classes or numbers to predict. "
-            "Set data.task=classification or data.task=regression (in Python, task=...)."
+            "Set data.task=classification, data.task=regression or data.task=count (in Python, task=...)."
         )
     return "regression"
 

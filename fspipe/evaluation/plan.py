@@ -17,6 +17,7 @@ from fspipe.evaluation.protocol import Protocol
 from fspipe.evaluation.side_columns import folds_from_column, without
 from fspipe.metrics.metric import Metric
 from fspipe.metrics.resolve import check_metric, get_metric
+from fspipe.models.catalog import MODELS
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import keep_notes
 from fspipe.runtime.errors import UserError, counted, listing
@@ -182,7 +183,7 @@ def make_plan(
     if is_auto and run.model not in ("auto", {"name": "auto"}):
         raise UserError("model: auto takes no parameters. Name the model that they are for.")
     if is_auto:
-        run = run.with_model(None)
+        run, is_auto = run.with_model(None), table.task.name in MODELS[BOOSTER].classes
     protocol.check(table)
     chain.validate()
     # Rows that the user holds out have no say in the weights' scale, or in which rows belong together.
@@ -261,7 +262,7 @@ def _on_one_scale(table: Table, training: np.ndarray) -> tuple[Table, list[str]]
 
     Weights in whole ratios become the smallest such counts of rows. Others get a mean of 1.
     """
-    if table.weights is None or not training.any():
+    if table.weights is None or table.task.weights_have_a_unit or not training.any():
         return table, []
     ratios = table.weights[training] / table.weights[training].min()
     multiples = (ratios * lightest for lightest in range(1, _MOST_COUNTS + 1))

@@ -22,7 +22,7 @@ def check_rows(frame: pd.DataFrame, roles: dict[str, str]) -> None:
         refuse_extremes(
             block.to_numpy(), block.columns, "list it in data.na_values", lambda row: frame.index[row] + 1
         )
-    for role in ("group_by", "time", "weights"):
+    for role in ("group_by", "time", "weights", "exposure"):
         missing = np.asarray(frame[roles[role]].isna() if role in roles else False)
         if missing.any():
             raise UserError(

@@ -21,7 +21,7 @@ from fspipe.io.holdout_file import read_test_rows
 from fspipe.io.join import read_joined
 from fspipe.io.layout import INDEX, Request, present
 from fspipe.io.sampling import sample_rows
-from fspipe.io.settings import DataSettings
+from fspipe.io.settings import ROLES, DataSettings
 from fspipe.io.streams import is_compressed
 from fspipe.io.table import find_role, table_request
 from fspipe.runtime.errors import UserError, counted, listing
@@ -40,7 +40,8 @@ class Dataset:
 
     name: str
     X: pd.DataFrame
-    y: pd.Series
+    y: pd.Series | pd.DataFrame  # for survival, the duration and the event
+    exposure: pd.Series | None
     groups: pd.Series | None
     time: pd.Series | None
     weights: pd.Series | None
@@ -88,6 +89,8 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     frame, files = _with_test_files(frame, roles, optional, settings, notes)
     is_test = np.arange(len(frame)) >= files[0].rows.start if files else _marked_rows(frame, roles, holdout)
     check_target(frame[roles["target"]], is_test)
+    if "event" in roles:
+        check_target(frame[roles["event"]], None)
     source_rows, frame.index = frame.index.to_numpy(), pd.RangeIndex(len(frame))
     series = {role: _detached(frame[name]) for role, name in roles.items()}
     markers = missing_markers(settings)
@@ -95,12 +98,14 @@ def load_dataset(settings: DataSettings, holdout: Any = None) -> Dataset:
     frame = _in_one_block(frame.drop(columns=[*set(roles.values()), *repeating]))
     notes += spelling_notes(frame)
     used = {role: series.get(role) for role in ("target", "group_by", "time", "weights")}
+    used |= {role: series[role] for role in ("event", "exposure") if role in series}
+    y = pd.concat([series["target"], series["event"]], axis=1) if "event" in series else series["target"]
     used["holdout"] = None if is_test is None else pd.Series(is_test)
     if len(files) > 1:
         used["files"] = pd.Series(np.searchsorted([file.rows.start for file in files], frame.index, "right"))
     return Dataset(
-        _name(request.path), frame, series["target"], used["group_by"], used["time"], used["weights"], series.get("id"),
-        roles["target"], source_rows, is_test, files, dropped, columns, list(dict.fromkeys(notes)),
+        _name(request.path), frame, y, series.get("exposure"), used["group_by"], used["time"], used["weights"],
+        series.get("id"), roles["target"], source_rows, is_test, files, dropped, columns, list(dict.fromkeys(notes)),
         digest(frame, used), settings.declines_groups and "group_by" not in roles, codes,
     )  # fmt: skip
 
@@ -140,7 +145,7 @@ def _name(path: Path) -> str:
 def _roles(frame: pd.DataFrame, request: Request, holdout: Any, key: str | None) -> dict[str, str]:
     """The name of the column in each role: the user's choice, or else the file's own."""
     settings, names = request.settings, frame.columns.tolist()
-    wanted = {role: getattr(settings, role) for role in ("target", "group_by", "time", "weights", "id")}
+    wanted = {role: getattr(settings, role) for role in ROLES}
     if settings.declines_groups:
         wanted["group_by"] = min(present([settings.group_by], names), default=None)
         if wanted["group_by"] is not None:
@@ -202,16 +207,16 @@ def _usable_rows(
     frame: pd.DataFrame, roles: dict[str, str], unchecked: list[str], path: Path, notes: list[str]
 ) -> pd.DataFrame:
     """The rows that have a target."""
-    target = roles["target"]
-    known = np.asarray(frame[target].notna())
     with about(path):
-        if not known.any():
-            raise UserError(f"The target, '{target}', is empty in every row. Check data.target.")
-        lost = int((~known).sum())
-        if lost:
-            verbs = ("has", "is") if lost == 1 else ("have", "are")
-            notes.append(f"{counted(lost, 'row')} {verbs[0]} no {target} and {verbs[1]} left out.")
-            frame = frame[known]
+        for role in ("target", "event")[: 1 + ("event" in roles)]:
+            known = np.asarray(frame[roles[role]].notna())
+            if not known.any():
+                raise UserError(f"The {role}, '{roles[role]}', is empty in every row. Check data.{role}.")
+            lost = int((~known).sum())
+            if lost:
+                verbs = ("has", "is") if lost == 1 else ("have", "are")
+                notes.append(f"{counted(lost, 'row')} {verbs[0]} no {roles[role]} and {verbs[1]} left out.")
+                frame = frame[known]
         check_rows(frame.drop(columns=unchecked) if unchecked else frame, roles)
     return frame
 

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+# The settings that each name one column, which is then no feature.
+ROLES = ("target", "event", "exposure", "time", "weights", "group_by", "id")
 BuiltIn = Literal["wine", "iris", "breast_cancer", "diabetes", "digits", "synthetic"]
 
 
@@ -63,10 +65,16 @@ class DataSettings(BaseModel):
     target: Name | None = Field(
         None, description="The column to predict: its name, or its position from 0, with -1 for the last."
     )
-    task: Literal["auto", "classification", "regression"] = Field(
-        "auto", description="Whether the target holds classes or numbers."
+    task: Literal["auto", "classification", "regression", "survival", "count"] = Field(
+        "auto", description="Whether the target holds classes, numbers, durations or counts."
     )
-    positive: Name | None = Field(None, description="Of two classes, the positive one. Default: the rarer.")
+    event: Name | None = Field(
+        None, description="For survival: the column that says whether the duration ended in the event."
+    )
+    exposure: Name | None = Field(None, description="For counts: the column of the time or size at risk.")
+    positive: Name | None = Field(
+        None, description="The positive one of two classes, or the value of data.event that means the event."
+    )
     drop: Names = Field([], description="Columns that are ruled out. Globs work.")
     group_by: Name | None = Field(
         None,

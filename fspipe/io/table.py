@@ -15,7 +15,7 @@ from fspipe.io.files import about, read_batches, read_raw
 from fspipe.io.layout import HEAD_ROWS, INDEX, Request, present
 from fspipe.io.numbers import common_mark, parse_number
 from fspipe.io.sampling import sample_rows
-from fspipe.io.settings import DataSettings
+from fspipe.io.settings import ROLES, DataSettings
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.names import find_column, spellings
 
@@ -73,7 +73,7 @@ def find_role(wanted: object, names: Sequence[str], setting: str) -> str:
 def _found_roles(request: Request, names: list[str]) -> dict[str, str]:
     """The column of each role that this file has. The others may be in a joined one."""
     roles = {role: name for name, role in request.roles.items() if role != INDEX}
-    for role in ("target", "time", "weights", "group_by", "id"):
+    for role in ROLES:
         if getattr(request.settings, role) is not None:
             roles.pop(role, None)
             with contextlib.suppress(UserError):
@@ -105,9 +105,9 @@ def _interpreted(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
     target, time = roles.get("target"), roles.get("time")
     ignored = present(settings.drop, names) - set(roles.values())
     numeric = present(settings.numeric, names) | {
-        roles[role] for role in ("time", "weights") if role in roles
+        roles[role] for role in ("time", "weights", "exposure") if role in roles
     }
-    if target and settings.task not in ("auto", "classification"):
+    if target and (settings.task not in ("auto", "classification") or roles.keys() & {"event", "exposure"}):
         numeric.add(target)
     as_text = request.as_text(names)
     interpreter = Interpreter(

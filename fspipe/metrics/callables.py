@@ -61,7 +61,7 @@ class Call:
 
     def score_one(self, y: np.ndarray, output: np.ndarray, task: Target, given: dict[str, Any]) -> float:
         if self.response == "values":
-            return self.function(y, self.labels(output, task), **given)
+            return self.function(y, self.labels(output, task) if task.n_classes else output, **given)
         if task.n_classes == 2:  # scores and probabilities are those of the positive class
             output = output[:, task.positive] if output.ndim == 2 else output * (1 if task.positive else -1)
         return self.function(y, output, **given)

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn import metrics
 
+from fspipe.metrics import survival
 from fspipe.metrics.callables import response_of
 from fspipe.metrics.metric import Response, Traits
 from fspipe.runtime.registry import Registry
 
 F = TypeVar("F", bound=Callable[..., float])
-CLASSES, NUMBERS = ("classification",), ("regression",)
+CLASSES, NUMBERS, DURATIONS = ("classification",), ("regression", "count"), ("survival",)
 
 
 @dataclass
@@ -121,6 +122,15 @@ for _name in (
     "mean_gamma_deviance", "mean_poisson_deviance", "mean_tweedie_deviance", "mean_pinball_loss",
 ):  # fmt: skip
     _add(f"neg_{_name}", getattr(metrics, _name), _LOSS, NUMBERS)
+
+_add("d2_poisson", metrics.d2_tweedie_score, _EXPLAINED, NUMBERS, power=1)
+for _name, _traits in {
+    "concordance": _SHARE,
+    "uno_concordance": _SHARE,
+    "neg_integrated_brier_score": replace(_LOSS, response="proba"),
+    "neg_partial_log_loss": _LOSS,
+}.items():
+    _add(_name, survival.FORMULAS[_name], _traits, DURATIONS)
 
 _add("accuracy", metrics.accuracy_score, replace(_SHARE, needs_spread=False), CLASSES)
 _add("balanced_accuracy", metrics.balanced_accuracy_score, _SHARE, CLASSES)

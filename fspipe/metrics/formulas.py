@@ -5,9 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from fspipe.data.event_targets import poisson_deviance
 from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.statistics.metrics import auc, confusion, squared_errors
+from fspipe.metrics import survival
 
 # (true values, predictions, row weights, target, other columns by keyword) -> one score for each model
 Formula = Callable[..., np.ndarray]
@@ -60,6 +62,15 @@ def _r2(truth: Truth, predicted: Predictions) -> np.ndarray:
         return 1 - error / truth.variances
     # As scikit-learn scores a constant.
     return np.where(varies, 1 - _ratio(error, truth.variances), error == 0)
+
+
+def _poisson_deviance(truth: Truth, rates: np.ndarray) -> np.ndarray:
+    return truth.means(poisson_deviance(truth.y, rates))
+
+
+def _d2_poisson(truth: Truth, predicted: Predictions) -> np.ndarray:
+    whole = _poisson_deviance(truth, truth.per_row(truth.means(truth.y))) * (truth.variances > 0)
+    return (whole > 0) - _ratio(_poisson_deviance(truth, predicted.values), whole)
 
 
 def _neg_log_loss(truth: Truth, predicted: Predictions) -> np.ndarray:
@@ -125,7 +136,13 @@ FOLD_FORMULAS: dict[str, FoldFormula] = {
     "accuracy": lambda truth, predicted: truth.means(predicted.values == truth.y),
     "balanced_accuracy": lambda truth, predicted: truth.sums((predicted.values == truth.y) * truth.balanced),
 }
+# Regression's models may predict below 0, which scikit-learn's own functions refuse.
+COUNT_FORMULAS: dict[str, FoldFormula] = {
+    "d2_poisson": _d2_poisson,
+    "neg_mean_poisson_deviance": lambda truth, predicted: -_poisson_deviance(truth, predicted.values),
+}
 FORMULAS: dict[str, Formula] = {
+    **survival.FORMULAS,
     "roc_auc": _roc_auc,
     "gini": lambda *args: 2 * _roc_auc(*args) - 1,
     "roc_auc_ovr": _roc_auc_ovr,

@@ -13,7 +13,7 @@ from fspipe.data.table import Table
 from fspipe.data.target import Target
 from fspipe.metrics.callables import Call, is_scorer, scorer_call
 from fspipe.metrics.catalog import METRICS, Definition, define
-from fspipe.metrics.formulas import FOLD_FORMULAS, FORMULAS
+from fspipe.metrics.formulas import COUNT_FORMULAS, FOLD_FORMULAS, FORMULAS
 from fspipe.metrics.metric import Metric, Response, Traits
 from fspipe.runtime.errors import UserError, suggest
 
@@ -60,10 +60,9 @@ def _one_of_each_stratum(table: Table) -> np.ndarray:
 @cache
 def _built_in(name: str, task: Target) -> Metric:
     metric = _build({"name": name}, task)
-    if name in FORMULAS or name in FOLD_FORMULAS:
-        return replace(
-            metric, formula=FORMULAS.get(name), fold_formula=FOLD_FORMULAS.get(name), is_batched=True
-        )
+    by_fold = FOLD_FORMULAS | (COUNT_FORMULAS if task.name == "count" else {})
+    if name in FORMULAS or name in by_fold:
+        return replace(metric, formula=FORMULAS.get(name), fold_formula=by_fold.get(name), is_batched=True)
     return metric
 
 

@@ -44,6 +44,7 @@ def register_model(name: str, preprocess: Preprocess = "standard") -> Callable[[
 
     def decorate(cls: E) -> E:
         unless = {"classification": RegressorMixin, "regression": ClassifierMixin}
+        unless["count"] = ClassifierMixin
         entry = NamedModel({task: cls for task in unless if not issubclass(cls, unless[task])}, preprocess)
         entry.__module__ = cls.__module__
         MODELS.add(name, entry)
@@ -55,6 +56,8 @@ def register_model(name: str, preprocess: Preprocess = "standard") -> Callable[[
 def _stock(name: str, module: str, classifier: str | None, regressor: str | None, **settings: Any) -> None:
     classes = {"classification": classifier, "regression": regressor}
     paths = {task: f"sklearn.{module}:{cls}" for task, cls in classes.items() if cls}
+    if "count" in settings.get("defaults", {}):
+        paths["count"] = paths["regression"]
     MODELS.add(name, NamedModel(paths, **settings))
 
 
@@ -64,17 +67,37 @@ _stock("ridge", "linear_model", "RidgeClassifier", "Ridge")
 _CONVERGED = {"tol": 1e-8, "max_iter": 5000}
 _stock("logistic", "linear_model", "LogisticRegression", None, defaults={"classification": _CONVERGED})
 # A study replaces auto, in each fold, by the model that it chooses.
+_OF_EVENTS = {
+    "survival": "fspipe.models.rate_regression:CoxRegression",
+    "count": "fspipe.models.rate_regression:PoissonRegression",
+}
+_LINEAR = {
+    "classification": "sklearn.linear_model:LogisticRegression",
+    "regression": "sklearn.linear_model:Ridge",
+}
 for _name in ("penalised_linear", "auto"):
-    _stock(_name, "linear_model", "LogisticRegression", "Ridge", defaults={"classification": _CONVERGED})
+    MODELS.add(_name, NamedModel(_LINEAR | _OF_EVENTS, defaults={"classification": _CONVERGED}))
+for _name, _task in (("cox", "survival"), ("poisson", "count")):
+    MODELS.add(_name, NamedModel({_task: _OF_EVENTS[_task]}))
 _UNPENALISED = {"classification": _CONVERGED | {"C": float("inf")}}
 _stock("scorecard", "linear_model", "LogisticRegression", None, preprocess="woe", defaults=_UNPENALISED)
 _stock("knn", "neighbors", "KNeighborsClassifier", "KNeighborsRegressor")
 _stock("naive_bayes", "naive_bayes", "GaussianNB", None)
 _stock("lda", "discriminant_analysis", "LinearDiscriminantAnalysis", None)
 _stock("svm", "svm", "SVC", "SVR")
-_stock("tree", "tree", "DecisionTreeClassifier", "DecisionTreeRegressor", preprocess="minimal")
-_stock("random_forest", "ensemble", "RandomForestClassifier", "RandomForestRegressor", preprocess="minimal")
+_TREES: dict[str, Any] = {"preprocess": "minimal", "defaults": {"count": {"criterion": "poisson"}}}
+_stock("tree", "tree", "DecisionTreeClassifier", "DecisionTreeRegressor", **_TREES)
+_stock("random_forest", "ensemble", "RandomForestClassifier", "RandomForestRegressor", **_TREES)
 _stock(
     "boosting", "ensemble", "HistGradientBoostingClassifier", "HistGradientBoostingRegressor",
-    preprocess="minimal",
+    preprocess="minimal", defaults={"count": {"loss": "poisson"}},
 )  # fmt: skip
+
+
+def add_booster(name: str, prefix: str, setting: str, objectives: Mapping[str, Any]) -> None:
+    """Name a library's classifier and regressor. The regressor also serves the tasks that it has an objective for."""
+    classes = dict.fromkeys(["regression", *objectives], f"{name}:{prefix}Regressor")
+    defaults = {task: {setting: objective} for task, objective in objectives.items()}
+    MODELS.add(
+        name, NamedModel({"classification": f"{name}:{prefix}Classifier"} | classes, "minimal", defaults)
+    )

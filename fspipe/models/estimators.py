@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
-from fspipe.data.target import TARGETS
+from fspipe.data.target_coding import TARGETS
 from fspipe.models.catalog import MODELS, Preprocess
 from fspipe.models.library import library_of
 from fspipe.runtime.errors import UserError, suggest

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
+from fspipe.data.event_targets import Survival
 from fspipe.data.predictions import Predictions
-from fspipe.data.target import Target
+from fspipe.data.target import Regression, Target
 from fspipe.metrics.metric import Metric
 from fspipe.models.class_weights import coded_class_weights
 from fspipe.models.column_parameters import Categoricals
 from fspipe.models.level_encoding import encode_levels, level_counts
+from fspipe.models.library import last_step, library_of
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import fit_with_shares
 from fspipe.models.woe import woe_encoder
@@ -42,7 +45,8 @@ class TrainingData:
 
     @property
     def has_one_class(self) -> bool:
-        return bool(self.task.n_classes) and not self.task.varies(self.y)
+        """Or, of other targets whose estimators would fail on them, no events to tell the rows apart."""
+        return not (isinstance(self.task, Regression) or self.task.varies(self.y))
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Predictor:
         The target's code for each of the estimator's classes 0, 1, ...
     sources
         If fspipe put that Pipeline around the estimator, the input column behind each column of its last step.
+    completed
+        Adds to ``Target.from_linear`` what else ``predict`` gives: the survival curves.
     """
 
     predict: Callable[[Any], Predictions]
@@ -70,10 +76,20 @@ class Predictor:
     intercept: np.ndarray | None = None
     classes: np.ndarray | None = None
     sources: np.ndarray | None = None
+    completed: Callable[[Predictions], Predictions] | None = None
 
 
 def linear_predictor(coef: np.ndarray, intercept: np.ndarray, task: Target) -> Predictor:
     return Predictor(lambda X: task.from_linear((X @ coef.T + intercept).T[None]), None, coef, intercept)
+
+
+def with_survival_curves(fitted: Predictor, data: TrainingData, columns: Any = None) -> Predictor:
+    """A model of proportional hazards, fitted on these columns of the data, with Breslow's baseline hazard."""
+    if not isinstance(data.task, Survival):
+        return fitted
+    log_hazards = fitted.predict(data.X if columns is None else data.X[:, columns]).values[0]
+    completed = partial(data.task.with_curves, data.task.baseline(data.y, data.weights, log_hazards))
+    return replace(fitted, predict=lambda X: completed(fitted.predict(X)), completed=completed)
 
 
 def fit_dummy(data: TrainingData) -> Predictor:
@@ -93,20 +109,35 @@ def fit_estimator(model: Model, data: TrainingData, only: Metric | None = None) 
         estimator, sources = _fit(model, data, classes)
     if estimator is None:
         return fit_dummy(data)
+    needs_curves = (
+        isinstance(task, Survival) and model.has_probabilities and (not only or only.needs_probabilities)
+    )
 
     def predict(X: Any) -> Predictions:
         def ask(method: str) -> np.ndarray:
             with _refusals(model):
                 return np.asarray(getattr(estimator, method)(X, **model.library.predict_options), dtype=float)
 
+        if isinstance(task, Survival):
+            return _survive(estimator, X, ask("predict").ravel(), task.times if needs_curves else None)
         if classes is None:
             return Predictions(values=ask("predict").reshape(1, -1))
         return _classify(estimator, ask, classes, task.n_classes, only)
 
     fitted = Predictor(predict, estimator, classes=classes, sources=sources)
-    if only is None and hasattr(estimator, "coef_") and hasattr(estimator, "intercept_"):
+    if only is None and model.library.coefficients(estimator) is not None:
         _add_equation(fitted, data.X, task)
+    if needs_curves and "proba" not in predict(getattr(data.X, "iloc", data.X)[:1]).given:
+        return with_survival_curves(fitted, data)
     return fitted
+
+
+def _survive(estimator: Any, X: Any, predicted: np.ndarray, times: tuple[float, ...] | None) -> Predictions:
+    """Log relative hazards and, at any ``times``, the estimator's own survival curves if it has such."""
+    library = library_of(type(last_step(estimator)))
+    curves = library.survival_curves(estimator, X, np.array(times)) if times else None
+    values = library.log_hazards(last_step(estimator), predicted)[None]
+    return Predictions(values=values, proba=None if curves is None else curves[None])
 
 
 @contextmanager
@@ -155,6 +186,11 @@ def _fit(model: Model, data: TrainingData, classes: np.ndarray | None) -> tuple[
         sources, categorical = np.arange(X.shape[1]), np.arange(0)
     else:
         steps, X, sources, categorical = _prepare_categoricals(model, data, *train[:2])
+    if (
+        isinstance(data.task, Survival)
+        and not library_of(type(last_step(model.estimator))).takes_signed_durations
+    ):
+        train = (train[0], data.task.labels(train[1]), train[2])
     if validation:
         held_out = validation[0]
         for _, step in steps:
@@ -231,12 +267,13 @@ def _classify(
 
 def _add_equation(fitted: Predictor, X: Any, task: Target) -> None:
     """Record the estimator's coefficients if they reproduce its predictions, which a link function would not."""
-    coef, present = fitted.estimator.coef_, fitted.classes
+    coef, present = library_of(type(fitted.estimator)).coefficients(fitted.estimator), fitted.classes
+    intercept = library_of(type(fitted.estimator)).intercept(fitted.estimator)
     coef = np.atleast_2d(np.asarray(coef.toarray() if hasattr(coef, "toarray") else coef, dtype=float))
     outputs = len(present) if present is not None and len(present) > 2 else 1
-    if coef.shape != (outputs, X.shape[1]) or np.size(fitted.estimator.intercept_) not in (1, outputs):
+    if coef.shape != (outputs, X.shape[1]) or intercept is None or np.size(intercept) not in (1, outputs):
         return
-    equation = np.column_stack([coef, np.zeros(outputs) + np.ravel(fitted.estimator.intercept_)])
+    equation = np.column_stack([coef, np.zeros(outputs) + np.ravel(intercept)])
     sample = getattr(X, "iloc", X)[:: max(1, X.shape[0] // 16)]
     if hasattr(sample, "iloc") and any(dtype.kind != "f" for dtype in sample.dtypes):
         return

@@ -70,7 +70,7 @@ def coefficients(fitted: Predictor) -> np.ndarray | None:
     """A linear model's coefficients (n_equations, n_columns), or None for any other model."""
     if fitted.coef is not None:
         return fitted.coef
-    found: list[Any] = [getattr(part, "coef_", None) for part in _parts(fitted)]
+    found: list[Any] = [library_of(type(part)).coefficients(part) for part in _parts(fitted)]
     if any(coef is None for coef in found):
         return None
     return np.vstack([coef.toarray() if sparse.issparse(coef) else coef for coef in found])
@@ -100,7 +100,7 @@ def _parts(fitted: Predictor) -> list[Any]:
 
 def check_importance(model: Model, table: Table) -> None:
     """Refuse, before the real fit, a model that has neither coefficients nor importances."""
-    if (model.is_tree and not isinstance(model.estimator, Pipeline)) or is_linear(model.estimator):
+    if model.has_gain or is_linear(model.estimator):
         return
     # Fitted attributes cannot be seen on an unfitted estimator, so try it on a few rows.
     ordered = np.argsort(table.y, kind="stable")

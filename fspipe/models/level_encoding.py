@@ -48,7 +48,7 @@ def encode_levels(
     runs = [list(run) for _, run in groupby(methods, lambda j: j if methods[j] else -1)]
     parts = [(f"columns_{run[0]}", encoders[methods[run[0]]], X.columns[run].tolist()) for run in runs]
     transformer = ColumnTransformer(parts, verbose_feature_names_out=False).set_output(transform="pandas")
-    encoded = transformer.fit_transform(X, y)
+    encoded = transformer.fit_transform(X, y if task.n_classes else task.columns(y)[:, 0])
     spans = [transformer.output_indices_[name] for name, _, _ in parts]
     sources = [np.resize(run, span.stop - span.start) for run, span in zip(runs, spans, strict=True)]
     return transformer, encoded, np.concatenate(sources)

@@ -31,6 +31,7 @@ class Library:
     patience: ClassVar[str | None] = None  # the parameter that model.early_stopping sets
     forbidden_in_names: ClassVar[str] = ""  # characters
     predict_options: ClassVar[Params] = {}
+    takes_signed_durations: ClassVar[bool] = False  # negative where censored; otherwise a structured array
 
     # Parameters
 
@@ -68,6 +69,14 @@ class Library:
 
     def is_tree(self, params: Params) -> bool:
         return False
+
+    def records_gain(self, estimator: Any) -> bool:
+        """Of a tree model, fitted or not: whether it has ``importances``."""
+        return True
+
+    def only_task(self, estimator: Any) -> str | None:
+        """survival or count, if the estimator serves no other task."""
+        return None
 
     # Input
 
@@ -115,6 +124,28 @@ class Library:
         """Whether a classifier looks its predictions up in ``classes_``, so that setting it renames them."""
         return False
 
+    def log_hazards(self, estimator: Any, predicted: np.ndarray) -> np.ndarray:
+        """A survival model's predictions as log relative hazards, or as near to that as its scores allow."""
+        return predicted
+
+    def has_survival_curves(self, estimator: Any) -> bool:
+        """Whether a survival model, fitted or not, has curves of its own or proportional hazards."""
+        return True
+
+    def survival_curves(self, estimator: Any, X: Any, times: np.ndarray) -> np.ndarray | None:
+        """The chances of surviving, (n_rows, n_times); None if they follow from proportional hazards."""
+        return None
+
+    def exported(self, estimator: Any) -> Any:
+        """The estimator, or one that predicts the same and can be loaded without fspipe."""
+        return estimator
+
+    def coefficients(self, estimator: Any) -> Any:
+        return getattr(estimator, "coef_", None)
+
+    def intercept(self, estimator: Any) -> Any:
+        return getattr(estimator, "intercept_", None)
+
     def importances(self, estimator: Any) -> np.ndarray | None:
         """One for each column; a booster's are shares of the total gain."""
         return getattr(estimator, "feature_importances_", None)
@@ -126,6 +157,8 @@ class Library:
 
 class Booster(Library):
     """A library of boosted trees that takes DataFrames, and whose parameters have several names."""
+
+    takes_signed_durations = True
 
     def takes_any_parameter(self, cls: type) -> bool:
         return False  # it would take a misspelt one, and ignore it
@@ -159,6 +192,11 @@ def library_of(cls: type) -> Library:
             if base.__name__ in library.base_classes and base.__module__.partition(".")[0] == library.package:
                 return library
     return _ANY_LIBRARY
+
+
+def last_step(estimator: Any) -> Any:
+    """The estimator, or the one that ends it if it is a Pipeline."""
+    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def weight_argument(estimator: Any) -> str | None:

@@ -22,7 +22,7 @@ from fspipe.models.catalog import MODELS, Preprocess
 from fspipe.models.class_weights import coded_class_weights
 from fspipe.models.column_parameters import Categoricals, ColumnParameter, Monotone
 from fspipe.models.estimators import as_settings, build_estimator, own_parameters
-from fspipe.models.library import Library, library_of, weight_argument
+from fspipe.models.library import Library, last_step, library_of, weight_argument
 from fspipe.runtime.errors import UserError, listing, suggest
 
 # A name; {name: ..., parameters}; {_target_: import path, parameters}; or an estimator.
@@ -62,10 +62,13 @@ class Model:
     @property
     def is_tree(self) -> bool:
         """Whether the estimator, or the last step of a Pipeline, is made of decision trees."""
-        last = self.estimator
-        while isinstance(last, Pipeline):
-            last = last[-1]
+        last = last_step(self.estimator)
         return library_of(type(last)).is_tree(last.get_params())
+
+    @property
+    def has_gain(self) -> bool:
+        """Whether the estimator itself is made of trees, and records what their splits gain."""
+        return self.library.is_tree(self.params) and self.library.records_gain(self.estimator)
 
     @cached_property
     def column_parameters(self) -> dict[str, ColumnParameter]:
@@ -93,7 +96,9 @@ class Model:
 
     @cached_property
     def has_probabilities(self) -> bool:
-        """Whether the estimator gives class probabilities. If not, ``Predictions.proba`` only ranks the rows."""
+        """Whether it gives probabilities of classes or of surviving. If not, ``Predictions.proba`` only ranks."""
+        if task_of(self.estimator) == "survival":
+            return library_of(type(last_step(self.estimator))).has_survival_curves(last_step(self.estimator))
         return hasattr(self.estimator, "predict_proba")
 
     @cached_property
@@ -167,7 +172,8 @@ class Model:
             check_levels(table.schema)
         if table.weights is not None and weight_argument(self.estimator) is None:
             raise UserError(
-                f"The model '{self.name}' cannot take row weights. Choose another model, or remove data.weights."
+                f"The model '{self.name}' cannot take row weights. Choose another model, or remove "
+                f"data.{'exposure' if table.task.weights_have_a_unit else 'weights'}."
             )
         if metric and metric.needs_probabilities and not self.has_probabilities:
             raise UserError(
@@ -281,7 +287,8 @@ def task_of(spec: ModelSpec) -> str:
     """The task that an estimator object implies, or ``auto``."""
     if not _is_estimator(spec):
         return "auto"
-    return "classification" if is_classifier(spec) else "regression" if is_regressor(spec) else "auto"
+    usual = "classification" if is_classifier(spec) else "regression" if is_regressor(spec) else "auto"
+    return library_of(type(last_step(spec))).only_task(last_step(spec)) or usual
 
 
 def _is_estimator(spec: ModelSpec) -> bool:
@@ -308,8 +315,7 @@ def resolve_model(
         model = _changed(Model(type(spec).__name__, spec, _preprocess_for(spec)), changes)
     else:
         model = _from_settings(as_settings(spec) | changes, task)
-    kind = get_tags(model.estimator).estimator_type
-    if kind not in (None, task.estimator_type):
+    if task_of(model.estimator) not in task.model_tasks:
         raise UserError(
             f"model: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
         )

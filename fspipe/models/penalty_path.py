@@ -1,13 +1,16 @@
 """A penalised model as its penalty falls. Penalties here are per unit of row weight, whatever the task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fspipe.data.likelihood import per_unit_weight
 from fspipe.data.target import Loss
-from fspipe.kernels.linear.losses import LINEAR
+from fspipe.kernels.linear.losses import LINEAR, RATES
 from fspipe.kernels.linear.penalty_path import ROOM, descend, new_state, with_room
+from fspipe.kernels.linear.risk_sets import NO_RISK_SETS, RiskSets
 from fspipe.kernels.linear.standard_columns import CentredColumns, dense_columns
 from fspipe.kernels.linear.working_set import PathData, new_fit
 from fspipe.models.gram_compression import Condenser, worth_condensing
@@ -34,6 +37,7 @@ class Problem:
     family: int
     l1_ratio: float
     widest: float = 1.0  # for an L2 penalty: about the columns' largest variance in any direction
+    risk_sets: Callable[[np.ndarray], RiskSets] | None = None
 
     @classmethod
     def of(
@@ -50,7 +54,7 @@ class Problem:
             X = dense_columns(np.require(X.T, float, ["C", "W"]), np.ones(n_rows))
         factor = np.append(~free, False).repeat(n_outputs).astype(float)
         weights = np.ones(n_rows) if weights is None else weights
-        return cls(X, loss.response, weights, factor, loss.family, float(l1_ratio))
+        return cls(X, loss.response, weights, factor, loss.family, float(l1_ratio), risk_sets=loss.risk_sets)
 
     @property
     def n_columns(self) -> int:
@@ -63,9 +67,11 @@ class Problem:
     @cached_property
     def spread(self) -> float:
         """The scale of the residuals, and so of the gradients."""
-        if self.family != LINEAR:
+        if not self._has_alpha:
             return 0.5
         y, shares = self.targets[0], self.weights / self.total
+        if self.family == RATES:  # every row may have had the event
+            return float(np.sqrt(shares @ y**2)) or 1.0
         return float(np.sqrt(shares @ (y - shares @ y) ** 2)) or 1.0
 
     def trace(self) -> np.ndarray:
@@ -79,13 +85,17 @@ class Problem:
 
     def setting(self, penalty: float) -> float:
         """A penalty as scikit-learn's C, or as its alpha, which weighs a mean loss in Lasso but a sum in Ridge."""
-        if self.family != LINEAR:
+        if not self._has_alpha:
             return float(1 / (penalty * self.total))
         return float(penalty if self.l1_ratio else penalty * self.total)
 
     def penalty(self, setting: float) -> float:
         """The inverse of ``setting``."""
-        return setting / self.setting(1.0) if self.family == LINEAR else self.setting(1.0) / setting
+        return setting / self.setting(1.0) if self._has_alpha else self.setting(1.0) / setting
+
+    @property
+    def _has_alpha(self) -> bool:
+        return self.family in (LINEAR, RATES)
 
     @property
     def cells(self) -> int:
@@ -102,7 +112,14 @@ class Problem:
         if test is not None and len(self.targets) > 1:
             # A class that training never saw has an endless loss at every penalty.
             held *= (self.targets @ weights > 0) @ self.targets
-        return PathData(self.columns, self.targets, weights, held, self.family, rounding)
+        if self.risk_sets is None:
+            return PathData(self.columns, self.targets, weights, held, self.family, rounding)
+        sets = per_unit_weight(self.risk_sets(_among(self.weights, train)))
+        held_sets = (
+            NO_RISK_SETS if test is None else per_unit_weight(self.risk_sets(_among(self.weights, test)))
+        )
+        rounding = 4e-13 * (abs(sets.floor) + 10 * sets.weights.sum())
+        return PathData(self.columns, self.targets, weights, held, RATES, rounding, sets, held_sets)
 
     @cached_property
     def _condenser(self) -> Condenser | None:
@@ -202,7 +219,11 @@ class PenaltyPath:
         self._state = with_room(self._state, room)
 
 
+def _among(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+    """The weights of these rows, with 0 for the others."""
+    return weights if rows is None else weights * np.bincount(rows, minlength=len(weights))
+
+
 def _shares(weights: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-    if rows is not None:
-        weights = weights * np.bincount(rows, minlength=len(weights))
+    weights = _among(weights, rows)
     return weights / weights.sum()

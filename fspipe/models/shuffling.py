@@ -109,7 +109,8 @@ def _margin_update(predictor: Predictor, X: Any, task: Target) -> tuple[Predicti
         return np.column_stack([np.bincount(part.indices, np.rint(one), X.shape[0]) for one in each])
 
     def wrap(steps: np.ndarray) -> Predictions:
-        return task.from_linear((steps * step + intercept).transpose(0, 2, 1))
+        predicted = task.from_linear((steps * step + intercept).transpose(0, 2, 1))
+        return predictor.completed(predicted) if predictor.completed else predicted
 
     def shuffled(columns: np.ndarray, orders: np.ndarray) -> Predictions:
         part = terms(columns)

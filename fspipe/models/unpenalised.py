@@ -19,12 +19,14 @@ from fspipe.models.class_weights import class_factors
 from fspipe.models.libraries.scikit_learn import is_linear
 from fspipe.models.model import Model
 from fspipe.models.penalty_path import TRACE, PenaltyPath, Problem
+from fspipe.models.rate_regression import CoxRegression, PoissonRegression
 
 _RIDGES, _LASSOS = (lm.Ridge, lm.RidgeClassifier), (lm.ElasticNet, lm.Lasso, lm.LassoLars)
 _SOLVED_HERE = (lm.LogisticRegression, *_RIDGES, *_LASSOS)
 # These have solvers that do not mind a column's scale, and a stretched column needs a smaller coefficient.
 _LINKED = (lm.PoissonRegressor, lm.GammaRegressor, lm.TweedieRegressor)
-_STRETCHED = (lm.RidgeCV, lm.RidgeClassifierCV, lm.QuantileRegressor, *_LINKED)
+_OF_RATES = (CoxRegression, PoissonRegression)
+_STRETCHED = (lm.RidgeCV, lm.RidgeClassifierCV, lm.QuantileRegressor, *_LINKED, *_OF_RATES)
 _STRETCHED_SHARE = 1e-8
 
 
@@ -48,7 +50,7 @@ def penalty_shares(model: Model, table: Table) -> np.ndarray | None:
     encoding = table.encoding
     if kind in _LASSOS:
         share: Any = 0.0
-    elif kind in _STRETCHED and kind not in _LINKED:
+    elif kind in _STRETCHED and kind not in _LINKED + _OF_RATES:
         share = _STRETCHED_SHARE
     else:
         variance = 1.0 if model.form == "standard" else encoding.scale**2
@@ -113,7 +115,7 @@ def fit_with_shares(
         estimator.fit(np.zeros((len(present), 1)), np.arange(len(present)))  # it learns how to name classes
         task, targets = Regression(), [2.0 * (y == code) - 1 for code in present[len(present) == 2 :]]
     else:
-        targets = [y]
+        task, targets = task if task.n_classes else Regression(), [y]
     equations = np.vstack([_solve(X, task, one, w, shares, penalty, _l1_ratio(model)) for one in targets])
     if is_classifier(estimator):
         estimator.classes_ = np.arange(len(present))

@@ -116,6 +116,8 @@ def _selection(result: Outcome) -> Iterator[str]:
         settings = result.config.get("stages", {}).get(stage["label"]) or {}
         names = (*_STAGE_SETTINGS, "correction") if settings.get("max_p") else _STAGE_SETTINGS
         name = _METHODS.get(stage["method"], f"the method '{stage['method']}'")
+        if stage["method"] == "anova" and result.task in ("survival", "count"):
+            name = "a univariate score test"
         steps.append(f"{name}{_settings(settings, names)}, leaving {stage['n_out']:,}")
     yield f"Features were selected by {'; then '.join(steps)}." if steps else "No feature was removed."
     forced = result.features["feature"][result.features["reason"] == LISTED].tolist()
@@ -128,6 +130,8 @@ def _selection(result: Outcome) -> Iterator[str]:
         yield f"Predictions came from unpenalised logistic regression{_settings(model, ('class_weight',))}."
     else:
         yield f"Predictions came from the {result.model} model{_settings(model, _MODEL_SETTINGS)}."
+    if result.model == "cox":
+        yield "It is a proportional hazards model (Cox 1972), with tied times handled as in Efron (1977)."
     if model.get("preprocess") == "woe":
         yield "Its inputs were weights of evidence, in bins that were fitted to the training rows."
     if result.tuned:

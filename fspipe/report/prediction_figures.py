@@ -8,6 +8,7 @@ import pandas as pd
 from fspipe.evaluation.curves import GRID, calibration, ranking_curves
 from fspipe.evaluation.outcome import Outcome
 from fspipe.report.chart import GREY, SERIES, Axis, Chart, Dots, Line, Mark
+from fspipe.report.survival_figures import risk_groups
 from fspipe.report.wording import has_folds
 
 _UNIT = (-0.02, 1.02)
@@ -24,7 +25,7 @@ class Curve(NamedTuple):
 def curves_of(result: Outcome) -> list[Curve]:
     """The folds and the holdout. With more than two classes, the most frequent classes in the folds."""
     predictions = result.predictions
-    if predictions is None or not result.selected or result.task == "survival":
+    if predictions is None or not result.selected:
         return []
     folds, holdout = predictions[predictions["fold"] >= 0], predictions[predictions["fold"] < 0]
     if result.classes and len(result.classes) > 2:
@@ -38,6 +39,9 @@ def curves_of(result: Outcome) -> list[Curve]:
 
 def prediction_figures(result: Outcome) -> dict[str, Chart | None]:
     curves = curves_of(result)
+    if result.task == "survival":
+        names = ("survival", "holdout_survival")
+        return {key: risk_groups(result, *curve[:2]) for key, curve in zip(names, curves, strict=False)}
     if not result.classes:
         return {"predicted": _predicted(result, curves)}
     return _ranking(result, curves) | {"calibration": _calibration(result, curves)}

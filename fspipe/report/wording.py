@@ -31,6 +31,7 @@ _CLAIMS = {  # what a small p-value shows, where that is not beating chance
     "within_groups": "the model tells rows of the same group apart",
 }
 _METRIC_WORDS = {"neg": "negative", "roc": "ROC", "auc": "AUC", "r2": "R-squared", "brier": "Brier"}
+_METRIC_WORDS |= {"uno": "Uno's", "poisson": "Poisson"}
 _METRIC_WORDS |= {"f1": "F1", "d2": "D-squared", "ovr": "(one against the rest)", "ovo": "(class by class)"}
 
 
@@ -118,6 +119,11 @@ def target_phrase(result: Outcome) -> str:
     if result.classes:
         two = len(result.classes) == 2
         kind = f"positive class: {result.positive}" if two else counted(len(result.classes), "class")
+    data = result.config.get("data", {})
+    if data.get("event") is not None:
+        kind += f", until '{data['event']}' is {result.positive}"
+    if data.get("exposure") is not None:
+        kind += f", for each unit of '{data['exposure']}'"
     target = "the target" if result.target is None else f"'{result.target}'"
     return f"{target} ({kind})"
 
@@ -178,7 +184,7 @@ def is_penalised(result: Outcome) -> bool:
     settings = result.config.get("model", {}) | result.tuned
     if "C" in settings or "alpha" in settings:
         return bool(settings.get("alpha")) or settings.get("C") not in (None, math.inf)
-    return result.model in ("logistic", "ridge", "penalised_linear")
+    return result.model in ("logistic", "ridge", "penalised_linear", "cox", "poisson")
 
 
 def has_folds(result: Outcome) -> bool:

@@ -54,6 +54,8 @@ def make_scorer(
     model.check(table, metric)
     fast, why = find_engine(model, engine)
     why = _obstacle(fast, table, model, splits) if fast else why
+    if fast and metric.needs_probabilities and not fast.gives_probabilities:
+        why = f"the fast {fast.name} scorer gives no survival curves"
     if fast is None or why:
         scorer = RefitScorer(table, model, metric, splits, run)
         scorer.why = why

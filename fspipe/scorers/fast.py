@@ -12,7 +12,14 @@ from fspipe.core.splits import Split
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.metrics.metric import Metric
-from fspipe.models.fitting import Predictor, TrainingData, fit_dummy, fit_estimator, linear_predictor
+from fspipe.models.fitting import (
+    Predictor,
+    TrainingData,
+    fit_dummy,
+    fit_estimator,
+    linear_predictor,
+    with_survival_curves,
+)
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import penalty_shares
 from fspipe.runtime.registry import Registry
@@ -67,7 +74,8 @@ class Fitter:
         if solution is None:
             return fit_estimator(self.model, data.take_columns(columns))
         stretch = 1.0 if data.shares is None else np.sqrt(data.shares[columns])
-        return linear_predictor(solution[0] / stretch, solution[1], data.task)
+        fitted = linear_predictor(solution[0] / stretch, solution[1], data.task)
+        return with_survival_curves(fitted, data, columns)
 
     def prepare(self) -> None:
         raise NotImplementedError
@@ -88,6 +96,7 @@ class FastScorer(Scorer):
     # Parameter -> whether the engine reproduces a value of it. Any other parameter must have its default.
     accepts: ClassVar[Mapping[str, Callable[[Any], bool]]]
     fitter: ClassVar[type[Fitter] | None] = None
+    gives_probabilities: ClassVar[bool] = True  # wherever its estimators do
 
     def __init__(
         self, table: Table, model: Model, metric: Metric, splits: Sequence[Split], run: Context

@@ -38,6 +38,7 @@ class Design(TypedDict, total=False):
     time: Any
     sample_weight: Any
     gap: int | str
+    exposure: Any
 
 
 def check_design(design: Mapping[str, Any]) -> None:
@@ -66,7 +67,7 @@ class Stage(SelectorMixin, BaseEstimator):
     costs
         Name -> {columns, cost}, paid once if any of the columns is used.
     task
-        classification or regression, where the target alone does not say.
+        classification, regression or count, where the target alone does not say.
     positive
         Which of two classes is the positive one. By default the one that reads as yes, or else the rarer.
     n_jobs
@@ -95,14 +96,20 @@ class Stage(SelectorMixin, BaseEstimator):
     passes: ClassVar[float] = 2  # over the table, to an order of magnitude; ``effort`` follows from it
 
     # Under scikit-learn's metadata routing a stage takes these unasked, since dropping them would be wrong.
-    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True, "time": True, "gap": True}
+    __metadata_request__fit: ClassVar = {
+        "sample_weight": True,
+        "groups": True,
+        "time": True,
+        "gap": True,
+        "exposure": True,
+    }
 
     max_rows: Count | None = None
     seed: Seed | None = None
     keep: Columns | None = None
     feature_groups: Mapping[str, Columns] | None = None
     costs: Mapping[str, Mapping[str, Any]] | None = None
-    task: Literal["auto", "classification", "regression"] = "auto"
+    task: Literal["auto", "classification", "regression", "survival", "count"] = "auto"
     positive: Any = None
     n_jobs: int = -1
 
@@ -133,6 +140,10 @@ class Stage(SelectorMixin, BaseEstimator):
     def noise_effort(self, table: Table, run: Context) -> float | None:
         """As ``effort``, if on a permuted target the stage soon finds nothing and leaves later stages no work."""
         return None
+
+    def prepared(self, table: Table) -> Table:
+        """The table that ``select`` is given."""
+        return table
 
     def ahead_of(self, last: "Stage") -> "Stage":
         """This stage as it should run in a chain that ends with ``last``."""
@@ -205,7 +216,7 @@ class Stage(SelectorMixin, BaseEstimator):
         if self.seed is not None:
             run = replace(run, seed=self.seed)
         table = self.sample(table, run)
-        selection = self.select(table, run)
+        selection = self.select(self.prepared(table), run)
         selection.kept = np.asarray(selection.kept)
         if selection.kept.dtype != bool or selection.kept.shape != (table.n_features,):
             raise TypeError(f"{self.title}.select must return one boolean for each feature")
@@ -215,7 +226,10 @@ class Stage(SelectorMixin, BaseEstimator):
 
     def implied_task(self) -> str:
         """The task that this stage's own settings decide, or ``auto``."""
-        if self.tasks == ("regression",):  # whole numbers are then no classes
+        if self.tasks == ("regression",) and self.task in (
+            "auto",
+            "classification",
+        ):  # whole numbers are then no classes
             return "regression"
         return self.task if self.task != "auto" else task_of(getattr(self, "model", None))
 
@@ -235,6 +249,7 @@ class Stage(SelectorMixin, BaseEstimator):
         groups: Any = None,
         time: Any = None,
         gap: int | str = 0,
+        exposure: Any = None,
     ) -> Self:
         """Select from a table.
 
@@ -243,11 +258,14 @@ class Stage(SelectorMixin, BaseEstimator):
         X
             A pandas or Polars DataFrame, an array or a sparse matrix.
         y
-            The target. A method that ignores it needs none.
+            The target. A method that ignores it needs none. For survival, scikit-survival's structured array, or a
+            DataFrame of the duration and the event.
         sample_weight, groups, time
             One value for each row. scikit-learn's metadata routing can carry them.
         gap
             With ``time``: the rows, or a duration, left out between training and testing in inner folds.
+        exposure
+            For counts: each row's time or size at risk.
 
         Returns
         -------
@@ -257,7 +275,9 @@ class Stage(SelectorMixin, BaseEstimator):
         if y is None and self.uses_target:
             raise UserError(f"{self.title} requires y to be passed, but the target y is None.")
         design = {"sample_weight": sample_weight, "groups": groups, "time": time, "gap": gap}
-        target = {"y": y, "positive": self.implied_positive()} if self.uses_target else {}
+        target = (
+            {"y": y, "positive": self.implied_positive(), "exposure": exposure} if self.uses_target else {}
+        )
         table = make_table(X, task=self.implied_task(), **target, **design)
         validate_data(self, X if hasattr(X, "columns") else table.store, skip_check_array=True)
         table = self.with_metric_columns(table)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.models.model import ModelSpec, task_of
 from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
@@ -36,6 +37,7 @@ class Chain(Stage):
     ['flavanoids', 'proline']
     """
 
+    tasks = TASKS
     kind = "combiner"
 
     def __init__(self, stages: Sequence[tuple[str, Any]] = (), model: ModelSpec = None) -> None:

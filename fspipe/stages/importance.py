@@ -112,12 +112,12 @@ class Importance:
         """
         train, test = table.take_rows(split[0]), table.take_rows(split[1])
         fitted = fit_model(self.model, train, self.engine)
-        shuffler, truth = Shuffler(self.model, fitted, train, test), table.task.columns(test.y)
+        shuffler = Shuffler(self.model, fitted, train, test)
         repeats = int(np.clip(_SHUFFLED_ROWS // test.n_rows, 1, _MOST_SHUFFLES))
         orders = rng.permuted(np.tile(np.arange(test.n_rows), (repeats, 1)), axis=1)
 
         def error(predicted: Predictions) -> float:
-            squares = np.square(table.task.expected(predicted) - truth).sum(axis=2).mean(axis=0)
+            squares = table.task.row_errors(test.y, predicted).mean(axis=0)
             return float(np.average(squares, weights=test.weights))
 
         before = error(shuffler.baseline)
@@ -130,7 +130,7 @@ class Importance:
 
     def _used(self, fitted: Predictor, train: Table) -> np.ndarray:
         """False for the features that no tree splits on, which need no shuffling."""
-        if self.model.is_tree and not hasattr(self.model.estimator, "steps"):
+        if self.model.has_gain:
             return model_importance(self.model, fitted, train) != 0
         return np.ones(train.n_features, dtype=bool)
 

@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+from fspipe.data.target import TASKS
 from fspipe.runtime.params import parameters
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import STAGES
@@ -77,6 +78,7 @@ def markdown() -> str:
         for name in names:
             cls = STAGES[name]
             facts = f"- **Suits:** {cls.suits}\n- **Cost:** {cls.complexity}\n"
-            facts += f"- **Tasks:** {', '.join(cls.tasks)}\n- **Class:** `fspipe.{cls.__name__}`"
+            tasks = cls.tasks if cls.uses_target else TASKS
+            facts += f"- **Tasks:** {', '.join(tasks)}\n- **Class:** `fspipe.{cls.__name__}`"
             parts += [f"### {name}", definition(cls), facts, _table(own_parameters(cls))]
     return "\n\n".join(filter(None, parts)) + "\n"

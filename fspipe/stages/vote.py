@@ -9,6 +9,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.runtime.errors import UserError, listing
 from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.ties import at_least
@@ -51,6 +52,7 @@ class Vote(Stage):
     ['flavanoids', 'proline']
     """
 
+    tasks = TASKS
     kind = "combiner"
     suits = "Hedging between methods that see different kinds of signal."
     complexity = "the sum of its branches"

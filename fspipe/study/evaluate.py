@@ -58,7 +58,8 @@ def evaluate(
     chain
         A stage or a Chain. It is not changed.
     X, y
-        The features, as a DataFrame, array or sparse matrix, and the target.
+        The features, as a DataFrame, array or sparse matrix, and the target. For survival that is scikit-survival's
+        structured array, or a DataFrame of the duration and the event.
     model
         The model that is scored: a name, its settings or an estimator. By default the chain's, or a linear one.
     metric
@@ -72,8 +73,9 @@ def evaluate(
     keep, feature_groups, costs, task, positive, seed, n_jobs
         As the settings of those names.
     **design
-        ``groups``, ``time`` and ``sample_weight``, with one value for each row, and ``gap``. Without ``groups`` or
-        ``time``, rows that belong together are found; ``groups="none"`` says that there are none.
+        ``groups``, ``time`` and ``sample_weight``, with one value for each row, ``gap``, and for counts
+        ``exposure``. Without ``groups`` or ``time``, rows that belong together are found;
+        ``groups="none"`` says that there are none.
 
     Returns
     -------

@@ -16,6 +16,7 @@ from fspipe.core.context import Context
 from fspipe.core.folds import Folds
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
+from fspipe.data.target_coding import alternatives
 from fspipe.evaluation.grouping.find import Clues
 from fspipe.evaluation.nested.validation import with_files, with_training_kinds
 from fspipe.evaluation.outcome import Outcome
@@ -85,7 +86,7 @@ class Reader:
                 data = load_dataset(source, holdout)
             table = make_table(
                 data.X, data.y, task=about.task, positive=about.positive, groups=data.groups, time=data.time,
-                sample_weight=data.weights, gap=gap,
+                sample_weight=data.weights, gap=gap, exposure=data.exposure,
             )  # fmt: skip
             if data.is_test is not None:
                 table = with_training_kinds(table, data.X, data.is_test)
@@ -128,8 +129,10 @@ def prepare(job: Job, progress: Progress, cores: int | None = None, reader: Read
         names = pd.Series({row: file.name for file in data.validation for row in file.rows})
         labels["file"] = names.reindex(data.y.index)
     excluded = data.dropped | plan.excluded
+    other_tasks = alternatives(table.task) if about.task == "auto" and not about.name else None
+    notes = [*job.notes, *data.notes, *filter(None, [other_tasks])]
     return Study(
-        plan, _resolved(settings, plan), data.name, data.target, [*job.notes, *data.notes], job.notes,
+        plan, _resolved(settings, plan), data.name, data.target, notes, job.notes,
         excluded, data.digest, job.command, job.overrides, data.source_rows, labels,
     )  # fmt: skip
 

@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from fspipe.core.context import Context
 from fspipe.data.ingest import make_table
+from fspipe.data.target import TASKS
 from fspipe.runtime.errors import UserError
 from fspipe.stages.base import Stage
 from fspipe.stages.catalog import make_stage
@@ -41,7 +42,7 @@ def _check(function: Callable[[Stage], None]) -> Callable[[Stage], None]:
     return function
 
 
-def _messy(task: str) -> tuple[pd.DataFrame, pd.Series]:
+def _messy(task: str) -> tuple[pd.DataFrame, Any]:
     rng = np.random.default_rng(7)
     X = pd.DataFrame(rng.normal(size=(_ROWS, 4)), columns=["x10", "x2", "noise", "incomplete"])
     X["colour"] = rng.choice(["red", "green", "blue"], _ROWS)
@@ -49,7 +50,23 @@ def _messy(task: str) -> tuple[pd.DataFrame, pd.Series]:
     signal = 2 * X["x10"] - X["x2"] + 2 * (X["colour"] == "red") + rng.normal(size=_ROWS) / 2
     X.loc[rng.random(_ROWS) < 0.2, "incomplete"] = np.nan
     X.loc[rng.random(_ROWS) < 0.1, "colour"] = None
+    if task == "survival":
+        times, censoring = np.exp(-signal), np.exp(rng.normal(size=_ROWS) * 2 + 1)
+        return X, pd.DataFrame({"duration": np.minimum(times, censoring), "event": times <= censoring})
+    if task == "count":
+        return X, pd.Series(rng.poisson(np.exp(signal / 3)))
     return X, signal if task == "regression" else (signal > signal.median()).map({True: "yes", False: "no"})
+
+
+def _claimed(stage: Stage) -> Iterator[str]:
+    """Its tasks. One that combines stages may refuse a task that some of them do not serve."""
+    for task in stage.tasks:
+        try:
+            stage.verify(make_table(*_messy(task), task=task), Context())
+        except UserError:
+            if stage.kind == "combiner" and task not in Stage.tasks:
+                continue
+        yield task
 
 
 def _fit(stage: Stage, X: Any, y: Any, settings: dict[str, Any] | None = None, **design: Any) -> Stage:
@@ -82,10 +99,10 @@ def _refuses_weights(error: BaseException | None) -> bool:
 
 @_check
 def features_stay_whole_and_every_drop_has_a_reason(stage: Stage) -> None:
-    for task in stage.tasks:
+    for task in _claimed(stage):
         X, y = _messy(task)
         before = X.copy()
-        fitted = pickle.loads(pickle.dumps(_fit(stage, X, y)))
+        fitted = pickle.loads(pickle.dumps(_fit(stage, X, y, {"task": task})))
         chosen = fitted.get_feature_names_out().tolist()
         assert sorted([*chosen, *fitted.reasons_]) == sorted(X.columns), (
             "each feature is kept or has a reason"
@@ -114,8 +131,13 @@ def sparse_input_gives_the_dense_answer(stage: Stage) -> None:
 
 @_check
 def keep_and_feature_groups_hold(stage: Stage) -> None:
-    for task in stage.tasks:
-        settings = {"keep": ["noise"], "feature_groups": {"pair": ["x10", "incomplete"]}, "max_rows": 100}
+    for task in _claimed(stage):
+        settings: dict[str, Any] = {
+            "keep": ["noise"],
+            "feature_groups": {"pair": ["x10", "incomplete"]},
+            "max_rows": 100,
+        }
+        settings |= {"task": task}
         chosen = _chosen(stage, *_messy(task), settings)
         assert "noise" in chosen, "a feature in keep was dropped"
         assert ("x10" in chosen) == ("incomplete" in chosen), "a feature group was split"
@@ -167,9 +189,9 @@ def a_separator_ranks_first_and_a_constant_last(stage: Stage) -> None:
 
 @_check
 def the_wrong_task_is_refused(stage: Stage) -> None:
-    for task in {"classification", "regression"} - set(stage.tasks):
+    for task in set(TASKS) - set(stage.tasks) if stage.uses_target else ():
         try:
-            _fit(stage, *_messy(task))
+            _fit(stage, *_messy(task), {"task": "count"} if task == "count" else None)
         except UserError:
             continue
         raise AssertionError(f"a {task} target was accepted")

@@ -19,6 +19,7 @@ from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
 from fspipe.evaluation.outcome import Outcome
 from fspipe.models.model import Model
+from fspipe.models.rate_regression import RateRegression
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.registry import loaded_plugins
 from fspipe.tracking import fspipe_serving
@@ -44,7 +45,7 @@ def check_exportable(model: Model, table: Table) -> None:
         )
 
     try:
-        packages = _packages(model.estimator)
+        packages = set() if isinstance(model.estimator, RateRegression) else _packages(model.estimator)
     except Exception as error:
         raise refusal(f"it cannot be pickled ({error}). Choose another model") from None
     if "fspipe" in packages:
@@ -134,9 +135,12 @@ def _signature(fit: Fit) -> Any:
 
     train = fit.train
     inputs: list[Any] = [ColSpec(AnyType(), name) for name in train.names[np.argsort(train.schema.position)]]
-    output = {"f": "double", "i": "long", "b": "boolean"}.get(train.task.labels(train.y).dtype.kind, "string")
+    kind = train.task.labels(train.y).dtype.kind if train.task.n_classes else "f"
+    output = {"f": "double", "i": "long", "b": "boolean"}.get(kind, "string")
     params: Any = (
-        ParamSchema([ParamSpec("probabilities", "boolean", False)]) if fit.model.has_probabilities else None
+        ParamSchema([ParamSpec("probabilities", "boolean", False)])
+        if train.task.n_classes and fit.model.has_probabilities
+        else None
     )
     return ModelSignature(Schema(inputs) if inputs else None, Schema([ColSpec(output)]), params)
 

@@ -47,10 +47,10 @@ def stock_pipeline(fit: Fit, missing: Collection[str]) -> Pipeline:
     X = model.inputs(train, train)
     estimator = _estimator(fit, X)
     if estimator is None:
-        dummy = DummyClassifier() if train.task.n_classes else DummyRegressor()
-        return Pipeline(
-            [("model", dummy.fit(np.zeros((train.n_rows, 1)), train.task.labels(train.y), train.weights))]
-        )
+        dummy, y = DummyClassifier(), train.task.labels(train.y)
+        if not train.task.n_classes:
+            dummy, y = DummyRegressor(), train.task.dummy(train.y, train.weights, train.n_rows).values[0]
+        return Pipeline([("model", dummy.fit(np.zeros((train.n_rows, 1)), y, train.weights))])
     steps = _as_frame(train.as_given(), X, missing) if model.takes_frame(train) else _as_matrix(fit, missing)
     return Pipeline([*steps, ("model", estimator)])
 
@@ -75,7 +75,7 @@ def _estimator(fit: Fit, X: Any) -> Any:
     if fitted.estimator is None:  # one of fspipe's engines did the fitting
         fitted = fit_estimator(fit.model, training_data(fit.model, fit.train, X))
     if fitted.classes is None:
-        return fitted.estimator
+        return fit.model.library.exported(fitted.estimator)
     names = fit.train.task.labels(fitted.classes)
     if names.dtype.kind == "i" and np.array_equal(names, range(len(names))):
         return fitted.estimator

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.data.predictions import Predictions
-from fspipe.data.target import TARGETS
+from fspipe.data.target_coding import TARGETS
 from fspipe.evaluation.comparison.optimism import corrected_best_score
 from fspipe.evaluation.nested.held_out import HeldOut, jackknife, overall_scores
 from fspipe.evaluation.nested.intervals import Estimate, corrected_error, widening
@@ -74,7 +74,7 @@ def _stored_metric(result: Outcome) -> Metric | None:
     if isinstance(spec, Mapping) and spec.keys() & {"_target_", "columns"}:
         return None
     classes = tuple(result.classes or ())
-    positive = 1 if result.positive is None else classes.index(result.positive)
+    positive = 1 if result.positive is None or not classes else classes.index(result.positive)
     try:
         return get_metric(spec, TARGETS[result.task](classes, positive))
     except UserError:
@@ -90,7 +90,7 @@ def _held_out(predictions: Sequence[pd.DataFrame], metric: Metric) -> list[HeldO
     first = frames[0]
     rows = HeldOut(
         0,
-        metric.task.encode(first["y"]),
+        metric.task.read_truth(first),
         first["weight"].to_numpy(float),
         Predictions(**{metric.response: np.stack(responses)}),
         np.unique(first["cluster"], return_inverse=True)[1],

@@ -18,7 +18,9 @@ def findings(table: Table) -> list[Finding]:
 
     Leaks are sought in a sample of at most 4,000 rows; the other checks see every row.
     """
-    return [*leaks(_sample(table)), *_imbalance(table)]
+    sample = _sample(table)
+    found = [leak for y, task in table.task.parts(sample.y) for leak in leaks(sample.changed(y=y, task=task))]
+    return [*found, *_imbalance(table)]
 
 
 def shared_rows(train: Table, holdout: Table | None) -> list[Finding]:
@@ -55,7 +57,7 @@ def _sample(table: Table) -> Table:
 def _imbalance(table: Table) -> list[Finding]:
     counts = np.bincount(table.task.strata(table.y))
     rarest = np.where(counts > 0, counts, table.n_rows + 1).argmin()
-    if counts.max() <= _IMBALANCE * counts[rarest]:
+    if not table.task.n_classes or counts.max() <= _IMBALANCE * counts[rarest]:
         return []
     suited = "average_precision" if table.task.n_classes == 2 else "f1_macro, or merge the rare classes"
     message = (

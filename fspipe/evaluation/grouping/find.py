@@ -94,7 +94,8 @@ def find_groups(table: Table, clues: Clues) -> FoundGroups | None:
             found.join(table, distinct[pairs], "there are near-copies")
         why = "is dropped, but the features give it away"
         suspects = [column for column in named if column.doubtful] + [
-            subjects.SubjectColumn(name, codes[table.rows], why) for name, codes in sorted(clues.dropped.items())
+            subjects.SubjectColumn(name, codes[table.rows], why)
+            for name, codes in sorted(clues.dropped.items())
         ]
         for column in suspects:
             if subjects.revealed_by_features(column, points, found.codes):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fspipe.data.encoding import MISSING_LEVEL, NO_LEVEL
+from fspipe.data.event_targets import Survival
 from fspipe.data.quoting import quotable_levels, quotable_means
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import Fit
@@ -42,7 +43,7 @@ def refit_equation(fit: Fit) -> tuple[Refit | None, str | None]:
 
 
 def coefficient_table(fit: Fit, refitted: Refit | None = None) -> pd.DataFrame | None:
-    """A linear model's equation in the original units: the target's, or the log-odds of each class.
+    """A linear model's equation in the original units: the target's, a log rate, or the log-odds of each class.
 
     It is whole. ``shareable`` says whether a term's level or value may be quoted beyond the run's folder.
     """
@@ -74,6 +75,8 @@ def coefficient_table(fit: Fit, refitted: Refit | None = None) -> pd.DataFrame |
     shown = np.append(True, encoding.level != NO_LEVEL)
     for name, values in _refit_columns(train, refitted, len(classes)).items():
         table.insert(table.columns.get_loc("value_if_missing"), name, values[:, shown].ravel())
+    if isinstance(task, Survival):  # its constant only makes the average row's relative hazard 1
+        table.loc[0, ["refit_coefficient", "std_error", "ratio", "low", "high"]] = np.nan
     return table
 
 
@@ -98,7 +101,7 @@ def _refit_columns(train: Table, found: Refit | None, n_equations: int) -> dict[
         at = np.ix_(equations, np.append(0, 1 + estimable))
         coef[at], error[at], margin[at] = found.coef, found.errors, found.margins
     columns = {"refit_coefficient": coef, "std_error": error, "ratio": np.full_like(coef, np.nan)}
-    if not train.task.n_classes:
+    if not train.task.ratio_name:
         return columns | {"low": coef - margin, "high": coef + margin}
     with np.errstate(over="ignore"):
         return columns | {"ratio": np.exp(coef), "low": np.exp(coef - margin), "high": np.exp(coef + margin)}

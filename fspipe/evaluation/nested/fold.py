@@ -78,7 +78,7 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     metrics = {
         metric.name: float(metric.score(test, predicted)[0])
         for metric in plan.metrics
-        if metric is plan.metric or test.y.min() < test.y.max()
+        if metric is plan.metric or test.task.varies(test.y)
     }
     if not np.isfinite(metrics[plan.metric.name]):
         raise UserError(

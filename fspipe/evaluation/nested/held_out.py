@@ -43,7 +43,7 @@ class HeldOut:
 
     def scores_if_defined(self, metric: Metric) -> np.ndarray:
         """One score for each model; NaN where the metric is undefined for these rows."""
-        if not len(self.y) or (metric.traits.needs_spread and self.y.min() == self.y.max()):
+        if not len(self.y) or (metric.traits.needs_spread and not metric.task.varies(self.y)):
             return np.full(len(self.predicted), np.nan)
         try:
             return self.scores(metric)

@@ -46,7 +46,10 @@ def measure_reliance(
     shuffler = Shuffler(model, predictor, train, test)
     y, f = test.task.columns(test.y), test.task.expected(shuffler.baseline)[0]
     score = metric.score(test, shuffler.baseline)[0]
-    centred, error = y - np.average(y, axis=0, weights=test.weights), np.square(y - f).sum(axis=1)
+    centred, error = (
+        y - np.average(y, axis=0, weights=test.weights),
+        test.task.row_errors(test.y, shuffler.baseline),
+    )
     # A feature that follows the kept ones, as a batch effect does, is judged on what they leave of the target.
     beyond_keep = centred
     with suppress(UserError):  # more kept columns than can be adjusted for
@@ -57,7 +60,7 @@ def measure_reliance(
         shuffled = shuffler.predict(members, orders)
         g = test.task.expected(shuffled)
         found.drop[members] = (score - metric.score(test, shuffled)).mean()
-        found.evidence[0, members] = (np.square(y - g).sum(axis=2) - error).mean(axis=0)
+        found.evidence[0, members] = (test.task.row_errors(test.y, shuffled) - error).mean(axis=0)
         target = centred if test.schema.keep[members].any() else beyond_keep
         found.evidence[1, members] = (target * (f - g).mean(axis=0)).sum(axis=1)
     return found

@@ -8,8 +8,10 @@ from scipy.special import chdtrc, fdtrc, ndtri, softmax, stdtrit
 
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.splits import clusters
+from fspipe.data.event_targets import Count, EventTarget
+from fspipe.data.likelihood import Likelihood
 from fspipe.data.table import Table
-from fspipe.data.target import Classification, Regression
+from fspipe.models.rate_regression import fit_equation
 from fspipe.runtime.errors import counted, listing
 
 _MOST_COEFFICIENTS, _MOST_CELLS, _MOST_WORK = 500, 2**25, 2**32
@@ -17,6 +19,7 @@ _ROWS_A_COEFFICIENT = 2  # Austin and Steyerberg (2015)
 _EVENTS_A_COEFFICIENT = 5  # Vittinghoff and McCulloch (2007)
 _FEWEST_SPARE_ROWS, _FEWEST_CLUSTERS = 10, 20
 _COLLINEAR = 1e-8  # the least eigenvalue of the columns' correlations
+_SEPARATING = 1e-7  # the information for each event that is left along a coefficient with no finite value
 _MOST_STEPS, _SETTLED = 25, 1e-7  # where classes are separated, Newton's steps never shrink
 
 
@@ -34,7 +37,7 @@ class CollinearError(UnsoundError):
 
 @dataclass
 class Refit:
-    """Least squares, or the log-odds of each class against a reference class.
+    """Least squares, the log of a rate, or the log-odds of each class against a reference class.
 
     Attributes
     ----------
@@ -86,8 +89,6 @@ def check_size(table: Table, n_columns: int) -> None:
     """Raise UnsoundError unless these rows can carry so many columns, at little cost."""
     task, n = table.task, table.n_rows
     count = (n_columns + 1) * task.n_outputs
-    if type(task) not in (Classification, Regression):
-        raise UnsoundError(f"there is no refit for {task.name}")
     if not n_columns:
         raise UnsoundError("the model has no feature that varies")
     if table.has_many_levels:
@@ -99,6 +100,11 @@ def check_size(table: Table, n_columns: int) -> None:
                 f"the rarest class has {counted(rarest, 'row')}, and {n_columns + 1:,} coefficients need "
                 f"{_EVENTS_A_COEFFICIENT} each"
             )
+    elif isinstance(task, EventTarget) and np.count_nonzero(table.y > 0) < _EVENTS_A_COEFFICIENT * n_columns:
+        raise UnsoundError(
+            f"{counted(int(np.count_nonzero(table.y > 0)), 'row')} have an event, and {n_columns:,} coefficients need "
+            f"{_EVENTS_A_COEFFICIENT} each"
+        )
     elif n < max(_ROWS_A_COEFFICIENT * count, count + _FEWEST_SPARE_ROWS):
         raise UnsoundError(f"{counted(n, 'row')} are too few for {count:,} coefficients")
     if count > _MOST_COEFFICIENTS or n * count > _MOST_CELLS or n * count**2 > _MOST_WORK:
@@ -116,8 +122,11 @@ def refit(table: Table, X: np.ndarray, owners: np.ndarray) -> Refit:
     mean, scale = X.mean(axis=0), X.std(axis=0)
     Z = np.column_stack([np.ones(len(X)), (X - mean) / scale])
     _check_rank(Z[:, 1:], table.names[owners])
-    classes, freedom, method = None, None, "least-squares regression"
-    if task.n_classes:
+    classes, freedom, method, scores = None, None, "least-squares regression", None
+    if isinstance(task, EventTarget):
+        coef, scores, information = _rates(Z, table, task)
+        method = task.regression
+    elif task.n_classes:
         reference = 1 - task.positive if task.n_classes == 2 else int(np.bincount(table.y, w).argmax())
         classes = [code for code in range(task.n_classes) if code != reference]
         coef, residuals, information = _logistic(Z, table.y[:, None] == classes, w)
@@ -126,8 +135,9 @@ def refit(table: Table, X: np.ndarray, owners: np.ndarray) -> Refit:
         coef, residuals, information = _least_squares(Z, table.y, w)
         freedom = len(Z) - coef.size
     covariance = np.linalg.inv(information)
-    if cluster is not None or np.ptp(w):
-        scores = ((w[:, None] * residuals)[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
+    if cluster is not None or np.ptp(w) or isinstance(task, Count):  # counts are often overdispersed
+        if scores is None:
+            scores = ((w[:, None] * residuals)[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
         covariance = covariance @ _spread(scores, cluster) @ covariance
         method += ", with robust errors" if cluster is None else ", with cluster-robust errors"
         freedom = freedom if cluster is None else int(cluster.max())
@@ -188,6 +198,23 @@ def _logistic(Z: np.ndarray, Y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, 
         if np.abs(step).max() < _SETTLED:
             return coef, Y - p, information
     raise UnsoundError("some features, or levels of them, separate the classes")
+
+
+def _rates(Z: np.ndarray, table: Table, task: EventTarget) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Coefficients (1, n_columns), each row's scores, and the information. A Cox model's intercept stays at 0."""
+    w = table.row_weights if np.ptp(table.row_weights) else np.ones(len(Z))
+    sets = task.risk_sets(table.y, w)
+    slopes, intercept = fit_equation(task, sets, Z[:, 1:], 0.0)
+    fit = Likelihood(sets, Z[:, 1:] @ slopes)
+    if np.linalg.eigvalsh(fit.information(Z.T[1:]))[0] < _SEPARATING * sets.events.sum():
+        raise UnsoundError(
+            "some features, or levels of them, separate the rows that have events from the rest"
+        )
+    if isinstance(task, Count):
+        return np.append(intercept, slopes)[None], Z * fit.residuals[:, None], Z.T * fit.expected @ Z
+    information = fit.information(Z.T)
+    information[0, 0] = 1.0
+    return np.append(0.0, slopes)[None], fit.row_scores(Z.T).T, information
 
 
 def _spread(scores: np.ndarray, cluster: np.ndarray | None) -> np.ndarray:

@@ -117,7 +117,7 @@ def prediction_table(plan: Plan, folds: Sequence[FoldResult], holdout: FoldResul
 def _predictions(plan: Plan, test: Table, predicted: Predictions, place: dict[str, Any]) -> pd.DataFrame:
     columns = {"row": test.rows, **place, "group": test.groups}
     columns["weight"] = 1.0 if test.weights is None else test.weights
-    columns["y"] = test.task.labels(test.y)
+    columns |= test.task.truth_columns(test.y)
     return pd.DataFrame(columns | test.task.prediction_columns(predicted, plan.model.has_probabilities))
 
 

@@ -9,14 +9,16 @@ import numpy as np
 from fspipe.kernels.elementary import LARGEST, exp
 from fspipe.kernels.inlining import in_order, spliced
 
-LINEAR, LOGISTIC, SOFTMAX = 0, 1, 2  # LOGISTIC with several outputs is one against the rest
+# LOGISTIC with several outputs is one against the rest. RATES is no sum over rows: see ``risk_sets``. Its intercept
+# changes nothing, but centres the columns in a curvature that is then close to the true one, and never below it.
+LINEAR, LOGISTIC, SOFTMAX, RATES = range(4)
 
 
 @spliced
 def link(family: int, mean: float) -> float:
     """The margin that has this mean."""
-    if family == LINEAR:
-        return mean
+    if family in (LINEAR, RATES):
+        return mean if family == LINEAR else 0.0
     rest = 1.0 if family == SOFTMAX else max(1.0 - mean, 1e-12)
     return np.log(max(mean, 1e-12) / rest)
 
@@ -25,7 +27,7 @@ def link(family: int, mean: float) -> float:
 def curvature(family: int, mine: float, theirs: float, same: bool) -> float:
     """The second derivative of a row's loss in two outputs, or twice in the ``same`` one, from their means."""
     own, linked = 1.0 if same else 0.0, 1.0 if same or family == SOFTMAX else 0.0
-    return 1.0 if family == LINEAR else mine * (own - linked * theirs)
+    return 1.0 if family == LINEAR else mine if family == RATES else mine * (own - linked * theirs)
 
 
 @in_order

@@ -9,8 +9,9 @@ import numpy as np
 
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.inlining import part, spliced
-from fspipe.kernels.linear.losses import curvature, row_losses
+from fspipe.kernels.linear.losses import RATES, curvature, row_losses
 from fspipe.kernels.linear.products import dot
+from fspipe.kernels.linear.risk_sets import NO_RISK_SETS, RiskSets, partial_loss
 from fspipe.kernels.linear.standard_columns import (
     CentredColumns,
     column_of,
@@ -30,6 +31,8 @@ class PathData(NamedTuple):
     held: np.ndarray  # likewise, of the held-out rows
     family: int
     rounding: float  # a rise in the loss that may be no more than that
+    sets: RiskSets = NO_RISK_SETS  # for the family RATES, of the training rows, per unit of weight
+    held_sets: RiskSets = NO_RISK_SETS
 
 
 class PathFit(NamedTuple):
@@ -43,6 +46,7 @@ class PathFit(NamedTuple):
     curved: np.ndarray
     places: np.ndarray
     numbers: np.ndarray
+    per_term: np.ndarray
 
 
 def new_fit(data: PathData, n_coefficients: int) -> PathFit:
@@ -51,6 +55,7 @@ def new_fit(data: PathData, n_coefficients: int) -> PathFit:
     return PathFit(
         margin, mean, residual, anchor, np.zeros(2), np.empty((2, n)), aligned(4 * outputs, _ROW_BLOCK),
         np.empty((2, n_coefficients), dtype=np.int64), np.empty(n_coefficients),
+        np.empty(max(len(data.sets.ends), len(data.held_sets.ends))),
     )  # fmt: skip
 
 
@@ -83,8 +88,13 @@ def shift(data: PathData, fit: PathFit, coefficients: np.ndarray, changes: np.nd
             moved += numbers[moved] != 0.0
         combine(data.columns, places[0, :moved], numbers, fit.margin[k])
     losses = fit.per_row[0]
-    row_losses(data.family, fit.margin, data.targets, fit.mean, losses, fit.per_row[1])
-    fit.loss[0], fit.loss[1] = dot(data.weights, losses), dot(data.held, losses)
+    if data.family == RATES:
+        for which in (1, 0):  # the training rows come last, and leave their means
+            sets = data.held_sets if which else data.sets
+            fit.loss[which] = partial_loss(sets, fit.margin[0], fit.mean[0], losses, fit.per_term)
+    else:
+        row_losses(data.family, fit.margin, data.targets, fit.mean, losses, fit.per_row[1])
+        fit.loss[0], fit.loss[1] = dot(data.weights, losses), dot(data.held, losses)
     for k in range(outputs):
         for i in range(len(losses)):
             fit.residual[k, i] = data.weights[i] * (data.targets[k, i] - fit.mean[k, i])

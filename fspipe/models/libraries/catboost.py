@@ -8,12 +8,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 
-from fspipe.models.catalog import MODELS, NamedModel
+from fspipe.models.catalog import add_booster
 from fspipe.models.column_parameters import Categoricals, ColumnList, EachColumn, Monotone, Unsupported
 from fspipe.models.library import Booster, Rows, register_library, shares
 
-_CLASSES = {"classification": "catboost:CatBoostClassifier", "regression": "catboost:CatBoostRegressor"}
-MODELS.add("catboost", NamedModel(_CLASSES, "minimal"))
+add_booster("catboost", "CatBoost", "loss_function", {"count": "Poisson", "survival": "Cox"})
 
 _SYNONYMS = {
     "eta": "learning_rate", "max_bin": "border_count", "max_depth": "depth", "colsample_bylevel": "rsm",
@@ -49,6 +48,11 @@ class CatBoost(Booster):
         said = estimator.get_params().keys() & {"silent", "logging_level", "verbose_eval"}
         quiet = {} if said else {"verbose": False}
         return {"random_state": seed, "thread_count": 1, "allow_writing_files": False} | quiet
+
+    def only_task(self, estimator: Any) -> str | None:
+        return (
+            "survival" if "Cox" in map(estimator.get_params().get, ("loss_function", "objective")) else None
+        )
 
     def last_steps(self, categorical: list[str]) -> list[tuple[str, Any]]:
         """It takes neither missing values nor fractions as categories, so all become text."""

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.models.catalog import MODELS, NamedModel
+from fspipe.models.catalog import add_booster
 from fspipe.models.column_parameters import Categoricals, ColumnGroups, EachColumn, Monotone, Unsupported
 from fspipe.models.level_encoding import has_rare_levels
 from fspipe.models.library import Booster, Params, Rows, register_library, shares
 
-_CLASSES = {"classification": "lightgbm:LGBMClassifier", "regression": "lightgbm:LGBMRegressor"}
-MODELS.add("lightgbm", NamedModel(_CLASSES, "minimal"))
+add_booster("lightgbm", "LGBM", "objective", {"count": "poisson"})
 
 
 @register_library

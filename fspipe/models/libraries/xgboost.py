@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fspipe.models.catalog import MODELS, NamedModel
+from fspipe.models.catalog import add_booster
 from fspipe.models.column_parameters import Categoricals, ColumnGroups, EachColumn, Monotone
 from fspipe.models.library import Booster, Params, Rows, register_library, shares
 
-_CLASSES = {"classification": "xgboost:XGBClassifier", "regression": "xgboost:XGBRegressor"}
-MODELS.add("xgboost", NamedModel(_CLASSES, "minimal"))
+add_booster("xgboost", "XGB", "objective", {"count": "count:poisson", "survival": "survival:cox"})
 
 _SYNONYMS = {
     "eta": "learning_rate", "lambda": "reg_lambda", "alpha": "reg_alpha", "min_split_loss": "gamma",
@@ -51,6 +50,12 @@ class XGBoost(Booster):
     @property
     def synonyms(self) -> Mapping[str, str]:
         return _SYNONYMS
+
+    def only_task(self, estimator: Any) -> str | None:
+        return "survival" if estimator.objective == "survival:cox" else None
+
+    def log_hazards(self, estimator: Any, predicted: np.ndarray) -> np.ndarray:
+        return np.log(np.clip(predicted, 1e-38, 1e38))
 
     def is_tree(self, params: Params) -> bool:
         return params.get("booster") != "gblinear"

@@ -15,3 +15,5 @@ Ojala and Garriga 2010: "Ojala M, Garriga GC (2010). Permutation tests for study
 Robnik-Šikonja and Kononenko 2003: "Robnik-Šikonja M, Kononenko I (2003). Theoretical and empirical analysis of ReliefF and RReliefF. Machine Learning 53, 23-69."
 Tibshirani 1996: "Tibshirani R (1996). Regression shrinkage and selection via the lasso. Journal of the Royal Statistical Society B 58, 267-288."
 Zou and Hastie 2005: "Zou H, Hastie T (2005). Regularization and variable selection via the elastic net. Journal of the Royal Statistical Society B 67, 301-320."
+Cox 1972: "Cox DR (1972). Regression models and life-tables. Journal of the Royal Statistical Society, Series B 34(2), 187-220."
+Efron (1977): "Efron B (1977). The efficiency of Cox's likelihood function for censored data. Journal of the American Statistical Association 72(359), 557-565."

@@ -10,9 +10,11 @@ from pydantic import Field
 
 from fspipe.core.context import Context
 from fspipe.core.splits import clusters
+from fspipe.data.event_targets import EventTarget
 from fspipe.data.least_squares import LeastSquares
 from fspipe.data.schema import Kind
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS, Regression
 from fspipe.kernels.trees.forest import FEW_LEVELS, BinnedColumns, Growth, Totals, TreeTarget, grow
 from fspipe.kernels.trees.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
 from fspipe.kernels.trees.forest_levels import TOP
@@ -20,6 +22,7 @@ from fspipe.runtime.memory import require_memory
 from fspipe.runtime.params import Count, Fraction
 from fspipe.stages.base import Stage
 from fspipe.stages.embedded.sparse import non_zeros
+from fspipe.stages.score_tests import as_rates
 
 Bins = Annotated[int, Field(ge=2, le=MOST_BINS)]
 Importance = Literal["oob_impurity", "impurity", "oob_permutation"]
@@ -116,7 +119,7 @@ def shares(importances: np.ndarray) -> np.ndarray:
 
 
 class TreeStage(Stage):
-    """A stage that grows trees.
+    """A stage that grows trees. For survival and counts they are fitted to the residuals of Cox or Poisson regression.
 
     Parameters
     ----------
@@ -129,12 +132,16 @@ class TreeStage(Stage):
         Numbers are cut into at most this many bins of about equal weight, up to 255.
     """
 
+    tasks = TASKS
     passes = 10
 
     max_depth: Count | None = None
     min_samples_leaf: Count = 1
     max_bins: Bins = MOST_BINS
     importance: Importance = "oob_impurity"
+
+    def prepared(self, table: Table) -> Table:
+        return as_rates(table, Regression()) if isinstance(table.task, EventTarget) else table
 
     def binned(self, table: Table) -> TreeFeatures:
         """The table's features, ready for trees."""

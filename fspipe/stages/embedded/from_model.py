@@ -8,6 +8,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.models.fitting import Predictor, fit_estimator, linear_predictor
 from fspipe.models.importance import (
     coefficients,
@@ -60,6 +61,7 @@ class FromModel(RankingStage):
     ['petal length (cm)', 'petal width (cm)']
     """
 
+    tasks = TASKS
     kind = "embedded"
     suits = "Letting a model of your choice, such as a booster, say what it used."
     complexity = "one fit of the model; for permutation, 3 x (one fit + a prediction for each feature)"

@@ -9,6 +9,7 @@ from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.kernels.linear.losses import LINEAR
 from fspipe.kernels.linear.standard_columns import CentredColumns
 from fspipe.models.penalty_path import ROUGH, PenaltyPath, Problem
@@ -48,6 +49,7 @@ class PenalisedStage(RankingStage):
         best takes the penalty of least loss; one_se the strongest within one paired standard error of it.
     """
 
+    tasks = TASKS
     kind = "embedded"
     passes = 30
     norm: ClassVar[int] = 1  # combines a feature's coefficients over its columns and the classes

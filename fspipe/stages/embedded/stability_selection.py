@@ -9,6 +9,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.splits import clusters, subsample
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.models.penalty_path import PenaltyPath, Problem
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Count, Positive
@@ -61,6 +62,7 @@ class StabilitySelection(RankingStage):
     (['x3', 'x7'], True)
     """
 
+    tasks = TASKS
     kind = "embedded"
     default_cut = Cut(threshold=_THRESHOLD)
     suits = "A short, reproducible list from wide data, with a bound on the number of false selections."

@@ -20,6 +20,10 @@ class Anova(FTestStage):
     With keep, the score is the partial F statistic: what the feature adds to the kept ones. Its p-value
     allows for a target whose variance changes with them, as Cochran, Mantel and Haenszel's test does.
 
+    For survival and counts it is the score test of Cox or Poisson regression, given keep, scored as chi-squared
+    over its degrees of freedom. For a categorical that is close to the log-rank test. Missing values are filled as
+    for a model. P-values use the robust variance where that is the larger, so they hold under overdispersion.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

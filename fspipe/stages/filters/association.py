@@ -3,12 +3,15 @@
 import numpy as np
 
 from fspipe.core.context import Context
+from fspipe.data.event_targets import EventTarget
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS, Regression
 from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.cut import Cut, adjust
 from fspipe.stages.filters import dependence
 from fspipe.stages.filters.partial import Partial, measure_partial
 from fspipe.stages.ranking import PValueStage, Ranking
+from fspipe.stages.score_tests import ScoreTests, as_rates, score_tests
 from fspipe.stages.strength import PERFECT, Association, chi2_tail, evidence, f_tail, measure
 from fspipe.stages.summaries import effective_size
 
@@ -36,6 +39,10 @@ class AssociationStage(PValueStage):
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         raise NotImplementedError
 
+    def event_statistic(self, tests: ScoreTests, table: Table) -> np.ndarray:
+        """For survival and counts. By default ``statistic``, against the residuals."""
+        return self.scored(as_rates(table, Regression()))[0].scores
+
     def details(self, found: Association, table: Table) -> dict[str, np.ndarray]:
         """More columns for the stage's table."""
         return {}
@@ -52,18 +59,26 @@ class AssociationStage(PValueStage):
             return measure_partial(tested)
         return Partial(self.measure(tested), np.ones(tested.n_features), np.ones(tested.n_features))
 
-    def scored(self, table: Table) -> tuple[Ranking, Partial]:
+    def scored(self, table: Table) -> tuple[Ranking, Partial | ScoreTests]:
         """The ranking without its p-values, and what it rests on."""
+        if isinstance(table.task, EventTarget):
+            tests = score_tests(table, table.schema.keep)
+            return Ranking(self.event_statistic(tests, table), priority=tests.strength), tests
         tested = self.prepare(table)
         partial = self.associate(tested)
         scores = self.statistic(partial.found, tested)
         priority = np.where(partial.found.df > 0, _priority(scores, partial.found, tested), -1.0)
         return Ranking(scores, priority=priority), partial
 
-    def p_values(self, table: Table, partial: Partial | None = None) -> np.ndarray:
+    def p_values(self, table: Table, partial: Partial | ScoreTests | None = None) -> np.ndarray:
         """Under the table's design. The kept features are not tested."""
         tested = self.prepare(table)
-        if dependence.is_plain(table):
+        if isinstance(partial, ScoreTests) or isinstance(table.task, EventTarget):
+            tests = partial if isinstance(partial, ScoreTests) else score_tests(table, table.schema.keep)
+            p = tests.p_values
+            if not dependence.is_plain(tests.residuals):
+                p = np.maximum(p, dependence.design_p_values(tests.residuals))
+        elif dependence.is_plain(table):
             found, variance, evenness = partial or self.associate(tested)
             n = (_less_keep(tested.profile.n_seen, tested) - 1) * evenness / variance + 1
             p = self.tail(found._replace(feature_df=found.feature_df * evenness), tested, n)
@@ -76,7 +91,7 @@ class AssociationStage(PValueStage):
         max_p = (self.given_cut() or self.default_cut).max_p
         if not run.final and max_p is None:
             return ranking
-        ranking.columns = self.details(partial.found, table)
+        ranking.columns = self.details(partial.found, table) if isinstance(partial, Partial) else {}
         rows = dependence.rows_to_test(table, run)
         obstacle = dependence.obstacle(rows)
         if obstacle is None:
@@ -85,7 +100,11 @@ class AssociationStage(PValueStage):
         else:
             ranking.notes = [f"No p-values: {obstacle}."]
             if max_p is not None:
-                naive = np.exp(-evidence(partial.found, _effective_rows(table)))
+                naive = (
+                    np.exp(-evidence(partial.found, _effective_rows(table)))
+                    if isinstance(partial, Partial)
+                    else partial.p_values
+                )
                 self._cut_without_p_values(ranking, naive, table, max_p)
         return ranking
 
@@ -103,10 +122,15 @@ class AssociationStage(PValueStage):
 class FTestStage(AssociationStage):
     """Scores by the F statistic, which other filters also use as a measure of relevance."""
 
+    tasks = TASKS
+
     def statistic(self, found: Association, table: Table) -> np.ndarray:
         n, df = counted_rows(table), np.maximum(found.df, 1.0)
         f = found.explained / np.maximum(1 - found.explained, PERFECT) * found.residual_df(n) / df
         return np.where(table.schema.categorical, n * found.strength / df, f) if table.task.n_classes else f
+
+    def event_statistic(self, tests: ScoreTests, table: Table) -> np.ndarray:
+        return tests.statistic / np.maximum(tests.df, 1e-9)
 
 
 def _priority(scores: np.ndarray, found: Association, table: Table) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.runtime.errors import counted
 from fspipe.runtime.params import Fraction, Natural, Positive
 from fspipe.runtime.ties import at_least, best_first
@@ -14,7 +15,7 @@ from fspipe.stages.base import Stage
 from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
 from fspipe.stages.filters.dependence import is_plain, obstacle
-from fspipe.stages.filters.gate_tests import GateTests
+from fspipe.stages.filters.gate_tests import EventTests, GateTests, gate_tests
 from fspipe.stages.selection import Selection
 
 _MOST_FITTED = 100  # of the features that have passed, this many of the strongest are fitted
@@ -56,6 +57,7 @@ class Gate(Stage):
     [0, 1]
     """
 
+    tasks = TASKS
     suits = "Keeping noise from a search or a penalised model, where effects are roughly linear."
     complexity = "a few rounds of rows x features, with one linear fit in each"
     passes = 20
@@ -74,7 +76,7 @@ class Gate(Stage):
         return None if self.min_k else pass_seconds(table) * (1 if is_plain(table) else 3)
 
     def select(self, table: Table, run: Context) -> Selection:
-        units, tests = table.units, GateTests(table, run, self.max_fdr)
+        units, tests = table.units, gate_tests(table, run, self.max_fdr)
         queue = self._test(tests, max(units.count, table.family or 0))
         order, n_passed = np.append(queue.passed, queue.waiting), len(queue.passed)
         priority = np.empty(units.count)
@@ -96,7 +98,7 @@ class Gate(Stage):
         facts = {"passed": n_passed, "expected_false": expected_false}
         return Selection(kept, reason, priority=units.spread(priority), facts=facts, notes=notes)
 
-    def _test(self, tests: GateTests, family: int) -> "_Queue":
+    def _test(self, tests: GateTests | EventTests, family: int) -> "_Queue":
         p, strength = tests.alone()
         queue = _Queue(best_first(strength), family, self.max_false)
         while queue.admit("alone", p, self.max_fdr):

@@ -10,12 +10,14 @@ from scipy.stats import rankdata
 
 from fspipe.core.context import Context
 from fspipe.core.splits import clusters
+from fspipe.data.event_targets import EventTarget
 from fspipe.data.table import Table
 from fspipe.data.target import Regression, Target
 from fspipe.scorers.engines import fit_model
 from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.filters import dependence
 from fspipe.stages.filters.association import FTestStage
+from fspipe.stages.score_tests import ScoreTests, score_tests
 from fspipe.stages.summaries import varies, with_values
 
 _ANOVA = FTestStage()
@@ -60,11 +62,11 @@ class GateTests:
         def least(table: Table) -> np.ndarray:
             return len(targets) * np.fmin.reduce([self._p_values(table, y, task) for y in targets])
 
-        p, units = least(self.features), self.rows.units
+        p = least(self.features)
         if self.own_parts:
             mask, parts = self.own_parts
             p[mask] = 2 * np.fmin(p[mask], least(parts))
-        return np.fmin(units.reduce(p, np.fmin) * units.reduce(np.ones(len(p)), np.add), 1.0)
+        return _per_unit(p, self.rows)
 
     def _p_values(self, table: Table, y: np.ndarray, task: Target) -> np.ndarray:
         """Tests of clusters are slow, so they are for the features that could pass among independent rows."""
@@ -75,6 +77,36 @@ class GateTests:
             hopeful |= table.schema.keep
             p[hopeful] = _clustered(table.select(hopeful).changed(y=y, task=task), self.run)
         return p
+
+
+class EventTests:
+    """As GateTests, for survival and counts. Score tests allow for collinearity by themselves."""
+
+    def __init__(self, table: Table, run: Context, max_p: float) -> None:
+        self.rows, self.run, self.max_p = dependence.rows_to_test(table, run), run, max_p
+
+    def alone(self) -> tuple[np.ndarray, np.ndarray]:
+        tests = score_tests(self.rows, self.rows.schema.keep)
+        return self._p_values(tests), self.rows.units.reduce(tests.strength)
+
+    def beside(self, units: np.ndarray) -> np.ndarray:
+        return self._p_values(score_tests(self.rows, self.rows.units.mask(units)))
+
+    def _p_values(self, tests: ScoreTests) -> np.ndarray:
+        p, table = tests.p_values, tests.residuals
+        hopeful = p <= self.max_p
+        if hopeful.any() and not dependence.is_plain(table):
+            hopeful |= table.schema.keep
+            p[hopeful] = np.fmax(p[hopeful], _clustered(table.select(hopeful), self.run))
+        return _per_unit(p, table)
+
+
+def gate_tests(table: Table, run: Context, max_p: float) -> GateTests | EventTests:
+    return (EventTests if isinstance(table.task, EventTarget) else GateTests)(table, run, max_p)
+
+
+def _per_unit(p: np.ndarray, table: Table) -> np.ndarray:
+    return np.fmin(table.units.reduce(p, np.fmin) * table.units.reduce(np.ones(len(p)), np.add), 1.0)
 
 
 def _clustered(table: Table, run: Context) -> np.ndarray:

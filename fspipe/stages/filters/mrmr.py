@@ -7,6 +7,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.ties import at_least
 from fspipe.stages.adjustment import residual_features
@@ -42,6 +43,7 @@ class MRMR(GreedyStage):
     ['flavanoids', 'color_intensity', 'proline']
     """
 
+    tasks = TASKS
     suits = "Wide tables with many correlated features, where the top k of a plain ranking are all alike."
 
     picks_keep = False
@@ -56,6 +58,10 @@ class MRMR(GreedyStage):
         if self.bins != "auto" and not self._counts:
             raise UserError(
                 f"mrmr: the variant {self.variant} uses no bins. Remove bins, or set variant: mid."
+            )
+        if self._counts and table.task.name not in GreedyStage.tasks:
+            raise UserError(
+                f"mrmr: the variant {self.variant} is not for {table.task.name}. Set variant: fcq."
             )
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from fspipe.core.context import Context
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.stages.base import Stage
 from fspipe.stages.filters.association import FTestStage
 
@@ -21,6 +22,7 @@ class PartnerStage(Stage):
         using the target. blind ignores all scores, and settles ties by fewest missing values and then by name.
     """
 
+    tasks = TASKS
     passes = 10
 
     prefer: Literal["auto", "target", "blind"] = "auto"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fspipe.data.table import Table
-from fspipe.data.target import Regression
+from fspipe.data.target import TASKS, Regression
 from fspipe.kernels.statistics.columns import Strip, midranks
 from fspipe.stages.catalog import register
 from fspipe.stages.filters.association import AssociationStage
@@ -17,7 +17,8 @@ class Pearson(AssociationStage):
 
     Where one side has levels or classes the score is the correlation ratio, which for two is the point-biserial
     correlation, and where both have it is Cramer's V. P-values and the default cut are those of ``anova``.
-    With keep it is the partial correlation.
+    With keep it is the partial correlation. For survival and counts it is the correlation with the residuals of Cox or
+    Poisson regression.
 
     Examples
     --------
@@ -26,6 +27,7 @@ class Pearson(AssociationStage):
     ['bmi', 's5']
     """
 
+    tasks = TASKS
     suits = "Straight-line links to the target, with a threshold between 0 and 1."
 
     def statistic(self, found: Association, table: Table) -> np.ndarray:
@@ -50,6 +52,7 @@ class Spearman(Pearson):
     [1.0, 0.0]
     """
 
+    tasks = ("classification", "regression")  # the ranks of residuals would follow censoring and exposure
     suits = "Rising or falling links of any shape, and columns with outliers."
     complexity = "rows x log(rows) x features"
 

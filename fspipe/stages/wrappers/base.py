@@ -8,6 +8,7 @@ from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, fold_count, make_splits
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
 from fspipe.metrics.metric import Metric
 from fspipe.metrics.resolve import MetricSpec
 from fspipe.models.model import Model, ModelSpec
@@ -49,6 +50,7 @@ class ModelStage(Stage):
         auto uses a fast scorer where one gives the model's own answer; refit always fits the estimator.
     """
 
+    tasks = TASKS
     kind = "wrapper"
 
     model: ModelSpec = None

@@ -10,7 +10,11 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits, subsample
+from fspipe.data.event_targets import Count as CountTarget
+from fspipe.data.event_targets import Survival
 from fspipe.data.table import Table
+from fspipe.data.target import TASKS
+from fspipe.metrics.metric import Metric
 from fspipe.metrics.resolve import MetricSpec
 from fspipe.runtime.errors import UserError, counted
 from fspipe.runtime.params import Count, NonNegative
@@ -21,6 +25,7 @@ from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
 from fspipe.stages.filters.gate import Gate
 from fspipe.stages.ranking import surplus_note
+from fspipe.stages.score_tests import as_rates
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.small_boosters import SmallBoosters, SubsetFit, import_lightgbm
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear
@@ -43,6 +48,9 @@ class Elimination:
     fit: SubsetFit
     order: list[int]  # best first; the next subset is the first of them
     gains: np.ndarray | None = None  # held-out gains in that order; None if refitting chose the last
+
+
+_HAZARD = CountTarget(has_exposure=True)
 
 
 @register("boosted")
@@ -93,6 +101,7 @@ class Boosted(LimitedStage):
     ['x0', 'x1', 'x2', 'x3', 'x4']
     """
 
+    tasks = TASKS
     suits = "A small subset for LightGBM, XGBoost, CatBoost or another tree model, with noise kept out."
     complexity = "folds x rounds x rows x (4 x features + 300)"
     passes = 350
@@ -111,7 +120,14 @@ class Boosted(LimitedStage):
         if not isinstance(self.k, str) and not self.min_k <= self.k <= (self.max_k or self.k):
             raise UserError(f"k is {self.k}, which is outside min_k and max_k. Change one of them.")
         import_lightgbm()
-        run.metric_for(self.metric, table)
+        self._metric(self.prepared(table), run)
+
+    def prepared(self, table: Table) -> Table:
+        """Boosters have no Cox objective, but its likelihood is that of events counted over a baseline hazard."""
+        return as_rates(table, _HAZARD) if isinstance(table.task, Survival) else table
+
+    def _metric(self, table: Table, run: Context) -> Metric:
+        return run.metric_for(self.metric or ("auto" if table.task is _HAZARD else None), table)
 
     def sample(self, table: Table, run: Context) -> Table:
         most = self._most_rows(table)
@@ -137,7 +153,7 @@ class Boosted(LimitedStage):
         nothing = constant_target(table)
         if nothing:
             return nothing
-        space, metric = self.space(table), run.metric_for(self.metric, table)
+        space, metric = self.space(table), self._metric(table, run)
         splits, notes = self._splits(table, run)
         boosters = SmallBoosters(table, splits, self._rounds(table), run)
         candidates = tuple(unit for unit in range(space.n) if space.affords((unit,)))

@@ -44,6 +44,9 @@ class ForestOrModelStage(ForestStage):
         settings["importance"] = _OF_FOREST.get(self.importance, self.importance)
         return ForestStage(**settings)
 
+    def prepared(self, table: Table) -> Table:
+        return super().prepared(table) if self.model is None else table
+
     def model_importance(self, table: Table, run: Context) -> Importance | None:
         if self.model is None:
             return None

@@ -23,7 +23,10 @@ from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.sequential import Forward
 from fspipe.stages.wrappers.signal_to_noise import SHORTLIST, SignalToNoise, penalty_of
 
-_RIGID = ("LinearRegression", "Ridge", "RidgeClassifier", "LogisticRegression", "LinearDiscriminantAnalysis")
+_RIGID = (
+    "LinearRegression", "Ridge", "RidgeClassifier", "LogisticRegression", "LinearDiscriminantAnalysis",
+    "CoxRegression", "PoissonRegression",
+)  # fmt: skip
 _CLOSE = 0.7  # a candidate that promises less than this share of the best is not fitted
 _FIT_PASSES = 10  # over one column, for a fit that starts near its answer
 

@@ -5,6 +5,7 @@ many levels stay cheap. Arrays have a line for each equation: one for a numeric 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,13 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fspipe.core.context import Context
+from fspipe.data.likelihood import Likelihood
 from fspipe.data.table import Table
 from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
+from fspipe.kernels.linear.risk_sets import RiskSets
 from fspipe.models.model import Model
 from fspipe.models.penalty_path import TRACE
+from fspipe.models.rate_regression import RateRegression
 from fspipe.models.unpenalised import l2_strength
 from fspipe.scorers.base import Scorer, Subset
 from fspipe.scorers.engines import find_engine
@@ -50,6 +54,12 @@ def _multinomial(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, 
     return np.log(total) - np.einsum("ij,ij->j", outputs, targets), odds
 
 
+def _rates(sets: RiskSets, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows share the loss of Cox and Poisson regression, so each is given the mean."""
+    fit = Likelihood(sets, outputs)
+    return np.full(targets.shape[1], fit.loss / sets.exposure.sum()), fit.expected / sets.exposure
+
+
 _FAMILIES: dict[int, Family] = {LINEAR: _gaussian, LOGISTIC: _binomial, SOFTMAX: _multinomial}
 
 
@@ -64,6 +74,8 @@ class Fit(NamedTuple):
 def penalty_of(model: Model) -> float:
     """The L2 penalty of a plain ridge or logistic model, and 0 for any other."""
     params = model.params
+    if isinstance(model.estimator, RateRegression) and model.preprocess == "standard":
+        return params["alpha"]
     plain = find_engine(model)[0] and model.form == "standard" and params.get("fit_intercept")
     if plain and type(model.estimator) is LogisticRegression and not params["class_weight"]:
         return l2_strength(params)
@@ -87,7 +99,8 @@ class SignalToNoise(Scorer):
         self.unit = np.append(-1, table.units.of_feature[encoding.feature])  # of each column
         self.penalties = np.where(self.unit < 0, TRACE, penalty_of(self.model) / scale)
         loss = table.task.loss(table.y)
-        self.family = _FAMILIES[loss.family]
+        self.has_rates = loss.risk_sets is not None
+        self.family = partial(_rates, loss.risk_sets(self.w)) if loss.risk_sets else _FAMILIES[loss.family]
         self.targets = loss.response / loss.response.std() if loss.family == LINEAR else loss.response
         widths = np.append(1, np.diff(encoding.starts)[encoding.feature])
         self.joint = widths <= _FEW_LEVELS
@@ -147,6 +160,8 @@ class SignalToNoise(Scorer):
         df = self.free[columns] * (information / (information + self.penalties[columns, None])).sum(axis=1)
         loss, n = self.w @ losses, effective_size(self.w)
         chance_gain = loss / max(n - df.sum(), 1.0) if self.family is _gaussian else self.w.sum() / n / 2
+        if self.has_rates:  # counts may be overdispersed
+            chance_gain = np.square(self.w * (self.targets - expected)).sum() / (expected @ self.w).sum() / 2
         return Fit(subset, coef, expected, loss + chance_gain * (self.price[columns] @ df), chance_gain)
 
     def _solve(self, columns: np.ndarray, near: Fit) -> np.ndarray:
@@ -179,6 +194,8 @@ class SignalToNoise(Scorer):
         return np.isin(self.unit, [-1, *subset])
 
     def _curvature(self, expected: np.ndarray) -> np.ndarray:
+        if self.has_rates:
+            return self.w * expected
         return self.w * (np.ones_like(expected) if self.family is _gaussian else expected * (1 - expected))
 
     def _dense(self, columns: np.ndarray) -> np.ndarray:

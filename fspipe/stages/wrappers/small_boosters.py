@@ -11,6 +11,7 @@ from scipy.special import log_expit, log_softmax
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split, clusters
+from fspipe.data.event_targets import Count, poisson_deviance
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.kernels.trees.forest_bins import bin_numbers
@@ -61,7 +62,7 @@ class SmallBoosters:
         self.table, self.splits, self.run = table, splits, run
         linked = table.memo("clusters", lambda: clusters(table))
         cluster = np.arange(table.n_rows) if linked is None else linked
-        self.objective = Objective(table)
+        self.objective = (PoissonObjective if isinstance(table.task, Count) else Objective)(table)
         self.folds = [Fold(table, split, self.objective, cluster, run) for split in splits]
         self.checkpoints = sorted({math.ceil(rounds * share) for share in (1 / 15, 1 / 6, 1 / 3, 2 / 3, 1)})
         self.rows = np.concatenate([test for _, test in splits])
@@ -148,6 +149,27 @@ class Objective:
 
     def predictions(self, outputs: np.ndarray) -> Predictions:
         return self.task.from_linear(self.centre + self.scale * outputs.transpose(0, 2, 1))
+
+
+class PoissonObjective(Objective):
+    """The deviance of counts, which are scaled to a mean of 1."""
+
+    def __init__(self, table: Table) -> None:
+        self.task, mean = table.task, np.average(table.y, weights=table.weights)
+        self.centre, self.scale, self.label = math.log(mean), 1.0, table.y / mean
+        self.columns, self.params = self.label[:, None], {"objective": "poisson", "num_class": 1}
+        # Where most counts are 0, the mean deviance understates their variance.
+        errors = poisson_deviance(self.label, np.ones(1)), np.square(self.label - 1)
+        self._understated = min(1.0, np.divide(*(np.array(errors) @ table.row_weights)))
+
+    def start(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log((weights @ self.columns[rows] + 0.5) / (weights.sum() + 0.5))
+
+    def losses(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return poisson_deviance(self.label[rows], np.exp(outputs[..., 0]))
+
+    def deviance(self, loss: float) -> float:
+        return self._understated * super().deviance(loss)
 
 
 class Fold:

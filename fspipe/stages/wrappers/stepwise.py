@@ -25,7 +25,12 @@ from fspipe.stages.wrappers.search_reasons import Overlaps
 from fspipe.stages.wrappers.stepwise_tests import Evidence
 from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, records, too_dear, unit_name
 
-_MODELS = {"classification": {"name": "logistic", "C": np.inf}, "regression": {"name": "linear"}}
+_MODELS = {
+    "classification": {"name": "logistic", "C": np.inf},
+    "regression": {"name": "linear"},
+    "survival": {"name": "cox", "alpha": 0.0},
+    "count": {"name": "poisson", "alpha": 0.0},
+}
 
 
 @dataclass
@@ -67,9 +72,10 @@ class Walk:
 
 @register("stepwise")
 class Stepwise(LimitedStage):
-    """Add and remove features of a least-squares or unpenalised logistic model by a test, or by AIC or BIC.
+    """Add and remove features of an unpenalised linear, logistic, Cox or Poisson model by a test, or by AIC or BIC.
 
-    The test is the partial F test, or for classes the likelihood-ratio test, of a feature's columns together.
+    The test is the partial F test in regression, and otherwise the likelihood-ratio test, of a feature's columns
+    together. For counts the deviance is divided by the dispersion.
     After each addition, direction: both removes what no longer earns its place (Efroymson 1960), and it never
     returns to a subset. Weights, groups and time lower the number of rows that the tests count. The p-values
     steer the search and are not evidence, since the features were chosen to make them small.
@@ -133,7 +139,7 @@ class Stepwise(LimitedStage):
         with run.progress.task(self.title, None) as advance:
             Driver(archive, scorer.score, chunk=256, advance=advance).run(self._search(walk))
         kept = table.units.mask(walk.current)
-        if evidence.n < table.n_rows - 0.5:
+        if evidence.n < table.n_rows - 0.5 and not table.task.weights_have_a_unit:
             notes.append(f"Given the weights, groups or time, tests count the rows as {evidence.n:,.0f}.")
         notes += self.shortfall(walk.current, table)
         if not run.final:

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from fspipe.core.splits import clusters
+from fspipe.data.event_targets import Count
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
 from fspipe.search.space import Subset
+from fspipe.stages.score_tests import fitted_likelihood
 from fspipe.stages.summaries import effective_size, varies_encoded
 
 _SEPARATED = 1e-3  # a smaller deviance has no row on the wrong side
@@ -25,24 +27,26 @@ class Evidence:
     df: np.ndarray  # of each unit, in each of the model's equations
     n_outputs: int
     fixed_df: int  # of the intercept and the features in keep
+    scale: float  # from a rise in the score to the fall in deviance, unless ``least_squares``
 
     @classmethod
     def of(cls, table: Table, criterion: str) -> "Evidence":
         df = table.memo("stepwise_df", lambda: _degrees_of_freedom(table))
         fixed = 1 + int(df[table.schema.keep].sum())
         per_unit = table.units.reduce(df, np.add)
+        n = _effective_rows(table)
+        scale = (
+            _count_scale(table, df.sum()) * n / effective_size(table.row_weights)
+            if isinstance(table.task, Count)
+            else 2 * n
+        )
         return cls(
-            criterion,
-            _effective_rows(table),
-            isinstance(table.task, Regression),
-            per_unit,
-            table.task.n_outputs,
-            fixed,
+            criterion, n, isinstance(table.task, Regression), per_unit, table.task.n_outputs, fixed, scale
         )
 
     def leaves_nothing(self, score: float) -> bool:
         """Whether the fit is perfect, or the classes are separated."""
-        return score >= 1 - _PERFECT if self.least_squares else -2 * self.n * score < _SEPARATED
+        return score >= 1 - _PERFECT if self.least_squares else -self.scale * score < _SEPARATED
 
     def spare(self, subset: Subset) -> float:
         """Residual degrees of freedom."""
@@ -58,7 +62,7 @@ class Evidence:
         df = self.df[units] * self.n_outputs
         testable = (df > 0) & (spare > 0) & np.isfinite(large + small)
         if not self.least_squares:
-            gain = 2 * self.n * (large - small)
+            gain = self.scale * (large - small)
         else:
             gain = self.n * np.log(np.maximum(1 - small, _PERFECT) / np.maximum(1 - large, _PERFECT))
         gain = np.where(testable & (gain > 1e-8 * self.n), gain, 0.0)
@@ -78,6 +82,13 @@ def _degrees_of_freedom(table: Table) -> np.ndarray:
         coded = np.isin(found, encoding.level[encoding.starts[j] : encoding.starts[j + 1]])
         df[j] = coded.sum() - coded.all()
     return df
+
+
+def _count_scale(table: Table, df: int) -> float:
+    """The total exposure over the dispersion, which is that of the full model if the rows can carry it."""
+    full = df < table.n_rows / 5
+    fit = fitted_likelihood(table, np.full(table.n_features, full) | table.schema.keep)
+    return table.row_weights.sum() * (1 - full * df / table.n_rows) / (fit.dispersion or 1.0)
 
 
 def _effective_rows(table: Table) -> float:
