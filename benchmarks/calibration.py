@@ -4,13 +4,17 @@ import argparse
 
 import joblib
 import numpy as np
+import pandas as pd
 
 from tests.evaluation.designs import DESIGNS
-from tests.evaluation.simulation import COVERAGE, LIMIT, SIGNAL, TESTS, rates, trials
+from tests.evaluation.simulation import COVERAGE, LIMIT, MODELS, SIGNAL, TESTS, rates, trials
 
 
-def row(title: str, nulls: int, planted: int) -> tuple[str, bool]:
-    null, real = trials(title, 0.0, range(nulls)), trials(title, SIGNAL, range(planted))
+def simulate(title: str, nulls: int, planted: int, pipeline: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return trials(title, 0.0, range(nulls), pipeline), trials(title, SIGNAL, range(planted), pipeline)
+
+
+def row(title: str, null: pd.DataFrame, real: pd.DataFrame) -> tuple[str, bool]:
     false, power = rates(null), rates(real)
     cells = ["" if np.isnan(false[test]) else f"{false[test]:.1%} ({power[test]:.0%})" for test in TESTS]
     excess = f"{null['excess'].mean():+.3f} ± {null['excess'].sem():.3f}"
@@ -22,6 +26,7 @@ def row(title: str, nulls: int, planted: int) -> tuple[str, bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
+    parser.add_argument("--pipeline", choices=list(MODELS), help="in place of the top three by F test")
     parser.add_argument("--nulls", type=int, default=1000)
     parser.add_argument("--planted", type=int, default=200)
     parser.add_argument("--n-jobs", type=int, default=-1)
@@ -32,11 +37,14 @@ def main() -> int:
         + "|---" * 7
         + "|"
     )
-    calibrated = True
-    jobs = (joblib.delayed(row)(title, args.nulls, args.planted) for title in titles)
-    for line, within in joblib.Parallel(args.n_jobs, return_as="generator")(jobs):
+    calibrated, found = True, []
+    jobs = (joblib.delayed(simulate)(title, args.nulls, args.planted, args.pipeline) for title in titles)
+    for studies, title in zip(joblib.Parallel(args.n_jobs, return_as="generator")(jobs), titles, strict=True):
+        line, within = row(title, *studies)
         print(line, flush=True)
         calibrated &= within
+        found.append(studies)
+    print(row("All of these", *map(pd.concat, zip(*found, strict=True)))[0])
     return 0 if calibrated else 1
 
 

@@ -12,11 +12,12 @@ from sklearn.linear_model import LassoCV, LogisticRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from benchmarks.tables import FURTHER, NOISE, NONLINEAR, TABLES, load, with_noise
+from benchmarks.tables import FURTHER, NOISE, NONLINEAR, TABLES, TASKS, TREES, load, with_noise
 from fspipe import Chain, Context, Selection, Stage, Table
 from fspipe.config.documents import preset
 from fspipe.data.ingest import make_table
 from fspipe.evaluation.nested.fold import fit_chain
+from fspipe.evaluation.nested.model_choice import choose_model
 from fspipe.evaluation.plan import make_plan
 from fspipe.evaluation.protocol import Protocol
 from fspipe.stages.catalog import build_stage
@@ -57,14 +58,17 @@ class Trial(NamedTuple):
     seeds: int = 5
     peers: bool = True
     metric: str = "auto"
+    model: str | None = None  # by default the preset's, or a linear one
 
 
+SMALL = ["sonar", "ionosphere", "credit_g", "hitters", "saheart", "diabetes", "breast_cancer"]
 TRIALS = {
     "default": Trial("default", list(TABLES)),
     "further": Trial("default", [name for name in FURTHER if name != "pcmac"]),
     "words": Trial("default", ["pcmac"], peers=False),  # the peers are too slow on it
     "fast": Trial("fast", ["spambase", "telco_churn", "house_prices", "pcmac"], peers=False),
     "wide": Trial("wide", ["colon_alon", "leukemia_golub"], peers=False),
+    "boosted": Trial("boosted", [*SMALL, "colon_alon"], peers=False),
     "nonlinear": Trial("nonlinear", list(NONLINEAR), seeds=1, peers=False, metric="accuracy"),
 }
 NOISY = [*TABLES, "saheart", "prostate", "diabetes"]
@@ -82,15 +86,19 @@ def nested(name: str, which: str, trial: Trial, noisy: bool = False) -> tuple[fl
     ``which`` is all features, the preset or a peer. A ``noisy`` table has the folds of the clean one.
     """
     (X, y), found = load(name), []
-    clean, model = make_table(X, y), preset("pipeline", trial.pipeline).get("default_model")
+    clean = make_table(X, y, task=TASKS.get(name, "auto"))
+    model = trial.model or preset("pipeline", trial.pipeline).get("default_model")
     chains = {"all": Chain([]), "ours": preset_chain(trial.pipeline)}
     chain = chains.get(which, Chain([(which, Peer(which=which))]))
     with threadpool_limits(1):
         for seed in range(trial.seeds):
-            plan = make_plan(chain, clean, Protocol(seed=seed), Context(model, trial.metric, seed))
+            run = Context(model, trial.metric, seed)
+            plan = make_plan(chain, clean, Protocol(seed=seed), run, trees=preset_chain("boosted"))
             table = make_table(with_noise(X, seed), y) if noisy else clean
             for _, (train, rows) in plan.splits:
-                fit, test = fit_chain(plan, table.take_rows(train), plan.context(1)), table.take_rows(rows)
+                seen, test = table.take_rows(train), table.take_rows(rows)
+                chosen = choose_model(plan, seen, 1).plan
+                fit = fit_chain(chosen, seen, chosen.context(1))
                 noise = sum(feature.startswith(NOISE) for feature in table.names[fit.kept])
                 found.append((plan.metric(test.y, fit.predict(test))[0], fit.kept.sum(), noise))
     return tuple(np.mean(found, axis=0))
@@ -131,6 +139,25 @@ def report_noise(n_jobs: int) -> None:
     )
 
 
+def report_auto(seeds: int, n_jobs: int) -> None:
+    """The default with no model named, against the better of two models on all features."""
+    print(
+        "\n| Table | Linear | LightGBM | `default`, `model: auto` | Change from the better |\n"
+        + "|---" * 5
+        + "|"
+    )
+    columns, changes = [("all", None), ("all", "lightgbm"), ("ours", "auto")], []
+    for name in [*TABLES, *TREES, "madelon"]:
+        (linear, _, _), (trees, _, _), (score, size, _) = joblib.Parallel(n_jobs)(
+            joblib.delayed(nested)(name, which, Trial("default", [name], seeds, model=model))
+            for which, model in columns
+        )
+        changes.append(score - max(linear, trees))
+        cells = f"{linear:.3f} | {trees:.3f} | {score:.3f} ({size:,.0f}) | {changes[-1]:+.3f}"
+        print(f"| {name} | {cells} |", flush=True)
+    print(f"\nMean change {np.mean(changes):+.4f}, worst {min(changes):+.4f}.")
+
+
 def report(trial: Trial, n_jobs: int) -> None:
     peers = PEERS if trial.peers else {}
     heads = ["Table", "All features", f"`{trial.pipeline}`", "Change", *peers.values()]
@@ -153,9 +180,12 @@ def report(trial: Trial, n_jobs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = [*TRIALS, "noise"]
+    known = [*TRIALS, "noise", "auto"]
     parser.add_argument("trials", nargs="*", default=known, help=f"of {', '.join(known)}")
     parser.add_argument("--no-peers", action="store_true", help="they take nearly all of the time")
+    parser.add_argument(
+        "--auto-seeds", type=int, default=1, help="for the trial auto, whose tables are large"
+    )
     parser.add_argument("--n-jobs", type=int, default=-1)
     args = parser.parse_args()
     for name in args.trials:
@@ -163,6 +193,8 @@ def main() -> None:
             parser.error(f"there is no trial '{name}'")
         if name == "noise":
             report_noise(args.n_jobs)
+        elif name == "auto":
+            report_auto(args.auto_seeds, args.n_jobs)
         else:
             report(TRIALS[name]._replace(peers=TRIALS[name].peers and not args.no_peers), args.n_jobs)
 

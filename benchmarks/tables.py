@@ -32,11 +32,20 @@ FURTHER = {
     "pcmac": ("class", []),
 }
 NONLINEAR = {"madelon": ("class", []), "gametes_2way": ("class", [])}
+# Tables that boosted trees suit.
+TREES = {
+    "pol": ("foo", []),
+    "cpu_act": ("usr", []),
+    "ailerons": ("goal", []),
+    "kr_vs_kp": ("class", []),
+    "letter": ("class", []),
+}
+TASKS = {"pol": "regression"}  # where the target's values leave it in doubt
 NOISE = "added_noise_"  # starts the names of the columns that ``with_noise`` adds
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    target, drop = (TABLES | FURTHER | NONLINEAR)[name]
+    target, drop = (TABLES | FURTHER | NONLINEAR | TREES)[name]
     if target is None:
         data = load_dataset(DataSettings(name=name))
     else:

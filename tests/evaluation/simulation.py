@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from fspipe import Chain, Context, make_stage
+from fspipe import Chain, Context, make_chain, make_stage
 from fspipe.data.ingest import make_table
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.fold import fit_chain
 from fspipe.evaluation.nested.importance import importance_columns
+from fspipe.evaluation.nested.model_choice import choose_model
 from fspipe.evaluation.nested.outer import run_fold
 from fspipe.evaluation.nested.scores import Scores
 from fspipe.evaluation.plan import Plan, make_plan
@@ -26,15 +27,18 @@ from tests.evaluation.designs import DESIGNS, Study
 LEVEL, LIMIT, COVERAGE = 0.05, 0.065, 0.9
 SIGNAL = 0.8
 TESTS = ("refit", "frozen", "feature")
+MODELS = {"default": "auto", "boosted": "lightgbm"}  # of the pipelines that can be simulated
 
 
-def plan_of(study: Study, seed: int) -> Plan:
+def plan_of(study: Study, seed: int, pipeline: str | None = None) -> Plan:
+    keep, model = study.keep or None, study.model or MODELS.get(pipeline)
     # Always keeping three is the hard case: the model is never the dummy, whose p-value is 1.
-    chain = Chain([("screen", make_stage("anova", k=3))], keep=study.keep or None)
+    screen = Chain([("screen", make_stage("anova", k=3))], keep=keep)
+    chain = make_chain(pipeline, keep=keep) if pipeline else screen
+    trees = make_chain("boosted", keep=keep).set_params(model=None) if model == "auto" else None
     protocol = Protocol(**{"test": "refit"} | study.protocol, seed=seed, baselines=["dummy"], permutations=19)
-    return make_plan(
-        chain, make_table(study.X, study.y, **study.rows), protocol, Context(study.model, seed=seed)
-    )
+    table = make_table(study.X, study.y, **study.rows)
+    return make_plan(chain.set_params(model=None), table, protocol, Context(model, seed=seed), trees=trees)
 
 
 @cache
@@ -67,12 +71,13 @@ class UntilBeaten(Executor):
             yield found
 
 
-def trial(title: str, signal: float, seed: int) -> dict[str, float]:
+def trial(title: str, signal: float, seed: int, pipeline: str | None = None) -> dict[str, float]:
     """One simulated study, through the steps of ``fspipe.evaluate`` but without building its tables."""
     study = DESIGNS[title](np.random.default_rng([seed, int(signal > 0)]), signal)
-    plan = plan_of(study, seed)
+    plan = plan_of(study, seed, pipeline)
     folds = [run_fold(plan, number, 1) for number in range(len(plan.splits))]
-    final = fit_chain(plan, plan.development, plan.context(1))
+    chosen = choose_model(plan, plan.development, 1).plan
+    final = fit_chain(chosen, plan.development, chosen.context(1))
     scores = Scores(plan, folds, final.train_score(plan.development, plan.metric))
     found = dict.fromkeys(TESTS, np.nan)
     tests = {"refit": plan.protocol.test, "frozen": "frozen"}
@@ -97,12 +102,12 @@ def trial(title: str, signal: float, seed: int) -> dict[str, float]:
     return found
 
 
-def trials(title: str, signal: float, seeds: range) -> pd.DataFrame:
+def trials(title: str, signal: float, seeds: range, pipeline: str | None = None) -> pd.DataFrame:
     with threadpool_limits(1):
-        return pd.DataFrame([trial(title, signal, seed) for seed in seeds])
+        return pd.DataFrame([trial(title, signal, seed, pipeline) for seed in seeds])
 
 
 def rates(frame: pd.DataFrame) -> pd.Series:
     """The share of studies that each test calls significant."""
     p = frame[list(TESTS)]
-    return (p <= LEVEL).mean().where(p.notna().any())
+    return (p <= LEVEL).where(p.notna()).mean().astype(float)
