@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ def fit_estimator(model: Model, data: TrainingData, only: Metric | None = None) 
             return _survive(estimator, X, ask("predict").ravel(), task.times if needs_curves else None)
         if classes is None:
             return Predictions(values=ask("predict").reshape(1, -1))
-        return _classify(estimator, ask, classes, task.n_classes, only)
+        return _classify(model, estimator, ask, classes, task.n_classes, only)
 
     fitted = Predictor(predict, estimator, classes=classes, sources=sources)
     if only is None and model.library.coefficients(estimator) is not None:
@@ -238,14 +238,19 @@ def _prepare_categoricals(
 
 
 def _classify(
-    estimator: Any, ask: Callable[[str], np.ndarray], classes: np.ndarray, n_classes: int, only: Metric | None
-) -> Predictions:
+    model: Model, estimator: Any, ask: Callable[[str], np.ndarray], classes: np.ndarray, n_classes: int,
+    only: Metric | None,
+) -> Predictions:  # fmt: skip
+    ask = cache(ask)
+
     def widen(scores: np.ndarray, absent: float) -> np.ndarray:
         out = np.full((1, len(scores), n_classes), absent)
         out[0][:, classes] = scores
         return out
 
     def values() -> np.ndarray:
+        if model.library.predicts_likeliest:
+            return classes[ask("predict_proba").argmax(axis=1)][None]
         return classes[ask("predict").astype(np.intp).ravel()][None]
 
     if only and only.needs_only_values:

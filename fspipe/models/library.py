@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fspipe.data.table import Table
+from fspipe.kernels.trees.leaf_masks import Trees
 from fspipe.models.column_parameters import ColumnParameter
 from fspipe.runtime.registry import Registry
 
@@ -32,6 +33,7 @@ class Library:
     forbidden_in_names: ClassVar[str] = ""  # characters
     predict_options: ClassVar[Params] = {}
     takes_signed_durations: ClassVar[bool] = False  # negative where censored; otherwise a structured array
+    predicts_likeliest: ClassVar[bool] = False  # whether a classifier's class follows from its probabilities
 
     # Parameters
 
@@ -146,6 +148,10 @@ class Library:
     def intercept(self, estimator: Any) -> Any:
         return getattr(estimator, "intercept_", None)
 
+    def trees(self, estimator: Any) -> Trees | None:
+        """A booster's trees, if they are small enough for ``LeafMasks``."""
+        return None
+
     def importances(self, estimator: Any) -> np.ndarray | None:
         """One for each column; a booster's are shares of the total gain."""
         return getattr(estimator, "feature_importances_", None)
@@ -159,6 +165,7 @@ class Booster(Library):
     """A library of boosted trees that takes DataFrames, and whose parameters have several names."""
 
     takes_signed_durations = True
+    predicts_likeliest = True
 
     def takes_any_parameter(self, cls: type) -> bool:
         return False  # it would take a misspelt one, and ignore it

@@ -10,9 +10,11 @@ from scipy import sparse
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.data.target import Target
+from fspipe.kernels.trees.leaf_masks import LeafMasks
 from fspipe.kernels.trees.tree_permutation import TreeRoutes, exact_step
 from fspipe.models.fitting import Predictor
 from fspipe.models.libraries.scikit_learn import is_averaged_trees
+from fspipe.models.library import library_of
 from fspipe.models.model import Model
 
 # (columns of the model's input, orders) -> one model for each order
@@ -21,21 +23,24 @@ Shortcut = Callable[[np.ndarray, np.ndarray], Predictions]
 _CALL_CELLS = 2**22  # values in one call of the model
 _CHECKED_ROWS = 100
 _MOST_PATHS = 2**26  # rows x trees
+_BINS, _MOST_MASKS = 256, 2**26  # the usual bins of a column, and trees x columns x bins
 
 
 class Shuffler:
     """Prepared once for a model fitted on ``train``, then asked about shuffles of the rows of ``test``.
 
     ``baseline`` is the prediction without shuffling. ``engine`` is ``linear`` where the margin is updated,
-    ``trees`` where only the affected paths are walked again, and ``predict`` where the model is called.
+    ``trees`` where only the affected paths are walked again, ``leaves`` where a booster's leaves are looked up, and
+    ``predict`` where the model is called.
     """
 
     def __init__(self, model: Model, predictor: Predictor, train: Table, test: Table) -> None:
         self._predictor, self._X = predictor, model.inputs(test, train)
         self._owners = model.owners(train)
         self.engine, self._shortcut = "predict", None
-        for engine, prepare in {"linear": _margin_update, "trees": _tree_walk}.items():
-            found = None if model.takes_frame(train) else prepare(predictor, self._X, train.task)
+        on_frames, on_matrices = {"leaves": _leaf_lookup}, {"linear": _margin_update, "trees": _tree_walk}
+        for engine, prepare in (on_frames if model.takes_frame(train) else on_matrices).items():
+            found = prepare(predictor, self._X, train.task)
             if found and (baseline := self._as_the_model_gives(found[0])):
                 # The shortcut's own baseline, so that a shuffle which changes nothing gives exactly it.
                 self.engine, self._shortcut = engine, found[1]
@@ -62,7 +67,10 @@ class Shuffler:
     def _as_the_model_gives(self, predicted: Predictions) -> Predictions | None:
         """A shortcut's output in all the model's forms, if on a sample of rows they follow from it."""
         rows = np.arange(0, self._X.shape[0], max(1, self._X.shape[0] // _CHECKED_ROWS))
-        sample, theirs = predicted.take_rows(rows), self._predictor.predict(self._X[rows])
+        sample, theirs = (
+            predicted.take_rows(rows),
+            self._predictor.predict(getattr(self._X, "iloc", self._X)[rows]),
+        )
         same = all(
             hasattr(sample, key) and np.allclose(getattr(sample, key), given, rtol=1e-7, atol=1e-9)
             for key, given in theirs.given.items()
@@ -134,3 +142,30 @@ def _tree_walk(predictor: Predictor, X: np.ndarray, task: Target) -> tuple[Predi
         return task.from_expected(total / len(trees))
 
     return wrap(paths.total[None]), lambda columns, orders: wrap(paths.shuffled(columns, orders))
+
+
+def _leaf_lookup(predictor: Predictor, X: pd.DataFrame, task: Target) -> tuple[Predictions, Shortcut] | None:
+    estimator, sources, classes = predictor.estimator, predictor.sources, predictor.classes
+    booster = estimator if sources is None else estimator[-1]
+    trees = library_of(type(booster)).trees(booster)
+    if trees is None or (task.n_classes > 2 and trees.n_outputs == 1):
+        return None
+    sources, X = (np.arange(X.shape[1]), X) if sources is None else (sources, estimator[:-1].transform(X))
+    if len(trees.values) * X.shape[1] * min(len(X), _BINS) > _MOST_MASKS:
+        return None
+    numbers = [
+        x.cat.codes.replace(-1, np.nan) if x.dtype == "category" else x for _, x in pd.DataFrame(X).items()
+    ]
+    masks = LeafMasks(trees, np.array(numbers, dtype=float).T)
+
+    def shuffled(columns: np.ndarray, orders: np.ndarray) -> Predictions:
+        outputs = masks.outputs(np.flatnonzero(np.isin(sources, columns)), orders)
+        if classes is None:
+            return Predictions(values=outputs[..., 0])
+        if task.n_classes == 2:
+            return Predictions(margin=outputs[..., 0] * (classes[1] - classes[0]))
+        logits = np.full((*orders.shape, task.n_classes), -np.inf)
+        logits[..., classes] = outputs
+        return Predictions(logits=logits)
+
+    return shuffled(np.arange(0), np.arange(len(X))[None]), shuffled

@@ -11,6 +11,7 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.linear.logistic_fits import fit_subsets
+from fspipe.kernels.linear.logistic_newton import fit_newton
 from fspipe.kernels.linear.subset_outputs import linear_outputs
 from fspipe.models.class_weights import class_factors, positive_class_weights
 from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
@@ -71,13 +72,23 @@ class Likelihood:
         until: float = _CONVERGED,
     ) -> tuple[Solution, np.ndarray]:
         """The subsets' solutions end to end, and which of them have no optimum that was found."""
+        theta, inverse, states = fit_subsets(
+            design, self.hits, self.w, self._penalties(design), until * self.total, terms, starts, *parent
+        )
+        return Solution(terms, theta, inverse), states > self.may_separate
+
+    def _penalties(self, design: np.ndarray) -> np.ndarray:
         penalties = np.full(len(design), self.strength or _LEAST_PENALTY * self.total)
         if self.strength:
             penalties[-1] = 0.0
-        theta, inverse, states = fit_subsets(
-            design, self.hits, self.w, penalties, until * self.total, terms, starts, *parent
-        )
-        return Solution(terms, theta, inverse), states > self.may_separate
+        return penalties
+
+    def fit_alone(self, design: np.ndarray) -> Solution | None:
+        """The model of the whole design, with nothing to start from. Only the kernel can tell separated classes."""
+        if not self.strength or len(self.present) < 2:
+            return self.fit_one(design, np.arange(len(design) - 1))
+        theta = fit_newton(design, self.hits, self.w, self._penalties(design), _CONVERGED * self.total)
+        return None if theta is None else Solution(np.arange(len(design)), theta.ravel(), _NOTHING.inverse)
 
     def fit_one(
         self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING, until: float = _CONVERGED
@@ -119,9 +130,12 @@ class LogisticFitter(Fitter):
             return None
         if len(columns) > len(self.data.y):
             return self._solve_wide(self.X.T[columns])
-        solution = self.likelihood.fit_one(self.design, columns, self.last)
+        solution = self._fit(self.design, columns, self.last)
         self.last = solution or _NOTHING
         return None if solution is None else self._equation(solution)
+
+    def _fit(self, design: np.ndarray, columns: np.ndarray, parent: Solution) -> Solution | None:
+        return self.likelihood.fit_one(design, columns, parent)
 
     def _solve_wide(self, X: np.ndarray) -> Equation | None:
         """The optimum is a combination of the rows, so an orthonormal basis of them loses nothing."""
@@ -130,7 +144,7 @@ class LogisticFitter(Fitter):
         if (values[live] < 1e-10 * values[-1]).any():
             return None
         basis, lengths = vectors[:, live].T, np.sqrt(values[live])[:, None]
-        solution = self.likelihood.fit_one(_with_ones(basis * lengths), np.arange(len(basis)))
+        solution = self._fit(_with_ones(basis * lengths), np.arange(len(basis)), _NOTHING)
         if solution is None:
             return None
         coef, intercept = self._equation(solution)
@@ -139,6 +153,13 @@ class LogisticFitter(Fitter):
     def _equation(self, solution: Solution) -> Equation:
         coef = self.likelihood.coefficients(solution)
         return coef[:, :-1], coef[:, -1] + self.likelihood.absent
+
+
+class _SingleFitter(LogisticFitter):
+    """For one fit, of all the columns."""
+
+    def _fit(self, design: np.ndarray, columns: np.ndarray, parent: Solution) -> Solution | None:
+        return self.likelihood.fit_alone(design)
 
 
 @register_scorer
@@ -212,7 +233,7 @@ class LogisticScorer(FastScorer):
     def fit(model: Model, data: TrainingData) -> Predictor:
         if not _fits_one(model, len(data.y), data.X.shape[1], data.task.n_outputs):
             return fit_estimator(model, data)
-        return LogisticFitter(model, data).fit()
+        return _SingleFitter(model, data).fit()
 
 
 def _fits_one(model: Model, n_rows: int, width: int, outputs: int) -> bool:

@@ -13,6 +13,8 @@ from fspipe.models.model import resolve_model
 from fspipe.models.shuffling import Shuffler
 from fspipe.scorers.engines import fit_model
 
+BOOSTER = {"name": "lightgbm", "n_estimators": 12, "min_child_samples": 4, "min_data_per_group": 2}
+
 
 def mixed(classes, n=160):
     rng = np.random.default_rng(0)
@@ -55,10 +57,29 @@ def compare(spec, table):
         ("knn", 3, "predict"),
         ("svm", 3, "predict"),
         ({"name": "boosting", "max_iter": 4}, 2, "predict"),
+        (BOOSTER, 0, "leaves"),
+        (BOOSTER, 2, "leaves"),
+        (BOOSTER | {"scale_pos_weight": 2, "num_leaves": 64, "min_child_samples": 1}, 2, "leaves"),
+        (BOOSTER | {"min_split_gain": 8}, 3, "leaves"),  # some trees are a single leaf
+        (BOOSTER | {"use_missing": False}, 3, "leaves"),
+        (BOOSTER | {"early_stopping": 1, "learning_rate": 0.8}, 3, "leaves"),
+        (BOOSTER | {"min_split_gain": 1e9}, 2, "predict"),
+        (BOOSTER | {"zero_as_missing": True}, 2, "predict"),
+        (BOOSTER | {"linear_tree": True}, 0, "predict"),
+        (BOOSTER | {"sigmoid": 2}, 2, "predict"),
     ],
 )
 def test_agrees_with_shuffling_by_hand(spec, classes, engine):
     assert compare(spec, make_table(*mixed(classes))).engine == engine
+
+
+@pytest.mark.parametrize("settings", [{}, {"cat_smooth": 1}], ids=["mean targets", "sets of levels"])
+def test_a_boosters_leaves_are_found_for_many_levels_and_an_absent_class(settings):
+    X, y = mixed(4)
+    X["c"] = pd.Categorical((y * 11 + np.arange(160) % 11).where(X.d < 1.5))
+    y[:110] = y[:110].replace(1, 2)
+    table = make_table(X.rename(columns={"d": "threshold"}), y)
+    assert compare(BOOSTER | settings, table).engine == "leaves"
 
 
 def test_repeats_may_be_split_over_several_calls(monkeypatch):

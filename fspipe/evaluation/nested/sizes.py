@@ -10,10 +10,13 @@ from fspipe.evaluation.nested.fold import Fit, FoldResult
 from fspipe.evaluation.nested.scores import Scores
 from fspipe.evaluation.nested.tables import names_of
 from fspipe.scorers.engines import find_engine
+from fspipe.stages.effort import fit_seconds
 
+_FEWEST = (3, 8, 20)
 _FEW = (1, 2, 3, 5, 8, 12, 20, 50)
 _MANY = (*range(1, 13), 15, 20, 25, 30, 40, 50, 75, 100)
 _QUICK_CELLS = 200_000  # rows x outputs, up to which a model that fspipe fits itself gets many sizes
+_SLOW_SECONDS = 3.0  # of a fit, as estimated from shapes
 _ALWAYS_UP_TO = 20
 
 
@@ -23,8 +26,9 @@ def sizes_to_score(fit: Fit) -> list[int]:
         return []
     train, selected = fit.train, fit.train.units.count
     quick = find_engine(fit.model)[0] and train.n_rows * train.task.n_outputs**2 <= _QUICK_CELLS
+    slow = fit_seconds(fit.model, train) > _SLOW_SECONDS
     most = min(max(2 * selected, _ALWAYS_UP_TO), len(fit.path.order))
-    return sorted({k for k in (*(_MANY if quick else _FEW), selected) if 0 < k <= most})
+    return sorted({k for k in (*(_MANY if quick else _FEWEST if slow else _FEW), selected) if 0 < k <= most})
 
 
 def final_subsets(table: Table, fit: Fit, sizes: Sequence[int]) -> list[list[str]]:

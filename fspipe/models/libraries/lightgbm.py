@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fspipe.kernels.trees.leaf_masks import Trees
 from fspipe.models.catalog import add_booster
 from fspipe.models.column_parameters import Categoricals, ColumnGroups, EachColumn, Monotone, Unsupported
 from fspipe.models.level_encoding import has_rare_levels
+from fspipe.models.libraries.lightgbm_trees import read_trees
 from fspipe.models.library import Booster, Params, Rows, register_library, shares
 
 add_booster("lightgbm", "LGBM", "objective", {"count": "poisson"})
@@ -63,6 +65,9 @@ class LightGBM(Booster):
             options |= {"eval_X": validation[0], "eval_y": validation[1]}
             options["eval_sample_weight"] = [validation[2]]
         estimator.fit(X, y, sample_weight=weights, **options)
+
+    def trees(self, estimator: Any) -> Trees | None:
+        return read_trees(estimator.booster_.model_to_string())
 
     def importances(self, estimator: Any) -> np.ndarray:
         return shares(estimator.booster_.feature_importance("gain"))
