@@ -57,6 +57,7 @@ class Plan:
     notes: list[str]
     excluded: dict[str, str] = field(default_factory=dict)  # columns that are no features after all, and why
     sizes: list[int] = field(default_factory=list)  # those of the size curve, once the final fit has set them
+    tree_sizes: list[int] = field(default_factory=list)  # the fewer that a fold scores if it chooses trees
     validation: list[ValidationFile] = field(default_factory=list)
     trees: Chain | None = None  # under model: auto, the chain to use where boosted trees are chosen
     fold_labels: np.ndarray | None = (
@@ -87,7 +88,9 @@ class Plan:
     def boosted(self) -> "Plan":
         """Under model: auto, the plan where boosted trees are chosen."""
         assert self.trees is not None
-        plan = replace(self, chain=self.trees, run=self.run.with_model(BOOSTER), trees=None)
+        plan = replace(
+            self, chain=self.trees, run=self.run.with_model(BOOSTER), trees=None, sizes=self.tree_sizes
+        )
         plan.model.check(self.table, self.metric)
         return plan
 

@@ -23,6 +23,11 @@ def fit_seconds(model: Model, table: Table, n_features: float | None = None, eng
     return pass_seconds(table, n_features) * (_OWN_FIT if find_engine(model, engine)[0] else _LIBRARY_FIT)
 
 
+def library_seconds(table: Table, n_features: float | None = None) -> float:
+    """One fit of a model that fspipe leaves to its library."""
+    return pass_seconds(table, n_features) * _LIBRARY_FIT
+
+
 def subset_seconds(model: Model, table: Table, size: float, engine: str = "auto") -> float:
     """Scoring one subset of ``size`` features, beside those in ``keep``, in one fold."""
     size += table.schema.keep.sum()

@@ -1,6 +1,6 @@
 """One fit of the chain and the model, and everything that its held-out rows can tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from fspipe.metrics.metric import Metric
 from fspipe.models.fitting import Predictor
 from fspipe.models.model import Model
 from fspipe.runtime.errors import UserError
-from fspipe.scorers.engines import fit_model
+from fspipe.scorers.engines import find_engine, fit_model
 from fspipe.scorers.tuning import tuned
 from fspipe.stages.path import Path
 from fspipe.stages.selection import Step
@@ -53,7 +53,7 @@ class FoldResult:
     metrics: dict[str, float]  # the run's metric first
     baselines: dict[str, Predictions]
     reliance: Reliance
-    by_size: Predictions | None = None  # one model for each size of the curve
+    by_size: dict[int, Predictions] = field(default_factory=dict)  # for each size of the curve
     trees: bool = False  # whether model: auto chose boosted trees
 
     def baseline_scores(self, metric: Metric, test: Table) -> dict[str, float]:
@@ -91,9 +91,12 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     reliance = measure_reliance(
         fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)
     )
-    by_size = [_predict_at(k, fit, train, test, predicted) for k in plan.sizes]
+    spread = map if find_engine(fit.model)[0] else run.map  # fspipe's own fits are too short for threads
+    by_size = spread(
+        lambda k: stacked([_predict_at(k, fit, train, test, predicted)], plan.metric), plan.sizes
+    )
     return FoldResult(
-        fit.kept, predicted, metrics, baselines, reliance, stacked(by_size, plan.metric) if by_size else None
+        fit.kept, predicted, metrics, baselines, reliance, dict(zip(plan.sizes, by_size, strict=True))
     )
 
 

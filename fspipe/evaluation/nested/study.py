@@ -62,6 +62,7 @@ def _select_and_score(
         validation = score_files(final, fit, table, run)
         is_scored = not (plan.holdout_only and any(file.lacking for file in plan.validation))
         sizes = sizes_to_score(fit) if is_scored else []
+        tree_sizes = sizes_to_score(fit, trees=True) if is_scored else []
         scored = replace(final, sizes=sizes if plan.holdout_only else [])
         holdout = None
         if plan.holdout:
@@ -106,10 +107,14 @@ def _select_and_score(
     result.findings += holdout_shifts(plan, fit, run)
     fates, subsets = tables.fates(table, fit), final_subsets(table, fit, sizes)
     del table, fit, refit
-    folds = [holdout] if holdout and plan.holdout_only else run_folds(replace(plan, sizes=sizes), executor)
+    folds = (
+        [holdout]
+        if holdout and plan.holdout_only
+        else run_folds(replace(plan, sizes=sizes, tree_sizes=tree_sizes), executor)
+    )
     result.features = tables.feature_table(plan, fates, folds, associations)
     scores = Scores(plan, folds, train_score) if folds else None
-    result.sizes = size_table(sizes, subsets, folds, scores)
+    result.sizes = size_table(subsets, folds, scores)
     if scores:
         result = replace(result, **scores.fields())
         result.folds = tables.fold_table(plan, folds)

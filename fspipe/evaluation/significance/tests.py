@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.core.permutations import Scheme, permutation_scheme
+from fspipe.core.permutations import permutation_scheme
 from fspipe.core.splits import subsample
 from fspipe.evaluation.nested.held_out import HeldOut, overall_scores
 from fspipe.evaluation.nested.scores import Scores
@@ -29,6 +29,7 @@ class Choice:
     note: str | None = None
     refits: int = 0
     hypothesis: str | None = None
+    floor: float = 0.0  # the least p-value that the frozen test can give
 
 
 def choose_test(plan: Plan) -> Choice:
@@ -45,12 +46,12 @@ def choose_test(plan: Plan) -> Choice:
         return Choice(None, f"No p-value: {scheme.invalid}.")
     refits *= 2 if _has_additions(plan) else 1
     costly = test == "auto" and plan.table.time is None and refit_seconds(plan, refits) > _OUT_OF_PROPORTION
-    if test == "frozen" or (costly and _frozen_floor(plan) <= _FROZEN_REACH):
-        scheme = min(_fold_schemes(plan), key=lambda found: found.hypothesis == "chance")
-        note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative."
-        if costly:
-            note += " Refitting could take minutes; significance.test=refit does it."
-        return Choice("frozen", note, 0, scheme.hypothesis)
+    if test == "frozen":
+        return _frozen_choice(plan, "")
+    if costly:
+        frozen = _frozen_choice(plan, " Refitting could take minutes; significance.test=refit does it.")
+        if frozen.floor <= _FROZEN_REACH:
+            return frozen
     note = f"The target was {scheme.rule}, and the whole chain refitted each time."
     return Choice("refit", note, refits, scheme.hypothesis)
 
@@ -69,7 +70,7 @@ def significance(plan: Plan, scores: Scores | None, executor: Executor) -> dict[
     if choice.test is None or scores is None:
         return found
     if choice.test == "frozen":
-        return found | _frozen(plan, scores)
+        return found | _frozen(plan, scores, choice.floor)
     null = WithinClass(plan) if choice.test == "within_class" else PermutedTarget(plan)
     drawn = {"score": _null_scores(null, executor, "Permutations")}
     arrangements = null.scheme.arrangements if isinstance(null, PermutedTarget) else np.inf
@@ -114,23 +115,21 @@ def _frozen_draws(plan: Plan) -> int:
     return max(2000, 400 * len(plan.splits), plan.protocol.permutations)
 
 
-def _fold_schemes(plan: Plan) -> list[Scheme]:
-    return [
+def _frozen_choice(plan: Plan, why: str) -> Choice:
+    schemes = [
         permutation_scheme(plan.table.take_rows(test), None, plan.group_traits, plan.serial_within_groups)
         for _, (_, test) in plan.splits
     ]
+    scheme = min(schemes, key=lambda found: found.hypothesis == "chance")
+    note = f"Each fold's held-out target was {scheme.rule}, against fixed predictions; conservative.{why}"
+    most = min(max(found.arrangements for found in schemes), 1 + _frozen_draws(plan))
+    return Choice("frozen", note, 0, scheme.hypothesis, min(1.0, len(schemes) / most))
 
 
-def _frozen_floor(plan: Plan) -> float:
-    most = max(scheme.arrangements for scheme in _fold_schemes(plan))
-    return min(1.0, len(plan.splits) / min(most, 1 + _frozen_draws(plan)))
-
-
-def _frozen(plan: Plan, scores: Scores) -> dict[str, Any]:
+def _frozen(plan: Plan, scores: Scores, floor: float) -> dict[str, Any]:
     folds = scores.held_out
     tests = plan.run.map(lambda number: _frozen_fold(plan, folds[number], number), range(len(folds)))
     null = np.mean([drawn for _, drawn in tests], axis=0)
-    floor = _frozen_floor(plan)
     found = {
         "permutations": len(null),
         "p_value": min(1.0, max(floor, len(folds) * min(p for p, _ in tests))),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -129,7 +130,7 @@ class SignalToNoise(Scorer):
         lines = self._dense(joint)
         for equation, root in enumerate(self._inverse_roots(joint, curvature)):
             explained = self.lines @ (lines * curvature[equation]).T @ root
-            information[:, equation] -= (explained**2).sum(axis=1)
+            information[:, equation] -= np.einsum("ij,ij->i", explained, explained)
         information = np.maximum(information, 0.0)
         penalised = information + self.penalties[:, None]
         df = information / penalised
@@ -206,7 +207,8 @@ class SignalToNoise(Scorer):
         """For each equation, R such that R R' is the inverse of its Hessian in these columns."""
         lines = self._dense(columns)
         hessians = np.array([(lines * each) @ lines.T for each in curvature])
-        return np.linalg.inv(np.linalg.cholesky(hessians + np.diag(self.penalties[columns]))).swapaxes(1, 2)
+        roots = np.linalg.cholesky(hessians + np.diag(self.penalties[columns]))
+        return np.array([lapack.dtrtri(root.T)[0] for root in roots])
 
 
 def _design(table: Table) -> Any:
