@@ -161,7 +161,7 @@ def _leaf_lookup(predictor: Predictor, X: pd.DataFrame, task: Target) -> tuple[P
     def shuffled(columns: np.ndarray, orders: np.ndarray) -> Predictions:
         outputs = masks.outputs(np.flatnonzero(np.isin(sources, columns)), orders)
         if classes is None:
-            return Predictions(values=outputs[..., 0])
+            return task.from_linear(outputs.transpose(0, 2, 1))
         if task.n_classes == 2:
             return Predictions(margin=outputs[..., 0] * (classes[1] - classes[0]))
         logits = np.full((*orders.shape, task.n_classes), -np.inf)
