@@ -33,7 +33,7 @@ from fspipe.stages.wrappers.subsets import LimitedStage, constant_target, record
 _MANY, _FEW = 48, 12  # above the first, half of the features go at a time; from the second, one
 _MOST_CLASSES = 5  # with more, trying each absence would take too long
 _ROUNDS, _FEWEST_ROUNDS, _ROWS = 30, 10, 30_000
-_FOLDS, _HELD_OUT_ROWS = 3, 3000
+_FOLDS, _HELD_OUT_ROWS = 3, 2000
 _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
 _TOLERATED, _TOLERATED_OF_REST = 0.003, 0.05  # of the fall in loss, and of the loss that remains
@@ -84,7 +84,7 @@ class Boosted(LimitedStage):
     metric
         What tolerance and the inner scores are measured in. By default the run's.
     folds
-        Inner folds, as for forward. By default three, of which only as many are used as hold out 3,000 rows, or
+        Inner folds, as for forward. By default three, of which only as many are used as hold out 2,000 rows, or
         fewer rows for many classes.
     rounds
         The most boosting rounds; the held-out loss may choose fewer. By default 30, or down to 10 for many
