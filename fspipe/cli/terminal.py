@@ -222,9 +222,8 @@ def _show_sizes(result: Outcome) -> None:
     if result.sizes is None or result.score is None or len(result.sizes) < 2:
         return
     heading("Score by number of features")
-    shown = result.sizes[
-        result.sizes["k"].isin(_SHOWN_SIZES) | (result.sizes["k"] == result.sizes["k"].max())
-    ]
+    selected = result.sizes["features"].map(set) == set(result.selected)
+    shown = result.sizes[result.sizes["k"].isin([*_SHOWN_SIZES, result.sizes["k"].max()]) | selected]
     rows = [
         (f"{row.k:,}", number(row.score), _interval([row.score_low, row.score_high], number))
         for row in shown.itertuples()

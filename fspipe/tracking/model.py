@@ -64,6 +64,8 @@ def save_pipeline(fit: Fit, folder: Path, missing: Collection[str]) -> None:
 
 def load_pipeline(result: Outcome, trust: bool) -> Any:
     """A run's model. Unless it is trusted, it must be one that this user saved, byte for byte."""
+    if not result.config:
+        raise UserError("fspipe.evaluate stores no model to predict with. Use fspipe.run, or fit the chain.")
     if result.folder is None or not (result.folder / MODEL / _PICKLE).is_file():
         raise UserError(
             "This run has no stored model on this machine. Make one with: fspipe rerun RUN tracking.model=true"

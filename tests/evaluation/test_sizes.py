@@ -62,7 +62,8 @@ def test_a_stored_run_gives_its_other_subsets(command, tracked):
         "stages.s.method=anova",
         "significance.test=none",
     ]
-    assert "Score by number of features" in command(*study).out
+    curve = command(*study, "stages.s.k=4").out.split("Score by number of features")[1]
+    assert [line.split()[0] for line in curve.splitlines()[1:6]] == list("12345")  # 4 is the selected size
     assert command("apply", "last", "table.csv", "-o", "out.csv", "--k", 2).status == 0
     assert list(pd.read_csv("out.csv")) == ["bmi", "s5", "y"]
     assert tracked()[0].data.metrics["score_by_size"] == pytest.approx(fspipe.load().sizes["score"].iloc[-1])

@@ -138,3 +138,10 @@ def test_predictions_never_replace_a_validation_file(command, folder, setting):
     assert command(*data, "pipeline=none", "significance.test=none").status == 0
     assert "is an input file" in command("predict", "last", "new.csv", "-o", "later.csv").err
     assert (folder / "later.csv").read_bytes() == before
+
+
+def test_a_result_of_evaluate_says_how_to_get_predictions():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    result = fspipe.evaluate(fspipe.make_stage("anova", k=1), X, X["a"], folds=0)
+    with pytest.raises(fspipe.UserError, match=r"Use fspipe\.run"):
+        result.predict(X)
