@@ -120,6 +120,19 @@ def test_a_trending_target_gets_no_p_value():
     assert result.features["p_adjusted"].isna().all()
 
 
+def test_a_seasonal_target_is_not_called_chance():
+    rng, time = np.random.default_rng(0), np.arange(280)
+    X = pd.DataFrame({"weekday": pd.Categorical(time % 7), "noise": rng.normal(size=280)})
+    seasonal, unrelated = (
+        evaluate(NOTHING, X, effect * (time % 7 > 4) + rng.normal(size=280), time=time, permutations=19)
+        for effect in (3, 0)
+    )
+    assert seasonal.gains["dummy"]["ci"][0] > 0.3
+    assert seasonal.p_value is None
+    assert "seasonal" in seasonal.test_note
+    assert unrelated.p_value > 0.05
+
+
 def test_held_out_importances_single_out_the_planted_features():
     features = evaluate(make_stage("anova", k=4), *planted(400), permutations=0).features.set_index("feature")
     assert features.index[features["p_adjusted"] < 0.05].tolist() == ["x0", "x1"]

@@ -19,6 +19,10 @@ _OUT_OF_PROPORTION = 60.0  # estimated seconds of refitting, on one core
 _FROZEN_REACH = 0.005
 _FROZEN_ROWS = 4000  # a fold; beyond this, permuting would cost more than the study
 _FROZEN_CELLS = 2**18  # predictions scored at once
+_SEASONAL = (
+    "No p-value: the target is nearly as predictable when it is shifted in time, as a seasonal one is, "
+    "so shifting cannot test it. Judge the score by its gain over no features."
+)
 
 
 @dataclass(frozen=True)
@@ -81,12 +85,23 @@ def significance(plan: Plan, scores: Scores | None, executor: Executor) -> dict[
     }
     # Few arrangements bound the exact p-value, though by luck no draw may have repeated the observed one.
     found["p_value"] = max(_p_value(drawn["score"], _observed(null, scores)), found["smallest_p"])
+    if choice.test == "refit" and found["p_value"] > 0.05 and _survives_shifts(plan, scores, drawn["score"]):
+        return {"test_note": _SEASONAL}
     if choice.test == "refit" and _has_additions(plan):
         beyond = BeyondKeep(plan)
         with_noise = _null_scores(beyond, executor, "Permutations beyond keep")
         found["gain_p_value"] = _p_value(with_noise, _observed(beyond, scores))
         drawn["gain"] = with_noise - scores.baseline("keep_only")
     return found | {"null_scores": pd.DataFrame(drawn)}
+
+
+def _survives_shifts(plan: Plan, scores: Scores, null: np.ndarray) -> bool:
+    """Whether targets shifted in time keep most of a clear gain over no features, as a weekly cycle does."""
+    if plan.table.time is None or _has_additions(plan) or "dummy" not in plan.baselines:
+        return False
+    gain = scores.gain("dummy")
+    p = gain.p_value()
+    return p is not None and p < 0.01 and bool(np.median(null) - scores.baseline("dummy") > gain.value / 2)
 
 
 def _has_additions(plan: Plan) -> bool:
