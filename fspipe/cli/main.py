@@ -37,7 +37,7 @@ fspipe: feature selection with an honest score
 
 RUN is 'last', a run folder, or the start of an MLflow run id.
 Someone else's run that names code or a store needs your consent, or --trust.
-Presets: pipeline=default, boosted, fast, wide, nonlinear, all_relevant or none.
+Presets: pipeline=default, boosted, fast, wide, nonlinear, all_relevant, scorecard or none.
 Add --cfg job to a run to see every setting. Results go to ./runs and MLflow.
 --hydra-help lists Hydra's own flags, such as --info and --shell-completion.
 """
