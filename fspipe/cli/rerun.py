@@ -88,11 +88,11 @@ def _document(run: Outcome, uri: str | None) -> Document:
 
 
 def _differences(before: Outcome, after: Outcome) -> list[str]:
-    found = [
-        f"{word} {listing(names)}"
-        for word, ours, theirs in (("gained", after, before), ("lost", before, after))
-        if (names := [name for name in ours.selected if name not in theirs.selected])
-    ]
+    changes = {
+        "gained": [name for name in after.selected if name not in before.selected],
+        "lost": [name for name in before.selected if name not in after.selected],
+    }
+    found = [f"{word} {listing(names)}" for word, names in changes.items() if names]
     for name in ("score", "holdout_score", "stability", "p_value"):
         old, new = getattr(before, name), getattr(after, name)
         if old != new and (

@@ -137,7 +137,8 @@ def explain(error: ValidationError, root: type[BaseModel]) -> str:
         known = [*section.model_fields, *(GROUPS if section is Settings else ())]
         homes = [f"{home}.{path[-1]}" for home in root.model_fields if path[-1] in _fields_at(root, [home])]
         return f"{where}: there is no such setting. {suggest(*((homes[0], homes) if homes else (path[-1], known)))}"
-    if first["type"] == "model_type" and (keys := _fields_at(root, path)):
+    keys = _fields_at(root, path)
+    if first["type"] == "model_type" and keys:
         return f"{where} is a section. Set one of its keys, such as {where}.{keys[0]}."
     if first["type"] == "missing":
         return f"{where} is required."

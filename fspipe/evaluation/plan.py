@@ -231,10 +231,8 @@ def _split(
         development, holdout = table.take_rows(split[0]), table.take_rows(split[1])
         if ungrouped:
             development = development.changed(groups=None, groups_found=False)
-        if (
-            isinstance(asked := protocol.holdout, float)
-            and not 2 / 3 < holdout.n_rows / table.n_rows / asked < 1.5
-        ):
+        asked = protocol.holdout
+        if isinstance(asked, float) and not 2 / 3 < holdout.n_rows / table.n_rows / asked < 1.5:
             share = f"{holdout.n_rows / table.n_rows:.0%} of the rows, not {asked:.0%}"
             notes.append(f"The holdout has {share}, as it takes whole groups and times.")
         unused = table.n_rows - sum(map(len, split))

@@ -144,7 +144,8 @@ def _given_holdout(table: Table, test: np.ndarray) -> Split:
         if (table.time[train] >= start).any():
             raise UserError("The holdout has rows no later than some training rows. Hold out a date instead.")
         return time_split(table, start)
-    if table.groups is not None and (both := len(np.intersect1d(table.groups[train], table.groups[test]))):
+    both = 0 if table.groups is None else len(np.intersect1d(table.groups[train], table.groups[test]))
+    if both:
         raise UserError(
             f"{counted(both, 'group')} of data.group_by would be in both the training rows and the holdout. "
             "Move each to one side, or hold out a share."

@@ -303,9 +303,8 @@ class Interpreter:
     def _mark(self, cells: Cells) -> str:
         mark = self.mark if self.mark in (".", ",") else shown_mark(cells.values)
         doubtful = re.compile("[.,]" if self.mark == UNSURE else ",")
-        if not mark and any(
-            doubts := [isinstance(v, str) and bool(doubtful.search(v)) for v in cells.values]
-        ):
+        doubts = [] if mark else [isinstance(v, str) and bool(doubtful.search(v)) for v in cells.values]
+        if any(doubts):
             raise UserError(
                 f"In column '{cells.column.name}', {cells.first(doubts)}, where the mark could set off decimals "
                 "or thousands. Name the decimal mark: data.decimal='.' or data.decimal=','."

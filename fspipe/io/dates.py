@@ -57,7 +57,7 @@ def possible_formats(cells: Sequence[str]) -> list[str]:
 
     More than one means that the cells do not settle it.
     """
-    found = [match for cell in cells if (match := _YEAR_LAST.match(cell))]
+    found = [match for match in map(_YEAR_LAST.match, cells) if match]
     if not found:
         return []
     day_first = any(int(match[1]) > 12 for match in found)

@@ -20,13 +20,13 @@ from fspipe.io.workbook import read_workbook
 from fspipe.runtime.errors import UserError, suggest
 
 # A reader gives the whole table, or its rows in batches with the same columns.
-Reader = Callable[[Request], pd.DataFrame | Iterator[pd.DataFrame]]
-_TEXT_READERS: dict[str, Reader] = {
+FormatReader = Callable[[Request], pd.DataFrame | Iterator[pd.DataFrame]]
+_TEXT_READERS: dict[str, FormatReader] = {
     **dict.fromkeys([".svm", ".svmlight", ".libsvm"], read_svmlight),
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
     ".arff": read_arff,
 }
-_BINARY_READERS: dict[str, Reader] = {
+_BINARY_READERS: dict[str, FormatReader] = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".feather", ".arrow", ".ipc"], read_feather),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
@@ -61,7 +61,7 @@ _SIGNATURES = [
 _CONVERT = "Save the table as CSV or Parquet."
 
 
-def reader_for(request: Request) -> Reader:
+def reader_for(request: Request) -> FormatReader:
     """By the extension. One that is not known, such as .data or .txt, means delimited text."""
     path = request.path
     if request.settings.query:

@@ -144,7 +144,8 @@ def _decimal_mark(frame: pd.DataFrame, known: str | None, skipped: set[str]) -> 
 
 def _without_sentinels(frame: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
     """A number in ``data.na_values`` is missing however it is written: -999 or -999.0."""
-    sentinels = [found[0] for value in settings.na_values or [] if (found := parse_number(label(value), "."))]
+    parsed = [parse_number(label(value), ".") for value in settings.na_values or []]
+    sentinels = [found[0] for found in parsed if found]
     numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "fiu"] if sentinels else []
     marked = [name for name in numeric if np.isin(frame[name].to_numpy(), sentinels).any()]
     return _replaced(

@@ -121,8 +121,10 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
         if isinstance(estimator, Pipeline):
             transformers += [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
             estimator = estimator.steps[-1][1]
-        elif inner := [name for name in ("best_estimator_", "regressor_") if hasattr(estimator, name)]:
-            estimator = getattr(estimator, inner[0])
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        elif hasattr(estimator, "regressor_"):
+            estimator = estimator.regressor_
         else:
             return transformers, estimator
 

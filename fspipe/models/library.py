@@ -215,5 +215,6 @@ def weight_argument(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
-def shares(values: np.ndarray) -> np.ndarray:
-    return values / (values.sum() or 1.0)
+def shares(importances: np.ndarray) -> np.ndarray:
+    """Scaled so that those above 0 add up to 1."""
+    return importances / (importances[importances > 0].sum() or 1.0)

@@ -355,7 +355,8 @@ def _from_settings(settings: Mapping[str, Any], task: Target) -> Model:
 
 
 def _check_values(model: Model) -> None:
-    if model.preprocess not in (known := get_args(Preprocess)):
+    known = get_args(Preprocess)
+    if model.preprocess not in known:
         raise UserError(
             f"model.preprocess: there is no '{model.preprocess}'. {suggest(model.preprocess, known)}"
         )

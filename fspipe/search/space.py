@@ -44,9 +44,6 @@ class Space:
     def affords(self, subset: Subset) -> bool:
         return self.max_cost is None or self.cost(subset) <= self.max_cost * (1 + TIE)
 
-    def allows(self, subset: Subset) -> bool:
-        return self.low <= len(subset) <= self.high and self.affords(subset)
-
     def can_complete(self, subset: Subset) -> bool:
         """Whether the subset is still affordable once the cheapest units have filled it to ``low``."""
         if self.max_cost is None or self.prices is None:

@@ -51,7 +51,8 @@ def build_stage(settings: Mapping[str, Any], where: str) -> Stage:
         )
     cls: Any = STAGES.find(params.pop("method"), f"{where}.method")
     validate(cls, params, where)
-    if is_unnamed(params.get("model")) and isinstance(own := parameters(cls)["model"].default, str):
+    own = parameters(cls)["model"].default if is_unnamed(params.get("model")) else None
+    if isinstance(own, str):
         params["model"] = {**params["model"], "name": own}  # this method's default is not the run's model
     stage = cls(**params)
     stage.validate(where)

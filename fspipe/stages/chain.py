@@ -98,11 +98,9 @@ class Chain(Stage):
         for _, stage, shape in self.plan(table):
             shape = shape.take_rows(np.arange(min(shape.n_rows, stage.max_rows or shape.n_rows)))
             # What an earlier stage has picked out of noise passes for signal.
-            if (
-                permuted
-                and shape.family in (None, shape.n_features)
-                and (last := stage.noise_effort(shape, run))
-            ):
+            sees_noise = permuted and shape.family in (None, shape.n_features)
+            last = stage.noise_effort(shape, run) if sees_noise else None
+            if last:
                 return [*found, last]
             reused = permuted and not stage.uses_target
             found.append(0.0 if reused else stage.effort(shape, run))

@@ -89,11 +89,8 @@ def read_run(folder: Path) -> Outcome:
         raise UserError(
             f"{folder} is in format {summary.get('format')}, and this fspipe reads {FORMAT}. Upgrade it."
         )
-    sheets: dict[str, Any] = {
-        name: read_sheet(path)
-        for name in _SHEETS + _LOCAL_SHEETS
-        if (path := folder / f"{name}.csv").exists()
-    }
+    paths = [folder / f"{name}.csv" for name in _SHEETS + _LOCAL_SHEETS]
+    sheets: dict[str, Any] = {path.stem: read_sheet(path) for path in paths if path.exists()}
     return Outcome(
         **{name: summary[name] for name in SUMMARY_FIELDS if name in summary},
         **sheets,

@@ -166,10 +166,13 @@ def _client(uri: str) -> Any:
     return MlflowClient(uri)
 
 
+def _root_cause(error: BaseException) -> BaseException:
+    below = error.__cause__ or error.__context__
+    return error if below is None else _root_cause(below)
+
+
 def _reason(error: BaseException) -> str:
     """The system's own words, such as 'Connection refused', where they are at the bottom of the error."""
-    root = error
-    while below := root.__cause__ or root.__context__:
-        root = below
+    root = _root_cause(error)
     text = str(root if isinstance(root, OSError) and root.strerror else error).split("\n[SQL")[0]
     return " ".join(scrub(text).split("(Background on")[0].split())[:400].rstrip(".") + "."

@@ -28,6 +28,10 @@ SEARCHES = {
 }
 
 
+def is_allowed(space, subset):
+    return space.low <= len(subset) <= space.high and space.affords(subset)
+
+
 def explore(search, space, landscape, budget=None, seed=0, **settings):
     """The driver after the search, and every subset that it had scored."""
     asked = []
@@ -45,12 +49,12 @@ def explore(search, space, landscape, budget=None, seed=0, **settings):
 
 def found(search, space, landscape, **settings):
     path = explore(search, space, landscape, **settings)[0].archive.path
-    return choose([entry for entry in path if space.allows(entry.subset)]).subset
+    return choose([entry for entry in path if is_allowed(space, entry.subset)]).subset
 
 
 def allowed(space):
     subsets = (s for size in range(space.n + 1) for s in combinations(range(space.n), size))
-    return list(filter(space.allows, subsets))
+    return [subset for subset in subsets if is_allowed(space, subset)]
 
 
 def additive(values):
@@ -160,7 +164,7 @@ def test_branch_and_bound_matches_enumeration_on_monotone_landscapes(seed):
 
     bounded, asked = explore(lambda space, rng: branch_and_bound(space), space, coverage)
     plain = explore("exhaustive", space, coverage)[0]
-    assert [e.subset for e in bounded.archive.path if space.allows(e.subset)] == [
+    assert [e.subset for e in bounded.archive.path if is_allowed(space, e.subset)] == [
         e.subset for e in plain.archive.path
     ]
     assert len(asked) < 2**11 / 2

@@ -22,9 +22,9 @@ class PairedRuns:
 
     def __init__(self, results: Sequence[Outcome]) -> None:
         self.results, self.folds = results, []
-        if all(result.predictions is not None for result in results) and (
-            metric := _stored_metric(results[0])
-        ):
+        has_predictions = all(result.predictions is not None for result in results)
+        metric = _stored_metric(results[0]) if has_predictions else None
+        if metric:
             self.metric, folds = metric, _held_out([result.predictions for result in results], metric)
             # A function of the user's may only share its name with a known metric.
             stored = [result.folds["score"].iloc[0] for result in results if result.folds is not None]

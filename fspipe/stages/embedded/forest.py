@@ -18,14 +18,15 @@ from fspipe.data.target import TASKS, Regression
 from fspipe.kernels.trees.forest import FEW_LEVELS, BinnedColumns, Growth, Totals, TreeTarget, grow
 from fspipe.kernels.trees.forest_bins import MOST_BINS, bin_non_zeros, bin_numbers, number_levels
 from fspipe.kernels.trees.forest_levels import TOP
+from fspipe.models.library import shares
 from fspipe.runtime.memory import require_memory
 from fspipe.runtime.params import Count, Fraction
 from fspipe.stages.base import Stage
 from fspipe.stages.embedded.sparse import non_zeros
 from fspipe.stages.score_tests import as_rates
 
-Bins = Annotated[int, Field(ge=2, le=MOST_BINS)]
-Importance = Literal["oob_impurity", "impurity", "oob_permutation"]
+TreeBins = Annotated[int, Field(ge=2, le=MOST_BINS)]
+TreeImportance = Literal["oob_impurity", "impurity", "oob_permutation"]
 
 _BATCH_CELLS = 2**21  # rows x columns tried x trees in one batch; a smaller job uses one thread
 # A categorical is split into two sets of levels if it has few, or this many independent rows for each.
@@ -113,11 +114,6 @@ def _drawn_together(table: Table) -> np.ndarray:
     return (np.arange(table.n_rows) if linked is None or not linked.any() else linked).astype(np.int64)
 
 
-def shares(importances: np.ndarray) -> np.ndarray:
-    """Scaled so that those above 0 add up to 1."""
-    return importances / (importances[importances > 0].sum() or 1.0)
-
-
 class TreeStage(Stage):
     """A stage that grows trees. For survival and counts they are fitted to the residuals of Cox or Poisson regression.
 
@@ -137,8 +133,8 @@ class TreeStage(Stage):
 
     max_depth: Count | None = None
     min_samples_leaf: Count = 1
-    max_bins: Bins = MOST_BINS
-    importance: Importance = "oob_impurity"
+    max_bins: TreeBins = MOST_BINS
+    importance: TreeImportance = "oob_impurity"
 
     def prepared(self, table: Table) -> Table:
         return as_rates(table, Regression()) if isinstance(table.task, EventTarget) else table
@@ -188,7 +184,7 @@ class ForestStage(TreeStage):
 
     n_estimators: Count = 100
     max_features: Literal["sqrt", "log2"] | Count | Fraction = "sqrt"
-    max_bins: Bins = 63
+    max_bins: TreeBins = 63
 
     def tried(self, n_columns: int) -> int:
         """How many of the columns are drawn at each split."""

@@ -119,8 +119,9 @@ def _sparse_l2_setting(model: Model, table: Table) -> float | None:
     kind, setting = type(model.estimator), None
     if kind is Ridge:
         setting = model.params["alpha"]
-    elif kind is LogisticRegression and (strength := l2_strength(model.params)):
-        setting = 1 / strength
+    elif kind is LogisticRegression:
+        strength = l2_strength(model.params)
+        setting = 1 / strength if strength else None
     return setting if setting and non_zeros(table) is not None else None
 
 

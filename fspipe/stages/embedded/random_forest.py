@@ -7,9 +7,10 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
 from fspipe.kernels.trees.forest import TreeTarget
+from fspipe.models.library import shares
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.forest import ForestStage, beyond_kept, shares, target_rows
+from fspipe.stages.embedded.forest import ForestStage, beyond_kept, target_rows
 from fspipe.stages.ranking import Ranking, RankingStage
 
 

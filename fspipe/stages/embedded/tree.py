@@ -7,9 +7,10 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.data.table import Table
 from fspipe.kernels.trees.forest import grow
+from fspipe.models.library import shares
 from fspipe.stages.catalog import register
 from fspipe.stages.cut import Cut
-from fspipe.stages.embedded.forest import TreeStage, beyond_kept, shares, target_rows
+from fspipe.stages.embedded.forest import TreeStage, beyond_kept, target_rows
 from fspipe.stages.ranking import Ranking, RankingStage
 
 _SAMPLES = 5  # between them they leave out nine rows in ten

@@ -10,8 +10,7 @@ from fspipe.models.model import Model, ModelSpec
 from fspipe.runtime.errors import UserError
 from fspipe.stages.adjustment import adjusts, on_keep
 from fspipe.stages.base import Stage
-from fspipe.stages.embedded.forest import ForestStage
-from fspipe.stages.embedded.forest import Importance as ForestImportance
+from fspipe.stages.embedded.forest import ForestStage, TreeImportance
 from fspipe.stages.importance import Importance, ImportanceName
 
 _OF_FOREST = {"auto": "oob_impurity", "gain": "impurity", "permutation": "oob_permutation"}
@@ -36,7 +35,7 @@ class ForestOrModelStage(ForestStage):
     kind = "wrapper"
 
     model: ModelSpec = None
-    importance: Literal[ImportanceName, ForestImportance] = "auto"  # type: ignore[assignment]
+    importance: Literal[ImportanceName, TreeImportance] = "auto"  # type: ignore[assignment]
 
     @property
     def forest(self) -> ForestStage:

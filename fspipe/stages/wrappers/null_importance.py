@@ -10,13 +10,13 @@ from pydantic import Field
 from fspipe.core.context import Context
 from fspipe.core.permutations import Scheme, permutation_scheme
 from fspipe.data.table import Table
-from fspipe.models.library import weight_argument
+from fspipe.models.library import shares, weight_argument
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Count
 from fspipe.runtime.progress import Progress
 from fspipe.runtime.ties import TIE
 from fspipe.stages.catalog import register
-from fspipe.stages.embedded.forest import TreeFeatures, beyond_kept, shares, target_rows
+from fspipe.stages.embedded.forest import TreeFeatures, beyond_kept, target_rows
 from fspipe.stages.importance import Importance, has_own_importance
 from fspipe.stages.ranking import PValueStage, Ranking
 from fspipe.stages.selection import Selection

@@ -150,7 +150,8 @@ class SearchStage(SubsetStage):
     def _reasons(self, driver: Driver, chosen: Entry, table: Table) -> SearchReasons:
         reasons = SearchReasons(table, driver.archive, chosen, self.enough)
         room = 0 if driver.stopped_by else (self.max_evaluations or math.inf) - driver.archive.evaluations
-        if room and 0 < len(grown := reasons.unanswered()) <= room:
+        grown = reasons.unanswered() if room else []
+        if 0 < len(grown) <= room:
             reasons.extra = dict(
                 zip(grown, driver.score(grown, chosen.subset).mean(axis=1).tolist(), strict=True)
             )
