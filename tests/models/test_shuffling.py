@@ -8,6 +8,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from fspipe.data import table as tables
 from fspipe.data.ingest import make_table
+from fspipe.kernels.trees import leaf_masks
 from fspipe.models import shuffling
 from fspipe.models.model import resolve_model
 from fspipe.models.shuffling import Shuffler
@@ -80,6 +81,11 @@ def test_a_boosters_leaves_are_found_for_many_levels_and_an_absent_class(setting
     y[:110] = y[:110].replace(1, 2)
     table = make_table(X.rename(columns={"d": "threshold"}), y)
     assert compare(BOOSTER | settings, table).engine == "leaves"
+
+
+def test_a_boosters_leaves_are_found_from_one_column_of_many(monkeypatch):
+    monkeypatch.setattr(leaf_masks, "_MANY_COLUMNS", 1)
+    assert compare(BOOSTER, make_table(*mixed(3))).engine == "leaves"
 
 
 def test_repeats_may_be_split_over_several_calls(monkeypatch):

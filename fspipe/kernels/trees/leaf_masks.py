@@ -13,6 +13,7 @@ from numba import njit
 from fspipe.kernels.inlining import spliced
 
 MOST_LEAVES = 64
+_MANY_COLUMNS, _MOST_STORED = 32, 2**23  # the second is of rows x trees
 _ALL = ~np.uint64(0)
 
 
@@ -46,14 +47,23 @@ class LeafMasks:
             )
             self._bins[:, at], count = count + bins, count + len(goes_left)
         self._masks = np.concatenate(masks)
-        self._leaves = left[:, 0] | right[:, 0]
+        self._leaves = (left[:, 0] | right[:, 0])[None]
+        # Each row's leaves that no column rules out, and that at most one does. They spare a shuffle the other columns.
+        self._is_wide = len(self._tested) > _MANY_COLUMNS and len(X) * len(left) <= _MOST_STORED
+        self._open = self._nearly = self._leaves
+        for bins in self._bins.T if self._is_wide else ():
+            allowed = self._masks[bins]
+            self._open, self._nearly = self._open & allowed, self._nearly & allowed | self._open
 
     def outputs(self, columns: np.ndarray, orders: np.ndarray) -> np.ndarray:
         """With shape (n_orders, n_rows, n_outputs). An order names the row that lends each row its ``columns``."""
         moves = np.isin(self._tested, columns)
-        own, lent = self._bins.compress(~moves, axis=1), self._bins.compress(moves, axis=1)[orders]
+        leaves, stays, moved = self._leaves, ~moves, self._bins.compress(moves, axis=1)
+        if self._is_wide and moves.sum() == 1:
+            leaves, stays = self._open | self._nearly & ~self._masks[moved[:, 0]], np.zeros_like(moves)
+        own, lent = self._bins.compress(stays, axis=1), moved[orders]
         out = np.zeros((*orders.shape, self._trees.n_outputs))
-        _add_leaves(self._masks, self._leaves, self._trees.values, own, np.ascontiguousarray(lent), out)
+        _add_leaves(self._masks, leaves, self._trees.values, own, np.ascontiguousarray(lent), out)
         return out
 
 
@@ -75,10 +85,10 @@ def _add_leaves(
     lent: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    n_trees, n_outputs = len(leaves), out.shape[2]
+    n_trees, n_outputs = leaves.shape[1], out.shape[2]
     rest, last = np.empty(n_trees, np.uint64), np.empty(n_trees, np.uint64)
     for row in range(len(own)):
-        _rule_out(masks, own, row, leaves, rest)
+        _rule_out(masks, own, row, leaves[row % len(leaves)], rest)
         for order in range(len(lent)):
             twin = _first_alike(lent, row, order)
             if twin < order:

@@ -1,6 +1,7 @@
 """The trees of a LightGBM model, read from the text that it is saved as. Its JSON takes ten times as long."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,13 +11,19 @@ _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # t
 _WORD = 32  # bits, in the set of categories that go left
 
 
-def read_trees(text: str) -> Trees | None:
-    """None if the trees are large, have linear leaves or take zeros for missing values."""
+def reader(text: str) -> Callable[..., np.ndarray]:
+    """A function that gives the numbers under a key, tree after tree."""
     text = text.partition("\nend of trees")[0]  # the lines after it begin with the features' names
 
     def numbers(key: str, kind: type = np.int64) -> np.ndarray:
-        return np.fromstring(" ".join(re.findall(f"\n{key}=(.*)", text)), kind, sep=" ")
+        return np.fromstring(" ".join(re.findall(f"\n{key}=(.*)", text)).strip(), kind, sep=" ")
 
+    return numbers
+
+
+def read_trees(text: str) -> Trees | None:
+    """None if the trees are large, have linear leaves or take zeros for missing values."""
+    numbers = reader(text)
     sizes, decisions = numbers("num_leaves")[:, None], numbers("decision_type")
     if not 1 < sizes.max() <= MOST_LEAVES:
         return None

@@ -1,7 +1,6 @@
 """Small LightGBM boosters on subsets of a table that is binned once, judged on held-out rows."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.kernels.trees.forest_bins import bin_numbers
 from fspipe.metrics.metric import Metric
+from fspipe.models.libraries.lightgbm_trees import reader
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.ties import best_first
 from fspipe.search.space import Subset
@@ -297,12 +297,7 @@ class _Nodes(NamedTuple):
 
     @classmethod
     def of(cls, booster: Any, rounds: int) -> "_Nodes":
-        """From LightGBM's model file, which is read many times faster than its JSON."""
-        text = booster.model_to_string(rounds)
-
-        def read(name: str, kind: type = int) -> np.ndarray:
-            return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype=kind)
-
+        read = reader(booster.model_to_string(rounds))
         n_leaves = read("num_leaves")
         tree = np.repeat(np.arange(len(n_leaves)), n_leaves - 1)
         first_split = np.searchsorted(tree, tree)
