@@ -22,7 +22,8 @@ _OPPOSITE = re.compile(r"(?i)(is[\W_]?)?(censored|censor|censoring|cnsr|alive|li
 _END_POINT = r"(os|pfs|dfs|rfs|dss|efs|dfi|pfi|surv|survival|fu|follow[\W_]?up)"
 _UNIT = r"(time|days?|weeks?|months?|years?)"
 _DURATION = re.compile(
-    rf"(?i)time|duration|survival|follow[\W_]?up|tte|(\w+[\W_])?{_END_POINT}[\W_]*{_UNIT}\W*|{_UNIT}[\W_]to[\W_].*"
+    rf"(?i)time|days|weeks|months|duration|survival|follow[\W_]?up|tte|"
+    rf"(\w+[\W_])?{_END_POINT}[\W_]*{_UNIT}\W*|{_UNIT}[\W_]to[\W_].*"
 )
 _EVENT = re.compile(
     rf"(?i)(\w+[\W_])?event|cens|dead|death|died|fustat|cnsr|censor(ed)?|os|((vital|{_END_POINT})[\W_]?)?status"
@@ -109,6 +110,9 @@ def refuse_undeclared_survival(X: pd.DataFrame, y: pd.Series) -> None:
         (duration, durations), (event, events) = pair if as_event else reversed(pair)
         if (
             events.nunique() == 2
+            and not (
+                duration.lower() in ("days", "weeks", "months") and event.lower() == "status"
+            )  # a loan's term
             and durations.dtype.kind in "fiu"
             and durations.min() >= 0
             and durations.nunique() > 10

@@ -92,3 +92,10 @@ def test_small_whole_numbers_stay_classes_and_the_alternatives_are_named():
     assert task.n_classes == 6
     assert "data.task=count" in alternatives(task)
     assert alternatives(code_target(np.arange(60) % 2)[1]) is None
+
+
+def test_a_bare_unit_is_a_duration_beside_a_death_but_not_beside_a_status():
+    X, y = pd.DataFrame({"months": np.arange(1.0, 41)}), pd.Series(np.arange(40) % 2)
+    with pytest.raises(UserError, match=r"data\.target=months data\.event=died"):
+        make_table(X, y.rename("died"))
+    assert make_table(X, y.rename("status")).task.n_classes == 2
