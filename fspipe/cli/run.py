@@ -92,6 +92,8 @@ def _split(arguments: list[str]) -> tuple[str | None, list[str]]:
             raise UserError(
                 f"'{text}' is not a YAML file. For a table, use data.path={text} data.target=<column>."
             )
+        if text == "run":
+            raise UserError("A study needs no command. Leave out 'run', as in: fspipe study.yaml")
         raise UserError(f"'{text}' is no command, YAML file or key=value. {suggest(text, COMMANDS)}")
     if len(files) > 1:
         raise UserError(

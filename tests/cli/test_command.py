@@ -114,6 +114,7 @@ def test_a_failing_job_does_not_stop_the_others(command, folder):
         ("absent.yaml", "There is no file"),
         ("broken.yaml", "line 1"),
         ("table.csv", "data.path=table.csv"),
+        ("run data=wine", "Leave out 'run'"),
         ("metods", "Did you mean 'methods'"),
         ("seed=1", "No data was given"),
         ("--cfg job sead=1", "Did you mean 'seed'"),
