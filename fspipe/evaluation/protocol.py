@@ -9,11 +9,13 @@ import numpy as np
 from fspipe.core.folds import Folds, FoldsSpec, Split
 from fspipe.core.splits import check_given_splits, holdout_split, make_splits, usable
 from fspipe.core.time_splits import time_split
+from fspipe.data.schema import Kind
 from fspipe.data.table import Gap, Table
 from fspipe.metrics.metric import Metric
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.params import Count, Natural, Seed, validate
 
+_FEWEST_DATES = 10  # fewer are batches, and no series
 Baseline = Literal["all_features", "dummy", "random_subset", "pca", "keep_only"]
 Test = Literal["auto", "refit", "frozen", "within_class", "none"]
 _MOST_REPEATS, _MOST_PERMUTATIONS = 1000, 100_000
@@ -116,8 +118,13 @@ class Protocol:
         return split
 
     def notes(self, table: Table, splits: list[tuple[int, Split]]) -> list[str]:
-        """Where the folds are not what was asked for."""
+        """Where the folds are not what was asked for, or may not be what is needed."""
         notes = []
+        if self.finds_groups(table) and (date := _date_in_order(table)):
+            notes.append(
+                f"The rows are in order of '{date}', but the folds ignore time. To predict later rows, set "
+                "data.time (in Python, time=...), or the score may be too high."
+            )
         used = len(splits) // self.repeats
         if used < (self.outer.count or 0):
             notes.append(
@@ -135,6 +142,15 @@ class Protocol:
         if self.window is not None:
             notes.append("As in each fold, the final subset and model are fitted on the latest window alone.")
         return notes
+
+
+def _date_in_order(table: Table) -> str | None:
+    """A feature of dates by which the rows are sorted, in either direction."""
+    for j in np.flatnonzero(table.schema.kinds == Kind.DATE):
+        steps = np.diff(table.column(j))
+        if (steps > 0).any() != (steps < 0).any() and np.count_nonzero(np.abs(steps) > 0) >= _FEWEST_DATES:
+            return str(table.names[j])
+    return None
 
 
 def _given_holdout(table: Table, test: np.ndarray) -> Split:

@@ -120,6 +120,20 @@ def test_a_trending_target_gets_no_p_value():
     assert result.features["p_adjusted"].isna().all()
 
 
+def test_rows_sorted_by_a_date_get_a_note_unless_it_is_the_time():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60), "x": rng.normal(size=60)})
+
+    def noted(rows, **design):
+        notes = evaluate(NOTHING, rows, rng.normal(size=60), test="none", **design).notes
+        return any("in order of 'day'" in note for note in notes)
+
+    assert noted(X)
+    assert noted(X[::-1])
+    assert not noted(X.sample(frac=1, random_state=0))
+    assert not noted(X, time=X["day"])
+
+
 def test_a_seasonal_target_is_not_called_chance():
     rng, time = np.random.default_rng(0), np.arange(280)
     X = pd.DataFrame({"weekday": pd.Categorical(time % 7), "noise": rng.normal(size=280)})
