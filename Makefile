@@ -22,6 +22,7 @@ benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks.process start tall wide huge
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.quality
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.boosted
+	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.survival
 
 docs: $(VENV)/.run
 	$(BIN)/fspipe methods --markdown > docs/methods.md

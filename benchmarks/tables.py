@@ -49,9 +49,12 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     if target is None:
         data = load_dataset(DataSettings(name=name))
     else:
-        path = next(Path(os.environ["FSPIPE_TEST_DATA"]).glob(f"{name}.csv*"))
-        data = load_dataset(DataSettings(path=str(path), target=target, drop=drop))
+        data = load_dataset(DataSettings(path=str(public_path(name)), target=target, drop=drop))
     return data.X, data.y
+
+
+def public_path(name: str) -> Path:
+    return next(Path(os.environ["FSPIPE_TEST_DATA"]).glob(f"{name}.csv*"))
 
 
 def with_noise(X: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -17,7 +17,7 @@ FEATURES = 20
 class Study:
     X: Any
     y: np.ndarray
-    rows: dict[str, np.ndarray] = field(default_factory=dict)  # groups, time, sample_weight
+    rows: dict[str, Any] = field(default_factory=dict)  # groups, time, sample_weight, exposure, task
     model: str | None = None
     protocol: dict[str, Any] = field(default_factory=dict)  # repeats, folds, holdout, test
     keep: list[int] = field(default_factory=list)
@@ -225,3 +225,44 @@ def within_class(rng: np.random.Generator, signal: float) -> Study:
 def holdout_only(rng: np.random.Generator, signal: float) -> Study:
     X = rng.normal(size=(200, FEATURES))
     return Study(X, classes(X, signal, rng.normal(size=200)), protocol={"folds": 0, "holdout": 0.3})
+
+
+def durations(log_hazard: np.ndarray, follow_up: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    times = rng.exponential(np.exp(-log_hazard))
+    return np.rec.fromarrays([times <= follow_up, np.minimum(times, follow_up)], names="event,time")
+
+
+@design("Survival, 80% censored")
+def heavy_censoring(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(200, FEATURES))
+    return Study(X, durations(signal * X[:, 0], rng.uniform(0, 0.45, 200), rng))
+
+
+@design("Survival, censoring follows a feature")
+def dependent_censoring(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    X[:, 2] = X[:, 2] > 0.7
+    return Study(X, durations(signal * X[:, 0], rng.exponential(np.exp(X[:, 1] + 2 * X[:, 2] - 1)), rng))
+
+
+@design("Survival, five tied times")
+def tied_times(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(120, FEATURES))
+    y = durations(signal * X[:, 0], rng.integers(1, 6, 120) / 4, rng)
+    y["time"] = np.ceil(4 * y["time"])
+    return Study(X, y)
+
+
+@design("Counts, overdispersed")
+def overdispersed(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    y = rng.poisson(3 * np.exp(signal * X[:, 0]) * rng.exponential(size=150))
+    return Study(X, y, {"task": "count"})
+
+
+@design("Counts, overdispersed, exposure follows a feature")
+def exposures(rng: np.random.Generator, signal: float) -> Study:
+    X = rng.normal(size=(150, FEATURES))
+    exposure = np.exp(X[:, 1])
+    y = rng.poisson(exposure * np.exp(signal * X[:, 0]) * rng.gamma(2, 0.5, 150))
+    return Study(X, y, {"exposure": exposure})

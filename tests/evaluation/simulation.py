@@ -47,9 +47,13 @@ def new_rows(title: str) -> Table:
     studies = [DESIGNS[title](np.random.default_rng([seed, 2]), SIGNAL) for seed in range(100)]
     X = pd.concat([pd.DataFrame(study.X) for study in studies])
     X = X if isinstance(studies[0].X, pd.DataFrame) else X.add_prefix("x")
-    weights = [study.rows.get("sample_weight", np.ones(len(study.y))) for study in studies]
+    given = studies[0].rows
+    rows = {
+        name: np.concatenate([study.rows[name] for study in studies])
+        for name in given.keys() & {"sample_weight", "exposure"}
+    }
     table = make_table(
-        X, np.concatenate([study.y for study in studies]), sample_weight=np.concatenate(weights)
+        X, np.concatenate([study.y for study in studies]), task=given.get("task", "auto"), **rows
     )
     return table.constrained(studies[0].keep)
 
