@@ -41,10 +41,6 @@ class EventTarget(Target):
         """For each model, what completes its log relative rates to the outputs that ``from_linear`` takes."""
         raise NotImplementedError
 
-    def log_rates(self, predicted: Predictions) -> np.ndarray:
-        """The inverse of ``from_linear``."""
-        raise NotImplementedError
-
     def loss(self, y: np.ndarray, one_vs_rest: bool = False) -> Loss:
         return Loss(RATES, self.risk_sets(y, np.ones(len(y))).events[None], partial(self.risk_sets, y))
 
@@ -85,8 +81,8 @@ class Count(EventTarget):
     def intercept(self, sets: RiskSets, log_rates: np.ndarray) -> np.ndarray:
         return Likelihood(sets, log_rates).log_baseline[..., 0]
 
-    def log_rates(self, predicted: Predictions) -> np.ndarray:
-        return np.log(np.maximum(predicted.values, _LEAST_RATE))
+    def effects(self, predicted: Predictions) -> np.ndarray:
+        return np.log(np.maximum(self.expected(predicted), _LEAST_RATE))
 
     def from_linear(self, outputs: np.ndarray) -> Predictions:
         return Predictions(values=np.exp(np.minimum(outputs[:, 0], _LARGEST_LOG)))
@@ -173,9 +169,6 @@ class Survival(EventTarget):
 
     def intercept(self, sets: RiskSets, log_rates: np.ndarray) -> np.ndarray:
         return np.zeros(log_rates.shape[:-1])
-
-    def log_rates(self, predicted: Predictions) -> np.ndarray:
-        return predicted.values
 
     def dummy(self, y: np.ndarray, weights: np.ndarray | None, n_rows: int) -> Predictions:
         return self.with_curves(

@@ -159,6 +159,10 @@ class Target:
         """Predictions of ``columns``, with shape (n_models, n_rows, n_columns)."""
         return predicted.values[..., None]
 
+    def effects(self, predicted: Predictions) -> np.ndarray:
+        """``expected``, on a scale on which no few rows dwarf the changes that a feature makes in the rest."""
+        return self.expected(predicted)
+
     def from_expected(self, expected: np.ndarray) -> Predictions:
         """The inverse of ``expected``."""
         return Predictions(values=expected[..., 0])

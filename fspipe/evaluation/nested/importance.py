@@ -44,7 +44,7 @@ def measure_reliance(
         return found
     test = test.take_rows(rows)
     shuffler = Shuffler(model, predictor, train, test)
-    y, f = test.task.columns(test.y), test.task.expected(shuffler.baseline)[0]
+    y, f = test.task.columns(test.y), test.task.effects(shuffler.baseline)[0]
     score = metric.score(test, shuffler.baseline)[0]
     centred, error = (
         y - np.average(y, axis=0, weights=test.weights),
@@ -58,7 +58,7 @@ def measure_reliance(
     for bundle in np.unique(test.schema.bundle):
         members = np.flatnonzero(test.schema.bundle == bundle)
         shuffled = shuffler.predict(members, orders)
-        g = test.task.expected(shuffled)
+        g = test.task.effects(shuffled)
         found.drop[members] = (score - metric.score(test, shuffled)).mean()
         found.evidence[0, members] = (test.task.row_errors(test.y, shuffled) - error).mean(axis=0)
         target = centred if test.schema.keep[members].any() else beyond_keep
