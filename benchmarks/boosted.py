@@ -19,7 +19,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from fspipe import Chain
+from fspipe import Chain, evaluate, make_chain
 from fspipe.config.documents import preset
 from fspipe.stages.catalog import build_stage
 
@@ -71,6 +71,10 @@ def widened(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return pd.concat([X, *(pd.DataFrame(values).add_prefix(kind) for kind, values in added.items())], axis=1)
 
 
+def task(y: pd.Series) -> str:
+    return "classification" if y.nunique() == 2 else "regression"
+
+
 def booster(y: pd.Series) -> Any:
     kind = LGBMClassifier if y.nunique() == 2 else LGBMRegressor
     return kind(importance_type="gain", n_jobs=1, verbose=-1)
@@ -86,7 +90,7 @@ def boosted(X: pd.DataFrame, y: pd.Series) -> Found:
     ]
     (*cleaning, (_, search)) = stages
     X = Chain(cleaning, n_jobs=1).set_output(transform="pandas").fit_transform(X, y)
-    search.set_params(n_jobs=1, task="classification" if y.nunique() == 2 else "regression").fit(X, y)
+    search.set_params(n_jobs=1, task=task(y)).fit(X, y)
     return Found(X.columns[np.argsort(-search.scores_)].tolist(), search.get_feature_names_out().tolist())
 
 
@@ -135,8 +139,14 @@ def powershap(X: pd.DataFrame, y: pd.Series) -> Found:
     return Found(chosen=X.columns[selector.get_support()].tolist())
 
 
+def study(X: pd.DataFrame, y: pd.Series) -> Found:
+    """The whole nested study of boosted, with its size curve and p-values."""
+    return Found(chosen=list(evaluate(make_chain("boosted"), X, y, task=task(y), n_jobs=1).selected))
+
+
 METHODS: dict[str, Callable[[pd.DataFrame, pd.Series], Found]] = {
-    method.__name__: method for method in (boosted, one_fit, elimination, catboost, probatus, powershap)
+    method.__name__: method
+    for method in (boosted, one_fit, elimination, catboost, probatus, powershap, study)
 }
 
 
