@@ -40,7 +40,7 @@ TREES = {
     "kr_vs_kp": ("class", []),
     "letter": ("class", []),
 }
-TASKS = {"pol": "regression"}  # where the target's values leave it in doubt
+TASKS = dict.fromkeys(["pol", "cpu_act"], "regression")  # where the target's values leave it in doubt
 NOISE = "added_noise_"  # starts the names of the columns that ``with_noise`` adds
 
 

@@ -44,6 +44,17 @@ def test_any_model_finds_a_curve_and_a_category(mixed, method, model, importance
     assert stage.get_feature_names_out().tolist() == ["curve", "colour"]
 
 
+@pytest.mark.parametrize(
+    ("method", "importance"), [*zip(METHODS, ["gain", "shap", "auto", "gain"], strict=True)]
+)
+@pytest.mark.parametrize(("library", "trees"), [("xgboost", "n_estimators"), ("catboost", "iterations")])
+def test_the_other_boosters_serve_too(mixed, method, importance, library, trees):
+    pytest.importorskip(library)
+    model = {"name": library, trees: 10, "max_depth": 3, "learning_rate": 0.3}
+    stage = fit(method, *mixed, model=model, importance=importance)
+    assert stage.get_feature_names_out().tolist() == ["curve", "colour"]
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_serves_classes_keep_feature_groups_and_the_design(mixed, method):
     X, y = mixed
