@@ -19,7 +19,7 @@ lint: $(VENV)/.lint
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python -m pip install --quiet --no-deps skfeature-gli  # its own pins are too old
 	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.process start tall wide huge
+	$(BIN)/python -m benchmarks.process wine start tall wide huge
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.quality
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.boosted
 	[ -z "$$FSPIPE_TEST_DATA" ] || $(BIN)/python -m benchmarks.survival

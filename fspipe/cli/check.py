@@ -9,17 +9,17 @@ from fspipe.cli.screen import heading, say, show_table
 from fspipe.cli.terminal import show_data, show_findings
 from fspipe.core.splits import subsample
 from fspipe.data.schema import Kind
+from fspipe.evaluation.cost import expected_test, fold_seconds, try_trees
 from fspipe.evaluation.diagnostics.findings import findings
 from fspipe.evaluation.nested.tables import names_of
 from fspipe.evaluation.plan import Plan
-from fspipe.evaluation.significance.tests import choose_test, refit_seconds
 from fspipe.report.wording import duration
 from fspipe.runtime.errors import counted, listing
 from fspipe.runtime.progress import Progress
 from fspipe.scorers.engines import fit_model
-from fspipe.stages.effort import fit_seconds
 from fspipe.study.prepare import Study, prepare
 
+_START_SECONDS, _FILES_SECONDS = 3.0, 1.0  # loading the libraries; each job's report and upload
 _TRIAL_SIZE = 1000  # rows, and features
 _KINDS = {
     Kind.NUMERIC: "numeric",
@@ -37,11 +37,14 @@ def main(args: Sequence[str]) -> None:
     show_data(study)
     _show_columns(study)
     show_findings(findings(study.plan.development))
-    _show_plan(study.plan)
-    costs = [_cost(study.plan), *(_cost(prepare(job, Progress()).plan) for job in jobs[1:])]
+    trees = try_trees(study.plan)  # the other jobs of a sweep are taken to choose alike
+    _show_plan(study.plan, trees)
+    costs = [_cost(study.plan, trees), *(_cost(prepare(job, Progress()).plan, trees) for job in jobs[1:])]
     fits, seconds = map(sum, zip(*costs, strict=True))
     sweep = f" in {counted(len(jobs), 'job')} (the plan shown is the first)" if app.is_sweep else ""
-    heading(f"Cost: {counted(int(fits), 'fit')} of the chain{sweep}, roughly {duration(max(seconds, 1))}")
+    heading(
+        f"Cost: {counted(int(fits), 'fit')} of the chain{sweep}, roughly {duration(_START_SECONDS + seconds)}"
+    )
     say("The study is valid. Nothing was selected or written.")
 
 
@@ -67,7 +70,7 @@ def _show_columns(study: Study) -> None:
     )
 
 
-def _show_plan(plan: Plan) -> None:
+def _show_plan(plan: Plan, tree_share: float) -> None:
     heading("Plan")
     table, efforts = plan.development, plan.chain.efforts(plan.development, plan.run)
     rows = [
@@ -75,7 +78,11 @@ def _show_plan(plan: Plan) -> None:
         for (label, stage, shape), effort in zip(plan.chain.plan(table), efforts, strict=True)
     ]
     show_table(None, rows)
-    choice = choose_test(plan)
+    if tree_share:
+        say(
+            "  In a trial, a fold chose boosted trees. Such folds use pipeline=boosted in place of these stages."
+        )
+    choice = expected_test(plan, tree_share)[0]
     beside = f", beside {listing(plan.baselines)}" if plan.baselines else ""
     say(f"  Scored on {plan.describe()}{beside}." if plan.splits else "  No score: nothing is held out.")
     if plan.holdout and not plan.holdout_only:
@@ -87,9 +94,10 @@ def _show_plan(plan: Plan) -> None:
     )
 
 
-def _cost(plan: Plan) -> tuple[int, float]:
-    folds = 0 if plan.holdout_only else len(plan.splits)
-    fits, refits = 1 + folds, choose_test(plan).refits
-    baseline = fit_seconds(plan.model, plan.table)
-    seconds = fits * plan.fit_seconds() + refit_seconds(plan, refits) + len(plan.splits) * baseline
-    return fits + refits, seconds / max(1.0, 0.8 * plan.run.n_jobs)
+def _cost(plan: Plan, tree_share: float) -> tuple[int, float]:
+    fits = 1 + (0 if plan.holdout_only else len(plan.splits))
+    choice, test_seconds = expected_test(plan, tree_share)
+    seconds = fits * fold_seconds(plan, tree_share) + test_seconds
+    return fits + choice.refits, _FILES_SECONDS + seconds / max(
+        1.0, 0.8 * min(plan.run.n_jobs, fits + choice.refits)
+    )

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
@@ -18,7 +20,7 @@ from fspipe.data.table import Gap, Table
 from fspipe.data.target import Regression
 from fspipe.data.target_coding import code_target
 from fspipe.runtime.errors import UserError
-from fspipe.runtime.memory import require_memory
+from fspipe.runtime.memory import is_moved_by_column, require_memory
 from fspipe.runtime.names import natural_key
 
 # Text with more levels than this, most of its values different, is an identifier or free text.
@@ -39,12 +41,16 @@ def make_table(
     sample_weight: Any = None,
     gap: int | str = 0,
     exposure: Any = None,
+    consume: bool = False,
 ) -> Table:
-    """Validate and code a user's data. Rows of weight 0 are left out."""
+    """Validate and code a user's data. Rows of weight 0 are left out.
+
+    With ``consume``, a large frame loses each column of numbers as that is copied.
+    """
     X, y, groups, time, sample_weight, exposure = map(
         _from_polars, (X, y, groups, time, sample_weight, exposure)
     )
-    store, features, schema = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
+    store, features, schema = _from_frame(X, consume) if isinstance(X, pd.DataFrame) else _from_array(X)
     n = store.shape[0]
     if task == "auto" and exposure is None and isinstance(y, pd.Series) and isinstance(X, pd.DataFrame):
         refuse_undeclared_survival(X, y)
@@ -164,7 +170,7 @@ def _numbered(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
-def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
+def _from_frame(frame: pd.DataFrame, consume: bool = False) -> tuple[Any, np.ndarray, Schema]:
     n, p = frame.shape
     if not n or not p:
         raise UserError(f"The table has {n:,} rows and {p:,} feature columns. It needs some of each.")
@@ -177,14 +183,24 @@ def _from_frame(frame: pd.DataFrame) -> tuple[Any, np.ndarray, Schema]:
     levels: dict[int, Any] = {}
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
         return _assemble(frame.sparse.to_coo().tocsc().astype(float), names, order, kinds, levels)
-    require_memory(8.0 * n * p, f"A table of {n:,} rows by {p:,} features", "Use fewer rows or columns.")
     plain = [isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes]
-    if all(plain):
+    consume = consume and is_moved_by_column(n, p)
+    freed = sum(dtype.itemsize for dtype in compress(dtypes, plain)) if consume else 0
+    require_memory(
+        n * (8.0 * p - freed), f"A table of {n:,} rows by {p:,} features", "Use fewer rows or columns."
+    )
+    if all(plain) and not consume:
         return _assemble(np.asfortranarray(frame.to_numpy(float)), names, order, kinds, levels)
     store = np.empty((n, p), order="F")
-    store[:, plain] = frame.loc[:, plain].to_numpy(float)
     for j in np.flatnonzero(np.logical_not(plain)).tolist():
         store[:, j], kinds[j], levels[j] = _code_column(frame.iloc[:, j])
+    if consume:
+        for j, name in compress(enumerate(frame.columns), plain):
+            store[:, j] = frame[name].to_numpy()
+            del frame[name]
+            pa.default_memory_pool().release_unused()
+    else:
+        store[:, plain] = frame.loc[:, plain].to_numpy(float)
     return _assemble(store, names, order, kinds, levels)
 
 

@@ -23,7 +23,7 @@ from fspipe.models.unpenalised import keep_notes
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.progress import Progress
 from fspipe.stages.chain import Chain
-from fspipe.stages.effort import fit_seconds
+from fspipe.stages.effort import fit_seconds, library_seconds
 
 BOOSTER = "lightgbm"  # the trees of model: auto
 _MOST_COUNTS = 10  # the lightest row may stand for this many, and weights still be taken for counts
@@ -129,8 +129,8 @@ class Plan:
         """Rough time of one fit of the chain and the model, on the real or a permuted target, from shapes alone."""
         if (
             self.trees is not None
-        ):  # the choice takes about as long as the linear fit, and a fit of the booster
-            return 2 * self.linear.fit_seconds(permuted) + fit_seconds(self.boosted.model, self.development)
+        ):  # the choice takes at most another linear fit, and one of a library's model
+            return 2 * self.linear.fit_seconds(permuted) + library_seconds(self.development)
         table = self.development
         efforts = self.chain.efforts(table, self.run, permuted)
         kept = self.chain.most_kept(table.n_features) if len(efforts) == len(self.chain.stages) else 1

@@ -25,6 +25,7 @@ from fspipe.io.settings import ROLES, DataSettings
 from fspipe.io.streams import is_compressed
 from fspipe.io.table import find_role, table_request
 from fspipe.runtime.errors import UserError, counted, listing
+from fspipe.runtime.memory import is_moved_by_column
 from fspipe.runtime.names import match_columns
 
 _FOR_FILES = (
@@ -250,7 +251,7 @@ def _detached(column: pd.Series) -> pd.Series:
 
 def _in_one_block(X: pd.DataFrame) -> pd.DataFrame:
     """Floats in one array, which a Table can then share instead of copying."""
-    if all(dtype == np.float64 for dtype in X.dtypes):
+    if not is_moved_by_column(*X.shape) and all(dtype == np.float64 for dtype in X.dtypes):
         return pd.DataFrame(X.to_numpy(), columns=X.columns, copy=False)
     return X
 

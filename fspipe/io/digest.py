@@ -8,11 +8,13 @@ import pandas as pd
 from pandas.api import types
 
 from fspipe.data.ingest import as_instants, factorise
+from fspipe.runtime.memory import is_moved_by_column
 
 
 def digest(X: pd.DataFrame, roles: Mapping[str, pd.Series | None]) -> str:
     """32 hex digits for the features, by name, and the columns with other roles, by role."""
-    if all(dtype == np.float64 for dtype in X.dtypes):  # a Series takes longer to make than to hash
+    # A short column's Series takes longer to make than to hash.
+    if not is_moved_by_column(*X.shape) and all(dtype == np.float64 for dtype in X.dtypes):
         hashes = [_hash_numbers(values, None, len(X)) for values in X.to_numpy().T]
     else:
         hashes = [_hash(column) for _, column in X.items()]

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from time import perf_counter, sleep
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
+_ONCE_STARTED = 0.25  # of that much work is worth workers that are already there
 _BATCH_SECONDS = 2.0
 # Each worker holds several copies of the table, so every this many bytes of it call for that much work again.
 _SMALL_TABLE = 5e6
@@ -38,11 +39,34 @@ class Executor:
 
     def __init__(self, n_jobs: int = 1, table_bytes: int = 0) -> None:
         self.n_jobs, self.table_bytes = joblib.effective_n_jobs(n_jobs), table_bytes
+        self._loading: Generator[None, None, None] | None = None
+        self._has_workers = False
+
+    @contextmanager
+    def expecting(self, function: Callable[..., Any], count: int, seconds: float) -> Iterator[None]:
+        """The next ``map`` within is of this function, with about so many items and seconds in all.
+
+        If that is worth workers, they load their code while this process is still at other work, and get every item.
+        """
+        if count > 1 and self._is_worth(seconds):
+            calls = [joblib.delayed(run_batch)(LoadedPlugins(), function, None, ())] * min(
+                count, self._workers()
+            )
+            self._loading = processes(max(2, len(calls)), return_as="generator", batch_size=1)(calls)
+        try:
+            yield
+        finally:
+            if self._loading:
+                _stop(self._loading)
+            self._loading = None
 
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
     ) -> Generator[R, None, None]:
         """``function(shared, item, threads)`` for each item, in order."""
+        if self._loading and len(items) > 1:
+            yield from self._in_workers(function, shared, items, 1)
+            return
         latest = math.inf
         for done, item in enumerate(items, 1):
             started = perf_counter()
@@ -53,34 +77,54 @@ class Executor:
             rest = items[done:]
             # The first item may have paid for loading code, so it is believed only if it was really slow.
             measured = done > 1 or quickest > _WORTH_WORKERS / 2
-            worth = quickest * len(rest) > _WORTH_WORKERS * (1 + self.table_bytes / _SMALL_TABLE)
-            if measured and worth and min(self.n_jobs, len(rest)) > 1 and self._workers() > 1:
+            if measured and len(rest) > 1 and self._is_worth(quickest * len(rest)):
                 size = min(math.ceil(_BATCH_SECONDS / quickest), math.ceil(len(rest) / self.n_jobs / 2))
                 yield from self._in_workers(function, shared, rest, size)
                 return
 
+    def _is_worth(self, seconds: float) -> bool:
+        start = _ONCE_STARTED if self._has_workers else 1.0
+        return seconds > _WORTH_WORKERS * (start + self.table_bytes / _SMALL_TABLE) and self._workers() > 1
+
     def _workers(self) -> int:
         """As many as there are cores and memory for."""
         each = _WORKER_BYTES + _WORKER_COPIES * self.table_bytes
-        return min(self.n_jobs, int(free_memory() // each))
+        return 1 if self.n_jobs == 1 else min(self.n_jobs, int(free_memory() // each))
 
     def _in_workers(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], size: int
     ) -> Iterator[R]:
+        starts = range(0, len(items), size)
+        workers = max(2, min(self._workers(), len(starts)))
+        # The batches of the last round share the cores that would be idle.
+        last = starts[-(len(starts) % workers or workers) :]
         calls = (
-            joblib.delayed(run_batch)(LoadedPlugins(), function, shared, items[start : start + size])
-            for start in range(0, len(items), size)
+            joblib.delayed(run_batch)(
+                LoadedPlugins(),
+                function,
+                shared,
+                items[at : at + size],
+                self.n_jobs // len(last) if at in last else 1,
+            )
+            for at in starts
         )
-        batches = processes(max(2, self._workers()), return_as="generator", batch_size=1)(calls)
-        try:
-            for results in batches:
-                yield from results
-        except BrokenExecutor as error:
-            raise RunError(
-                "A worker process died, perhaps for lack of memory. Try a lower n_jobs."
-            ) from error
-        finally:
-            _stop(batches)
+        with _deaths_explained():
+            list(self._loading or ())
+            self._loading, self._has_workers = None, True
+            batches = processes(workers, return_as="generator", batch_size=1)(calls)
+            try:
+                for results in batches:
+                    yield from results
+            finally:
+                _stop(batches)
+
+
+@contextmanager
+def _deaths_explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenExecutor as error:
+        raise RunError("A worker process died, perhaps for lack of memory. Try a lower n_jobs.") from error
 
 
 def _stop(batches: Generator[Any, None, None]) -> None:
@@ -120,7 +164,9 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_batch(plugins: Any, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]) -> list[R]:
+def run_batch(
+    plugins: Any, function: Callable[[S, T, int], R], shared: S, items: Sequence[T], threads: int = 1
+) -> list[R]:
     """What a worker runs. ``plugins`` comes first, so that it is unpickled before the stages that need it."""
     with threadpool_limits(1):
-        return [function(shared, item, 1) for item in items]
+        return [function(shared, item, threads) for item in items]

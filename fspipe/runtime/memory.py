@@ -9,6 +9,7 @@ import psutil
 from fspipe.runtime.errors import UserError
 
 _ALWAYS_FITS = 2**28
+_LONG_COLUMN = 50_000  # rows
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By the controller's name, which is empty in version 2: the files of the limit and the use, and the statistics' prefix.
 _GROUP_FILES = {
@@ -20,6 +21,11 @@ _GROUP_FILES = {
 def free_memory() -> int:
     """The bytes that this process and its workers can still use: the machine's, or less in a container."""
     return max(0, min([psutil.virtual_memory().available, *_free_in_control_groups()]))
+
+
+def is_moved_by_column(n_rows: int, n_columns: int) -> bool:
+    """Whether a table is so large that each column is freed as it is copied, and none is ever held twice."""
+    return n_rows >= _LONG_COLUMN and 8 * n_rows * n_columns >= _ALWAYS_FITS
 
 
 def require_memory(n_bytes: float, what: str, fix: str) -> None:

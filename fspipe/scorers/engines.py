@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split
@@ -13,8 +14,11 @@ from fspipe.data.table import Table
 from fspipe.metrics.metric import Metric
 from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
 from fspipe.models.model import Model
+from fspipe.models.rate_regression import RateRegression
+from fspipe.models.unpenalised import l2_strength
 from fspipe.runtime.errors import UserError, suggest
 from fspipe.scorers.base import Scorer, training_data
+from fspipe.scorers.blockwise import fit_blockwise, is_large
 from fspipe.scorers.fast import FAST_SCORERS, FastScorer, Fitter
 from fspipe.scorers.piecewise import PiecewiseScorer
 from fspipe.scorers.refit import RefitScorer
@@ -45,6 +49,17 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 def _is_default(value: Any, default: Any) -> bool:
     return value is default or (isinstance(value, int | float | str) and value == default)
+
+
+def penalty_of(model: Model) -> float:
+    """The L2 penalty of a plain ridge or logistic model, and 0 for any other."""
+    params = model.params
+    if isinstance(model.estimator, RateRegression) and model.preprocess == "standard":
+        return params["alpha"]
+    plain = find_engine(model)[0] and model.form == "standard" and params.get("fit_intercept")
+    if plain and type(model.estimator) is LogisticRegression and not params["class_weight"]:
+        return l2_strength(params)
+    return params["alpha"] if plain and type(model.estimator) is Ridge else 0.0
 
 
 def make_scorer(
@@ -83,9 +98,12 @@ def _obstacle(fast: type[FastScorer], table: Table, model: Model, splits: Sequen
 
 def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
     """Fit on all of a table. Its input for other rows is ``model.inputs(rows, train)``."""
-    X, fast = model.inputs(train, train), find_engine(model, engine)[0]
+    fast = find_engine(model, engine)[0]
     if train.weights is not None:
         model.check(train)
+    if fast and is_large(train) and (fitted := fit_blockwise(model, train, penalty_of(model))):
+        return fitted
+    X = model.inputs(train, train)
     data = training_data(model, train, X)
     if fast and train.task.name in fast.tasks and isinstance(X, np.ndarray) and X.shape[1]:
         return fast.fit(model, data)

@@ -11,7 +11,7 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.linear.logistic_fits import fit_subsets
-from fspipe.kernels.linear.logistic_newton import fit_newton
+from fspipe.kernels.linear.logistic_newton import Rows, fit_newton
 from fspipe.kernels.linear.subset_outputs import linear_outputs
 from fspipe.models.class_weights import class_factors, positive_class_weights
 from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
@@ -87,8 +87,9 @@ class Likelihood:
         """The model of the whole design, with nothing to start from. Only the kernel can tell separated classes."""
         if not self.strength or len(self.present) < 2:
             return self.fit_one(design, np.arange(len(design) - 1))
-        theta = fit_newton(design, self.hits, self.w, self._penalties(design), _CONVERGED * self.total)
-        return None if theta is None else Solution(np.arange(len(design)), theta.ravel(), _NOTHING.inverse)
+        rows, penalties = Rows(design, self.hits, self.w), self._penalties(design)
+        found = fit_newton(lambda: [rows], len(self.hits), penalties, _CONVERGED * self.total)
+        return found and Solution(np.arange(len(design)), found.theta.T.ravel(), _NOTHING.inverse)
 
     def fit_one(
         self, design: np.ndarray, columns: np.ndarray, parent: Solution = _NOTHING, until: float = _CONVERGED

@@ -10,6 +10,7 @@ from fspipe.scorers.engines import find_engine
 
 _CALL, _CELL = 1e-4, 1e-8  # seconds on one core
 _OWN_FIT, _LIBRARY_FIT = 10, 200  # passes
+_TREES, _TREES_A_ROW, _TREES_A_CELL = 0.025, 8e-6, 4e-7  # seconds for a hundred boosted trees
 _MOST_COLUMNS = 10  # of one feature; more indicators than these are sparse
 
 
@@ -20,12 +21,20 @@ def pass_seconds(table: Table, n_features: float | None = None) -> float:
 
 def fit_seconds(model: Model, table: Table, n_features: float | None = None, engine: str = "auto") -> float:
     """One fit of a model, and its predictions."""
+    if model.library.package == "lightgbm":
+        return booster_seconds(table, n_features)
     return pass_seconds(table, n_features) * (_OWN_FIT if find_engine(model, engine)[0] else _LIBRARY_FIT)
 
 
-def library_seconds(table: Table, n_features: float | None = None) -> float:
-    """One fit of a model that fspipe leaves to its library."""
-    return pass_seconds(table, n_features) * _LIBRARY_FIT
+def library_seconds(table: Table) -> float:
+    """One fit of any model that fspipe leaves to its library."""
+    return pass_seconds(table) * _LIBRARY_FIT
+
+
+def booster_seconds(table: Table, n_features: float | None = None) -> float:
+    """One fit of LightGBM. It bins each feature, whatever its levels, and grows a hundred trees for each output."""
+    features = table.n_features if n_features is None else n_features
+    return (_TREES + table.n_rows * (_TREES_A_ROW + _TREES_A_CELL * features)) * table.task.n_outputs
 
 
 def subset_seconds(model: Model, table: Table, size: float, engine: str = "auto") -> float:

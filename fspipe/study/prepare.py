@@ -86,7 +86,7 @@ class Reader:
                 data = load_dataset(source, holdout)
             table = make_table(
                 data.X, data.y, task=about.task, positive=about.positive, groups=data.groups, time=data.time,
-                sample_weight=data.weights, gap=gap, exposure=data.exposure,
+                sample_weight=data.weights, gap=gap, exposure=data.exposure, consume=True,
             )  # fmt: skip
             if data.is_test is not None:
                 table = with_training_kinds(table, data.X, data.is_test)

@@ -1,5 +1,8 @@
 """model: auto, and the default pipeline that follows the model."""
 
+import re
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 import fspipe
 from fspipe import UserError, evaluate, make_chain, make_stage
+from fspipe.evaluation.nested import outer
+from fspipe.evaluation.nested.model_choice import ModelChoice
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(500, 6))).add_prefix("x")
@@ -79,3 +84,27 @@ def test_make_chain_follows_its_model():
     pipeline = make_pipeline(make_chain(model=model, n_jobs=1), model).fit(X, CURVED)
     assert pipeline[0].get_feature_names_out().tolist() == ["x0", "x1"]
     assert evaluate(pipeline[0], X, CURVED, folds=2, permutations=0).model == "LGBMRegressor"
+
+
+def test_check_tries_the_choice_and_counts_the_cost_of_trees_only_where_they_are_chosen(command, folder):
+    X.assign(straight=STRAIGHT, curved=CURVED).to_csv("t.csv", index=False)
+    straight, curved = (
+        command("check", "data.path=t.csv", f"data.target={target}", f"data.drop=[{other}]", "n_jobs=1").out
+        for target, other in (("straight", "curved"), ("curved", "straight"))
+    )
+    assert ("chose boosted trees" in straight, "chose boosted trees" in curved) == (False, True)
+    quick, slow = (float(re.search(r"roughly ([\d.]+) s", text)[1]) for text in (straight, curved))
+    assert slow > 2 * quick
+
+
+def test_the_size_curve_has_the_sizes_that_every_fold_scored(folder, monkeypatch):
+    choose, calls = outer.choose_model, count()
+
+    def trees_in_one_fold(plan, train, threads):
+        return choose(plan, train, threads) if next(calls) else ModelChoice(plan.boosted, True)
+
+    assert study(STRAIGHT).sizes["k"].tolist() == [1, 2, 3, 4, 5, 6]
+    monkeypatch.setattr(outer, "choose_model", trees_in_one_fold)
+    sizes = study(STRAIGHT, "cache=false").sizes
+    assert sizes["k"].tolist() == [1, 2, 3, 5]
+    assert sizes["score"].notna().all()

@@ -110,3 +110,27 @@ def test_a_late_cell_decides_the_type_that_apply_writes(save, tmp_path):
     write_columns(source, tmp_path / "out.parquet", ["a", "b", "c"], [], DataSettings())
     written = parquet.read_table(tmp_path / "out.parquet").to_pylist()
     assert [written[0], written[-1]] == [{"a": "1", "b": 2.0, "c": 3}, {"a": "007", "b": 2.5, "c": None}]
+
+
+@pytest.mark.parametrize(
+    "columns", [["a", "b"], ["a", "count", "kind", "b", "subject"]], ids=["floats", "mixed"]
+)
+def test_a_large_table_is_moved_a_column_at_a_time_to_the_same_values(columns, load, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=90), "b": np.where(rng.random(90) < 0.2, np.nan, 0.5)}).assign(
+        count=rng.integers(9, size=90),
+        kind=pd.Categorical(rng.choice(list("xyz"), 90)),
+        subject=np.arange(90) // 3,
+    )
+    frame[columns].assign(churn=rng.normal(size=90)).to_parquet(tmp_path / "t.parquet", row_group_size=40)
+    settings = {"group_by": "subject"} if "subject" in columns else {}
+    whole = load(tmp_path / "t.parquet", **settings)
+
+    monkeypatch.setattr(memory, "_LONG_COLUMN", 0)
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(columnar, "_LONG_BATCH", 25)
+    moved = load(tmp_path / "t.parquet", **settings)
+    assert moved.digest == whole.digest
+    np.testing.assert_array_equal(make_table(moved.X).values, make_table(whole.X).values)
+    np.testing.assert_array_equal(make_table(moved.X, consume=True).values, make_table(whole.X).values)
+    assert list(moved.X) == ["kind"] * ("kind" in columns)

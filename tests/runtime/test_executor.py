@@ -2,6 +2,7 @@ import os
 import threading
 import time
 
+import pytest
 from joblib.externals.loky.process_executor import _ExecutorManagerThread
 
 from fspipe.runtime import executor
@@ -30,3 +31,30 @@ def test_stopping_the_workers_early_shows_no_error_of_joblibs(monkeypatch):
     assert {next(found) for _ in range(8)} - {os.getpid()}
     found.close()
     assert (failures, threading.excepthook) == ([], failures.append)
+
+
+def whereabouts(shared, item, threads):
+    return os.getpid(), threads
+
+
+def test_expected_work_goes_to_workers_from_its_first_item_and_the_last_gets_the_idle_cores():
+    pool = executor.Executor(2)
+    with pool.expecting(whereabouts, 5, seconds=100):
+        places, threads = zip(*pool.map(whereabouts, None, range(5)), strict=True)
+    assert os.getpid() not in places
+    assert threads == (1, 1, 1, 1, 2)
+
+
+@pytest.mark.parametrize(("n_jobs", "seconds"), [(2, 1), (1, 100)])
+def test_no_workers_are_started_for_little_work_or_one_core(n_jobs, seconds):
+    pool = executor.Executor(n_jobs)
+    with pool.expecting(whereabouts, 5, seconds):
+        assert set(pool.map(whereabouts, None, range(5))) == {(os.getpid(), n_jobs)}
+
+
+@pytest.mark.filterwarnings("error")
+def test_workers_that_were_not_needed_are_stopped_and_later_work_stays_here():
+    pool = executor.Executor(2)
+    with pool.expecting(whereabouts, 5, seconds=100):
+        assert list(pool.map(whereabouts, None, [])) == []
+    assert set(process_ids(pool, 3)) == {os.getpid()}

@@ -19,6 +19,7 @@ _FOLDS, _MOST_FEATURES = 3, 1000
 _PRACTICAL = 0.015  # of the way from the score with no features to a perfect one
 _OVER_LINEAR, _OVER_NOTHING = 1.5, 3.0  # standard errors
 _QUICK = {"n_estimators": 40, "learning_rate": 0.2, "num_leaves": 15, "max_bin": 63, "min_child_samples": 10}
+_QUICK_SECONDS = 0.05
 _BUDGET = 500_000  # predictions to score for the standard errors
 
 
@@ -45,6 +46,14 @@ def choose_model(plan: Plan, train: Table, threads: int) -> ModelChoice:
     return ModelChoice(plan.boosted if trees else linear, trees, why)
 
 
+def trial_seconds(plan: Plan) -> float:
+    """Rough time of one choice, from shapes alone."""
+    n_rows = plan.table.n_rows
+    if n_rows < _FEWEST_ROWS:
+        return 0.0
+    return _QUICK_SECONDS + plan.linear.fit_seconds() * min(1.0, _MOST_ROWS / 2 / n_rows)
+
+
 def _compare(plan: Plan, table: Table, run: Context) -> tuple[bool, str]:
     if table.n_rows > _MOST_ROWS:
         table = table.take_rows(subsample(table, _MOST_ROWS, run.rng("model")))
@@ -62,12 +71,16 @@ def _compare(plan: Plan, table: Table, run: Context) -> tuple[bool, str]:
     practical = _PRACTICAL * abs((limit if math.isfinite(limit) else linear) - nothing)
     if limit - linear <= 2 * practical:
         return False, f"it already scores {linear:.3g} in a trial on the training rows"
-    for fold, fit, (train, test, _) in zip(folds, fits, parts, strict=True):
-        candidates, model = _candidates(fit, train), plan.boosted.model.with_params(**_QUICK)
+    model = plan.boosted.model.with_params(**_QUICK)
+    for done, (fold, fit, (train, test, _)) in enumerate(zip(folds, fits, parts, strict=True), 1):
+        candidates = _candidates(fit, train)
         subset = train.select(candidates)
         predicted = fit_model(model, subset).predict(model.inputs(test.select(candidates), subset))
         fold.predicted = stacked([fold.predicted, predicted], metric)
-    trees, sampling = overall_scores(metric, folds)[2], jackknife(metric, folds, _BUDGET)
+        nothing, _, trees = overall_scores(metric, folds[:done])
+        if trees <= nothing:  # as on most permuted targets
+            return False, "trees had no clear lead: in a trial on the training rows, they did not beat chance"
+    sampling = jackknife(metric, folds, _BUDGET)
     errors = [math.sqrt(sampling.variance(np.array(contrast))) for contrast in ([0, -1, 1], [-1, 0, 1])]
     better = (
         trees - linear > max(practical, _OVER_LINEAR * errors[0])

@@ -11,13 +11,13 @@ from fspipe.evaluation.nested.held_out import stacked
 from fspipe.evaluation.nested.scores import Scores
 from fspipe.evaluation.nested.tables import names_of
 from fspipe.scorers.engines import find_engine
-from fspipe.stages.effort import library_seconds
+from fspipe.stages.effort import booster_seconds, fit_seconds
 
 _FEWEST = (3, 8, 20)
 _FEW = (1, 2, 3, 5, 8, 12, 20, 50)
 _MANY = (*range(1, 13), 15, 20, 25, 30, 40, 50, 75, 100)
 _QUICK_CELLS = 200_000  # rows x outputs, up to which a model that fspipe fits itself gets many sizes
-_SLOW_SECONDS = 3.0  # of a fit, as estimated from shapes
+_SLOW_SECONDS = 2.0  # of a fit, as estimated from shapes
 _ALWAYS_UP_TO = 20
 
 
@@ -28,7 +28,7 @@ def sizes_to_score(fit: Fit, trees: bool = False) -> list[int]:
     train, selected = fit.train, fit.train.units.count
     own = not trees and find_engine(fit.model)[0]
     quick = own and train.n_rows * train.task.n_outputs**2 <= _QUICK_CELLS
-    slow = not own and library_seconds(train) > _SLOW_SECONDS
+    slow = not own and (booster_seconds(train) if trees else fit_seconds(fit.model, train)) > _SLOW_SECONDS
     most = min(max(2 * selected, _ALWAYS_UP_TO), len(fit.path.order))
     return sorted({k for k in (*(_MANY if quick else _FEWEST if slow else _FEW), selected) if 0 < k <= most})
 

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from fspipe.core.time_splits import last_window
 from fspipe.data.table import Table
+from fspipe.evaluation.cost import likely_seconds
 from fspipe.evaluation.diagnostics.cautions import cautions
 from fspipe.evaluation.diagnostics.findings import findings, shared_rows
 from fspipe.evaluation.nested import tables
@@ -17,7 +18,7 @@ from fspipe.evaluation.nested.association import association_columns
 from fspipe.evaluation.nested.coefficients import coefficient_table, refit_equation
 from fspipe.evaluation.nested.fold import Fit, FoldResult, assess, fit_chain
 from fspipe.evaluation.nested.model_choice import ModelChoice, choose_model
-from fspipe.evaluation.nested.outer import run_folds
+from fspipe.evaluation.nested.outer import run_fold, run_folds
 from fspipe.evaluation.nested.scorecard import scorecard_fields
 from fspipe.evaluation.nested.scores import Scores, holdout_fields
 from fspipe.evaluation.nested.sizes import final_subsets, size_table, sizes_to_score
@@ -40,7 +41,8 @@ def run_plan(
     started = perf_counter()
     # BLAS sums in another order on more threads, which would let n_jobs change the last digits.
     with threadpool_limits(1):
-        result, scores = _select_and_score(plan, executor, on_fit)
+        with executor.expecting(run_fold, len(plan.splits), likely_seconds(plan)):
+            result, scores = _select_and_score(plan, executor, on_fit)
         if on_scored:
             on_scored(result)
         # Where every fold chose the linear model, the score is that of the linear study, and is tested as such.

@@ -22,7 +22,7 @@ from fspipe.runtime.ties import TIE, best_first
 from fspipe.search.archive import Archive
 from fspipe.search.space import Space, Subset, toggled
 from fspipe.stages.catalog import register
-from fspipe.stages.effort import pass_seconds
+from fspipe.stages.effort import booster_seconds
 from fspipe.stages.filters.gate import Gate
 from fspipe.stages.ranking import surplus_note
 from fspipe.stages.score_tests import as_rates
@@ -38,6 +38,7 @@ _LEAST_SIGNAL = 2.0  # a z statistic
 _LEAST_CHARGE = 1.0  # of log-likelihood, for a feature
 _TOLERATED, _TOLERATED_OF_REST = 0.003, 0.05  # of the fall in loss, and of the loss that remains
 _MAX_FDR, _MAX_FALSE = 0.05, 0.5  # for each of the gate's two kinds of test
+_LAST_FITS = 8  # the last steps take as long as this many full-sized boosters
 _FIRST_FIT_SHARE = 0.15  # of a whole selection's time
 
 
@@ -104,7 +105,6 @@ class Boosted(LimitedStage):
     tasks = TASKS
     suits = "A small subset for LightGBM, XGBoost, CatBoost or another tree model, with noise kept out."
     complexity = "folds x rounds x rows x (4 x features + 300)"
-    passes = 350
 
     k: Count | Literal["auto", "best"] = "auto"
     tolerance: NonNegative | None = None
@@ -139,9 +139,11 @@ class Boosted(LimitedStage):
         return self.max_rows or round(_ROWS / math.sqrt(table.task.n_outputs))
 
     def effort(self, table: Table, run: Context) -> float:
-        """The last steps cost as much as a hundred features do, however many there were."""
+        """The last steps cost the same, however many features there were."""
         rows = table.take_rows(np.arange(min(table.n_rows, self._most_rows(table))))
-        return self.passes * pass_seconds(rows, 100 + table.n_features / 3) * self._rounds(table) / _ROUNDS
+        return (
+            (_LAST_FITS * booster_seconds(rows, _FEW) + booster_seconds(rows)) * self._rounds(table) / _ROUNDS
+        )
 
     def noise_effort(self, table: Table, run: Context) -> float | None:
         return _FIRST_FIT_SHARE * self.effort(table, run) if isinstance(self.k, str) else None

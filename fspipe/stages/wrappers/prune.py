@@ -15,13 +15,14 @@ from fspipe.runtime.errors import UserError
 from fspipe.runtime.params import Count, Fraction
 from fspipe.runtime.ties import best_first
 from fspipe.scorers.base import Scorer
+from fspipe.scorers.engines import penalty_of
 from fspipe.search.driver import Driver
 from fspipe.search.space import Space, Subset, difference
 from fspipe.stages.catalog import register
 from fspipe.stages.effort import pass_seconds
 from fspipe.stages.selection import Selection
 from fspipe.stages.wrappers.sequential import Forward
-from fspipe.stages.wrappers.signal_to_noise import SHORTLIST, SignalToNoise, penalty_of
+from fspipe.stages.wrappers.signal_to_noise import SHORTLIST, SignalToNoise
 
 _RIGID = (
     "LinearRegression", "Ridge", "RidgeClassifier", "LogisticRegression", "LinearDiscriminantAnalysis",

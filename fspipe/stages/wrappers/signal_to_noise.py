@@ -12,19 +12,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.optimize import minimize
-from sklearn.linear_model import LogisticRegression, Ridge
 
 from fspipe.core.context import Context
 from fspipe.data.likelihood import Likelihood
 from fspipe.data.table import Table
 from fspipe.kernels.linear.losses import LINEAR, LOGISTIC, SOFTMAX
 from fspipe.kernels.linear.risk_sets import RiskSets
-from fspipe.models.model import Model
 from fspipe.models.penalty_path import TRACE
-from fspipe.models.rate_regression import RateRegression
-from fspipe.models.unpenalised import l2_strength
 from fspipe.scorers.base import Scorer, Subset
-from fspipe.scorers.engines import find_engine
+from fspipe.scorers.engines import penalty_of
 from fspipe.stages.summaries import effective_size
 from fspipe.stages.wrappers.base import Trial
 
@@ -70,17 +66,6 @@ class Fit(NamedTuple):
     expected: np.ndarray  # (n_equations, n_rows)
     error: float = 0.0  # the summed loss, and the charge for the degrees of freedom
     chance_gain: float = 0.0  # what a degree of freedom of noise would take off the summed loss
-
-
-def penalty_of(model: Model) -> float:
-    """The L2 penalty of a plain ridge or logistic model, and 0 for any other."""
-    params = model.params
-    if isinstance(model.estimator, RateRegression) and model.preprocess == "standard":
-        return params["alpha"]
-    plain = find_engine(model)[0] and model.form == "standard" and params.get("fit_intercept")
-    if plain and type(model.estimator) is LogisticRegression and not params["class_weight"]:
-        return l2_strength(params)
-    return params["alpha"] if plain and type(model.estimator) is Ridge else 0.0
 
 
 class SignalToNoise(Scorer):

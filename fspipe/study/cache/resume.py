@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
@@ -28,6 +28,9 @@ class Resuming(Executor):
 
     def __init__(self, inner: Executor, plan: Plan, cache: DiskCache) -> None:
         self.inner, self.plan, self.cache, self.n_jobs = inner, plan, cache, inner.n_jobs
+
+    def expecting(self, *work: Any) -> AbstractContextManager[None]:
+        return self.inner.expecting(*work)
 
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]

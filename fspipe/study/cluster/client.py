@@ -83,6 +83,10 @@ class Cluster(Executor):
         trial = Payload((plan.chain, plan.model), self.software)
         self._on_every_worker(partial(trial.check, trial.arrays), "Install what it lacks.")
 
+    def _workers(self) -> int:
+        """None of this machine's are started."""
+        return 0
+
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
     ) -> Generator[R, None, None]:
