@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
@@ -198,7 +197,6 @@ def _from_frame(frame: pd.DataFrame, consume: bool = False) -> tuple[Any, np.nda
         for j, name in compress(enumerate(frame.columns), plain):
             store[:, j] = frame[name].to_numpy()
             del frame[name]
-            pa.default_memory_pool().release_unused()
     else:
         store[:, plain] = frame.loc[:, plain].to_numpy(float)
     return _assemble(store, names, order, kinds, levels)

@@ -1,5 +1,6 @@
 """Parquet and Feather."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from fspipe.io.layout import BATCH_CELLS, INDEX, Request, column_name, from_arro
 from fspipe.runtime.errors import UserError
 from fspipe.runtime.memory import is_moved_by_column
 
-_LONG_BATCH = 2**17  # rows
+_PART_CELLS = 2**23  # the system takes back a freed block of 32 MB or more at once
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -24,12 +25,20 @@ def read_parquet(request: Request) -> pd.DataFrame | Iterator[pd.DataFrame]:
         _declare(file.schema_arrow, request)
         if request.streamed and file.metadata.num_rows:
             return (_frame(table, request) for table in _tables(request.path, request))
-        shape = file.metadata.num_rows, file.metadata.num_columns
-        if is_moved_by_column(*shape):  # read at once, its columns would take up to twice their size
+        shape, names = (file.metadata.num_rows, file.metadata.num_columns), file.schema_arrow.names
+        if is_moved_by_column(*shape) and len(set(names)) == len(names):
             require_size(*shape, 10.0)
-            return _frame(pa.concat_tables(_batches(request.path, _LONG_BATCH)), request, by_column=True)
+            return _in_parts(file, request)
         require_size(*shape)
         return _frame(file.read(), request)
+
+
+def _in_parts(file: parquet.ParquetFile, request: Request) -> pd.DataFrame:
+    """A few columns at a time, each few in memory of their own, so that the table is never held twice."""
+    names = sorted(file.schema_arrow.names, key=lambda name: not _UNNAMED_INDEX.fullmatch(name))
+    step = math.ceil(_PART_CELLS / file.metadata.num_rows)
+    parts = (file.read(names[start : start + step]) for start in range(0, len(names), step))
+    return pd.concat([_frame(part, request) for part in parts], axis=1)
 
 
 def read_feather(request: Request) -> Iterator[pd.DataFrame]:
@@ -43,18 +52,14 @@ def read_feather(request: Request) -> Iterator[pd.DataFrame]:
 
 
 def _tables(path: Path | str, request: Request) -> Iterator[pa.Table]:
-    """A file whole, or in batches."""
-    with parquet.ParquetFile(path, pre_buffer=False) as file:
+    """A file whole, or in batches. PyArrow's datasets would read ahead without limit."""
+    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16 if request.streamed else 0) as file:
         if request.streamed:
-            yield from _batches(path, max(1, BATCH_CELLS // (file.metadata.num_columns or 1)))
+            yield from map(
+                pa.table, file.iter_batches(max(1, BATCH_CELLS // (file.metadata.num_columns or 1)))
+            )
         else:
             yield file.read()
-
-
-def _batches(path: Path | str, rows: int) -> Iterator[pa.Table]:
-    """PyArrow's datasets would read ahead without limit."""
-    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
-        yield from map(pa.table, file.iter_batches(rows))
 
 
 def _parts(folder: Path) -> list[str]:
@@ -130,7 +135,7 @@ def _declare(schema: pa.Schema, request: Request) -> None:
     request.categorical.update(map(column_name, coded))
 
 
-def _frame(table: pa.Table, request: Request, by_column: bool = False) -> pd.DataFrame:
+def _frame(table: pa.Table, request: Request) -> pd.DataFrame:
     """The columns. The unnamed levels of a pandas index come first, as in the CSV file that pandas would write."""
     table.validate(full=True)  # damage that reading does not notice would crash the process later
     names = ["" if _UNNAMED_INDEX.fullmatch(name) else name for name in table.column_names]
@@ -140,14 +145,10 @@ def _frame(table: pa.Table, request: Request, by_column: bool = False) -> pd.Dat
     table = table.rename_columns(list(map(str, range(len(names)))))
     request.mark = request.settings.decimal
     exact = pd.ArrowDtype if request.verbatim else None
+    frame = from_arrow(table, exact)
     # A long whole number in a column with missing values would be rounded, and two identifiers might become one.
     as_text = request.as_text(names)
-    texts = {
-        j: table.column(j).cast(pa.string()).to_pandas()
-        for j, (name, kind) in enumerate(zip(names, table.schema.types, strict=True))
-        if name in as_text and not exact and pa.types.is_integer(kind)
-    }
-    frame = from_arrow(table, exact, by_column)
-    for j, text in texts.items():
-        frame.isetitem(j, text)
+    for j, (name, kind) in enumerate(zip(names, table.schema.types, strict=True)):
+        if name in as_text and not exact and pa.types.is_integer(kind):
+            frame.isetitem(j, table.column(j).cast(pa.string()).to_pandas())
     return named(frame, names)

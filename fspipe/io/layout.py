@@ -159,16 +159,11 @@ def _is_data(names: list[str], below: Sequence[Sequence[Any]]) -> bool:
     return sum(numeric or recurring) > len(numeric or recurring) / 2
 
 
-def from_arrow(table: pa.Table, types: Any = None, by_column: bool = False) -> pd.DataFrame:
-    """The system's allocator gives the memory back once the frame is gone; PyArrow's own would keep it.
-
-    ``by_column`` uses the table up, and leaves each column in PyArrow's memory, to be freed on its own.
-    """
+def from_arrow(table: pa.Table, types: Any = None) -> pd.DataFrame:
+    """The system's allocator gives the memory back once the frame is gone; PyArrow's own would keep it."""
     threads = len(table) > _ROWS_WORTH_A_THREAD
     return table.to_pandas(
-        None if by_column else pa.system_memory_pool(),
-        split_blocks=by_column,
-        self_destruct=by_column,
+        pa.system_memory_pool(),
         ignore_metadata=True,
         date_as_object=False,
         types_mapper=types,

@@ -128,7 +128,7 @@ def test_a_large_table_is_moved_a_column_at_a_time_to_the_same_values(columns, l
 
     monkeypatch.setattr(memory, "_LONG_COLUMN", 0)
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(columnar, "_LONG_BATCH", 25)
+    monkeypatch.setattr(columnar, "_PART_CELLS", 180)
     moved = load(tmp_path / "t.parquet", **settings)
     assert moved.digest == whole.digest
     np.testing.assert_array_equal(make_table(moved.X).values, make_table(whole.X).values)
