@@ -33,6 +33,7 @@ class Sources:
         self._plugins = loaded_plugins()
         self._digests: dict[str, str] = {}
         self._runs_own_code = False
+        self._noted = {"fspipe", *sys.builtin_module_names, *self._plugins}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(Sources()) | {"_runs_own_code": self._runs_own_code}  # a worker reads its own files
@@ -52,10 +53,11 @@ class Sources:
     def note(self, module: str) -> None:
         """Record that a setting refers to code in this module. Raises for a notebook or a script."""
         package = _package_of(module)
-        if package not in ("fspipe", *sys.builtin_module_names) and package not in self._plugins:
+        if package not in self._noted:
             if package == "__main__" or not _locations(package):
                 raise LookupError(f"{module} has no source")
             self._runs_own_code |= _is_local(package)
+            self._noted.add(package)
 
     def imported(self) -> dict[str, str]:
         """Name -> digest of the user's own packages that are imported by now, if the study could have run any."""
