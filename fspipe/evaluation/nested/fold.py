@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fspipe.core.context import Context
+from fspipe.core.splits import subsample
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.evaluation.nested.baselines import baseline_predictions
@@ -21,7 +22,7 @@ from fspipe.scorers.tuning import tuned
 from fspipe.stages.path import Path
 from fspipe.stages.selection import Step
 
-_TRAIN_SCORE_ROWS = 200_000
+_TRAIN_SCORE_CELLS = 200_000  # rows x outputs
 
 
 @dataclass
@@ -41,8 +42,11 @@ class Fit:
         return self.predictor.predict(self.model.inputs(rows.select(self.kept), self.train))
 
     def train_score(self, table: Table, metric: Metric) -> float:
-        """The score on the rows of the table that the chain was given, or on an even sample of them."""
-        seen = table.take_rows(np.arange(0, table.n_rows, -(-table.n_rows // _TRAIN_SCORE_ROWS)))
+        """The score on the rows of the table that the chain was given, or on a sample of them."""
+        most, rng = _TRAIN_SCORE_CELLS // table.task.n_outputs, np.random.default_rng(self.model.seed)
+        seen = table.take_rows(
+            subsample(table, most, rng) if table.n_rows > most else np.arange(table.n_rows)
+        )
         return float(metric.score(seen, self.predict(seen))[0])
 
 
@@ -91,19 +95,20 @@ def assess(plan: Plan, fit: Fit, train: Table, test: Table, run: Context, number
     reliance = measure_reliance(
         fit.model, fit.predictor, fit.train, test.select(fit.kept), plan.metric, run.rng("importance", number)
     )
+    known = {fit.kept.tobytes(): predicted}  # by the mask of features
+    if "all_features" in baselines and not fit.tuned:
+        known.setdefault(np.ones_like(fit.kept).tobytes(), baselines["all_features"])
+
+    def predict_at(k: int) -> Predictions:
+        mask = fit.kept if fit.path is None else fit.path.subset_at(k)
+        return stacked([known.get(mask.tobytes()) or _predict_with(mask, fit, train, test)], plan.metric)
+
     spread = map if find_engine(fit.model)[0] else run.map  # fspipe's own fits are too short for threads
-    by_size = spread(
-        lambda k: stacked([_predict_at(k, fit, train, test, predicted)], plan.metric), plan.sizes
-    )
-    return FoldResult(
-        fit.kept, predicted, metrics, baselines, reliance, dict(zip(plan.sizes, by_size, strict=True))
-    )
+    by_size = dict(zip(plan.sizes, spread(predict_at, plan.sizes), strict=True))
+    return FoldResult(fit.kept, predicted, metrics, baselines, reliance, by_size)
 
 
-def _predict_at(k: int, fit: Fit, train: Table, test: Table, selected: Predictions) -> Predictions:
-    """The predictions of the fold's model on its subset of one size; ``selected`` if that is the selected one."""
-    mask = fit.kept if fit.path is None else fit.path.subset_at(k)
-    if np.array_equal(mask, fit.kept):
-        return selected
+def _predict_with(mask: np.ndarray, fit: Fit, train: Table, test: Table) -> Predictions:
+    """The predictions of the fold's model on other features."""
     subset = train.select(mask)
     return fit_model(fit.model, subset).predict(fit.model.inputs(test.select(mask), subset))

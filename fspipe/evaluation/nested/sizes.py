@@ -13,11 +13,11 @@ from fspipe.evaluation.nested.tables import names_of
 from fspipe.scorers.engines import find_engine
 from fspipe.stages.effort import booster_seconds, fit_seconds
 
-_FEWEST = (3, 8, 20)
+_FEWEST = (5, 20)
 _FEW = (1, 2, 3, 5, 8, 12, 20, 50)
 _MANY = (*range(1, 13), 15, 20, 25, 30, 40, 50, 75, 100)
 _QUICK_CELLS = 200_000  # rows x outputs, up to which a model that fspipe fits itself gets many sizes
-_SLOW_SECONDS = 2.0  # of a fit, as estimated from shapes
+_SLOW_SECONDS = 4.0  # of a fit, as estimated from shapes
 _ALWAYS_UP_TO = 20
 
 
