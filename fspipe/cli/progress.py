@@ -75,7 +75,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.said:
             self.said = True
-            say("Compiling fast routines. This can take 20 seconds, on first use only.", "dim", stderr=True)
+            say("Compiling fast routines. This takes 5 to 20 seconds, on first use only.", "dim", stderr=True)
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
@@ -29,8 +29,8 @@ class Resuming(Executor):
     def __init__(self, inner: Executor, plan: Plan, cache: DiskCache) -> None:
         self.inner, self.plan, self.cache, self.n_jobs = inner, plan, cache, inner.n_jobs
 
-    def expecting(self, *work: Any) -> AbstractContextManager[None]:
-        return self.inner.expecting(*work)
+    def expecting(self, function: Callable[..., Any], count: int, seconds: float) -> Any:
+        return self.inner.expecting(function, count, seconds)
 
     def map(
         self, function: Callable[[S, T, int], R], shared: S, items: Sequence[T]
