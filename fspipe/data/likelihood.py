@@ -27,12 +27,12 @@ def survival_risk_sets(y: np.ndarray, weights: np.ndarray) -> RiskSets:
     rows = np.flatnonzero(weights)
     order = rows[np.argsort(-np.abs(y[rows]), kind="stable")]
     events, seen = weights * (y > 0), order[y[order] > 0]
-    times, time = np.unique(-y[seen], return_inverse=True)
-    ends = np.searchsorted(-np.abs(y[order]), times, "right")
+    time = np.cumsum(np.diff(y[seen], prepend=np.inf) != 0) - 1
+    ends = np.searchsorted(-np.abs(y[order]), -y[seen][np.diff(time, prepend=-1) > 0], "right")
     totals, terms = np.bincount(time, events[seen]), np.bincount(time)
     if not (weights % 1).any():
         terms = np.minimum(totals, terms + _MOST_REPEATS).astype(np.int64)
-    of_term = np.arange(len(times)).repeat(terms)
+    of_term = np.arange(len(ends)).repeat(terms)
     fractions = (np.arange(len(of_term)) - (terms.cumsum() - terms)[of_term]) / terms[of_term]
     shares = (totals / terms)[of_term]
     floor = float(shares @ np.log(totals[of_term] * (1 - fractions)))
@@ -74,7 +74,7 @@ class Likelihood:
         """Each row's expected events, times its weight."""
         return self._risks * sums_while_at_risk(self.sets, self.sets.weights / self._totals)
 
-    @property
+    @cached_property
     def residuals(self) -> np.ndarray:
         """Events less those expected: the martingale residuals, times the rows' weights."""
         return self.sets.events - self.expected
@@ -105,11 +105,16 @@ class Likelihood:
 
     def row_scores(self, X: np.ndarray) -> np.ndarray:
         """For one model, each row's independent part of the gradient (Lin and Wei 1989), as robust errors need."""
-        sets, means = self.sets, self._means(X)
-        scores = X * self.residuals + self._risks * sums_while_at_risk(
-            sets, means * sets.weights / self._totals
-        )
-        ends, first, terms = np.unique(sets.ends, return_index=True, return_counts=True)
-        time = np.zeros(len(sets.events), dtype=np.intp)
-        time[sets.order] = np.searchsorted(ends, np.arange(len(sets.order)), "right")
-        return scores - sets.events * (np.add.reduceat(means, first, axis=-1) / terms)[..., time]
+        sets, means, (first, terms, time) = self.sets, self._means(X), self._times
+        at_risk = self._risks * sums_while_at_risk(sets, means * (sets.weights / self._totals))
+        if terms.max() > 1:
+            means = np.add.reduceat(means, first, axis=-1) / terms
+        return X * self.residuals + at_risk - sets.events * means.take(time, axis=-1)
+
+    @cached_property
+    def _times(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each event time's first term and number of terms, and the latest time at which each row is at risk."""
+        ends, first, terms = np.unique(self.sets.ends, return_index=True, return_counts=True)
+        time = np.zeros(len(self.sets.events), dtype=np.intp)
+        time[self.sets.order] = np.arange(len(ends)).repeat(np.diff(ends, prepend=0))
+        return first, terms, time

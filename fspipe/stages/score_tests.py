@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtrc
+from scipy.special import chdtrc, erfc
 
 from fspipe.data.event_targets import EventTarget
 from fspipe.data.least_squares import EXPLAINED, inverse_root
@@ -15,13 +15,14 @@ from fspipe.models.penalty_path import TRACE
 from fspipe.models.rate_regression import fit_equation
 
 _BLOCK_CELLS = 2**16  # a block's arrays stay in cache
+_EXACT_LEVELS = 4  # a categorical with more is tested from its levels' sums alone
 _FEW_LEVELS = 200  # of a fitted categorical; with more, what it explains of other features is not taken out
 
 
 class ScoreTests(NamedTuple):
     """One value for each feature. Those that were fitted, or that the fitted ones explain, have 0."""
 
-    statistic: np.ndarray  # the textbook chi-squared
+    statistic: np.ndarray  # the textbook chi-squared, over its degrees of freedom
     cautious: (
         np.ndarray
     )  # with the larger of two variances: the robust one, and the model's times the dispersion
@@ -31,7 +32,9 @@ class ScoreTests(NamedTuple):
     @property
     def p_values(self) -> np.ndarray:
         """For independent rows. They hold under overdispersion, and where a feature predicts censoring or exposure."""
-        return np.where(self.df > 0, chdtrc(self.df, self.cautious), 1.0)
+        p, levels = erfc(np.sqrt(self.cautious / 2)), (self.df > 0) & (self.df != 1)
+        p[levels] = chdtrc(self.df[levels], self.cautious[levels])  # the same for one, but far slower
+        return p
 
     @property
     def strength(self) -> np.ndarray:
@@ -45,34 +48,74 @@ class ScoreTests(NamedTuple):
 def score_tests(table: Table, given: np.ndarray) -> ScoreTests:
     """Test each feature beside those that ``given`` masks."""
     fit, encoding, X = fitted_likelihood(table, given), table.encoding, _encoded(table)
-    widths = np.diff(encoding.starts)[encoding.feature]
-    Z = _centred_lines(X[:, given[encoding.feature] & (widths <= _FEW_LEVELS)])
-    information = fit.information(Z)
-    root = inverse_root(information, information.diagonal())
-    found = np.zeros((3, X.shape[1]))
-    step = max(len(Z), _BLOCK_CELLS // table.n_rows, 1)
-    for part in (
-        slice(start, start + step) for start in range(0, X.shape[1] * bool(len(fit.sets.ends)), step)
-    ):
-        x = _centred_lines(X[:, part])
-        whole = np.square(x) @ fit.expected
-        if len(Z):
-            x = x - fit.information(x, Z) @ root @ root.T @ Z
-        variance, robust = fit.variances(x), np.square(fit.row_scores(x)).sum(axis=1)
-        variance[variance <= EXPLAINED * whole] = 0.0
-        found[:, part] = np.square(x @ fit.residuals), variance, robust
+    widths, is_given = np.diff(encoding.starts)[encoding.feature], given[encoding.feature]
+    rough = (widths > _EXACT_LEVELS) | table.is_sparse
+    found = np.zeros((3, len(rough)))
+    if len(fit.sets.ends):  # there are events
+        fitted = _centred_lines(X[:, is_given & (widths <= _FEW_LEVELS)])
+        found[:, ~rough] = _scores(fit, X[:, ~rough] if rough.any() else X, fitted)
+        found[:, rough] = _rough_scores(fit, sparse.csc_array(X[:, rough]))
     squares, variance, robust = found
-    # The levels of a categorical add up as in Pearson's statistic, each with its share of a degree of freedom.
-    share = np.where(widths > 1, variance / np.maximum(X.T @ fit.expected, variance + 1e-300), 1.0)
-    share, variance = (
-        share * ((variance > 0) & ~given[encoding.feature]),
-        np.where(variance > 0, variance, np.inf),
-    )
+    tested = (variance > 0) & ~is_given
+    variance[~tested] = np.inf
     cautious = np.maximum(variance * (fit.dispersion or 1.0), robust)
-    sums = encoding.per_feature(np.array([share * squares / variance, share * squares / cautious, share]))
-    return ScoreTests(
-        sums[0], sums[1], sums[2], table.changed(y=fit.residuals, task=Regression(), weights=None)
+    # The levels of a categorical add up as in Pearson's statistic, each with its share of a degree of freedom.
+    df, levels = tested.astype(float), tested & (widths > 1)
+    df[levels] = variance[levels] / (X.T @ fit.expected)[levels]
+    statistic, cautious, df = encoding.per_feature(
+        df * np.array([squares / variance, squares / cautious, tested])
     )
+    statistic /= np.maximum(df, 1e-9)
+    for j in np.flatnonzero((np.diff(encoding.starts) > _EXACT_LEVELS) & (df > 0)):
+        cautious[j], df[j] = _agreement(fit, encoding.places(table.column(j), j))
+    residuals = table.changed(y=fit.residuals, task=Regression(), weights=None)
+    return ScoreTests(statistic, cautious, df, residuals)
+
+
+def _scores(fit: Likelihood, X: Any, fitted: np.ndarray) -> np.ndarray:
+    """Of what ``fitted`` leaves of each column: the squared score, the model's variance and the robust one."""
+    found = np.zeros((3, X.shape[1]))
+    information = fit.information(fitted)
+    root = inverse_root(information, information.diagonal())
+    step = max(len(fitted), _BLOCK_CELLS // X.shape[0], 1)
+    for start in range(0, X.shape[1], step):
+        x = _centred_lines(X[:, start : start + step])
+        whole = np.square(x) @ fit.expected
+        if len(fitted):
+            x = x - fit.information(x, fitted) @ root @ root.T @ fitted
+        squares, variance, robust = found[:, start : start + step]
+        squares[:], variance[:] = np.square(x @ fit.residuals), fit.variances(x)
+        variance[variance <= EXPLAINED * whole] = 0.0
+        notable = (
+            squares > variance * fit.dispersion
+        )  # the others are far from significant under any variance
+        robust[notable] = np.square(fit.row_scores(x[notable])).sum(axis=1)
+    return found
+
+
+def _rough_scores(fit: Likelihood, X: sparse.csc_array) -> np.ndarray:
+    """As ``_scores``, from the cells that are not 0. Only the means are taken out, which errs on the safe side."""
+    means, squares, errors = fit.expected @ X / fit.expected.sum(), X.power(2), np.square(fit.residuals)
+    whole = fit.expected @ squares
+    variance = whole - means**2 * fit.expected.sum()
+    robust = errors @ squares - 2 * means * (errors @ X) + means**2 * errors.sum()
+    return np.array([np.square(fit.residuals @ X), variance * (variance > EXPLAINED * whole), robust])
+
+
+def _agreement(fit: Likelihood, levels: np.ndarray) -> tuple[float, float]:
+    """A chi-squared and its degrees of freedom, for whether the residuals of rows that share a level agree.
+
+    Small levels have no robust variance of their own. The products of different rows' residuals need none, since
+    their mean is 0 however dispersed the rows are (Lin 1997). Satterthwaite's rule gives their distribution.
+    """
+    sums, squares, fourths = (np.bincount(levels, fit.residuals**power) for power in (1, 2, 4))
+    sizes = np.bincount(levels, fit.sets.exposure)  # not the expected events, which follow the durations
+    weights = 1 / (sizes + sizes.mean())
+    scales = weights * np.sqrt(np.maximum(squares**2 - fourths, 0.0))
+    if not scales.any():
+        return 0.0, 0.0
+    unit = scales @ scales / scales.sum()
+    return max(weights @ (sums**2 - squares) + scales.sum(), 0.0) / unit, scales.sum() / unit
 
 
 def as_rates(table: Table, task: Target) -> Table:

@@ -98,3 +98,14 @@ def test_the_default_sees_nothing_in_noise_or_in_a_stand_in_for_keep(task):
 def test_a_method_that_would_see_the_follow_up_refuses(method, task):
     with pytest.raises(UserError, match=f"'{method}' is for .* but the task is {task}"):
         fitted(make_stage(method), task)
+
+
+@either
+def test_a_categorical_of_many_levels_is_held_to_its_level_and_found(task):
+    def p_value(seed, effect):
+        X, y, *exposure = (durations if task == "survival" else counts)(600, seed=seed, signal=effect)
+        town = pd.qcut(X["x0"], 60, labels=False).astype("category").to_frame()
+        return make_stage("anova").fit(town, y, exposure=next(iter(exposure), None)).pvalues_[0]
+
+    assert np.mean([p_value(seed, 0.0) <= 0.05 for seed in range(100)]) <= 0.065
+    assert p_value(0, 1.5) < 0.01

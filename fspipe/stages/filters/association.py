@@ -130,7 +130,7 @@ class FTestStage(AssociationStage):
         return np.where(table.schema.categorical, n * found.strength / df, f) if table.task.n_classes else f
 
     def event_statistic(self, tests: ScoreTests, table: Table) -> np.ndarray:
-        return tests.statistic / np.maximum(tests.df, 1e-9)
+        return tests.statistic
 
 
 def _priority(scores: np.ndarray, found: Association, table: Table) -> np.ndarray:
