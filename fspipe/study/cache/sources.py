@@ -32,6 +32,9 @@ class Sources:
     def __init__(self) -> None:
         self._plugins = loaded_plugins()
         self._digests: dict[str, str] = {}
+        self._local: dict[
+            str, bool
+        ] = {}  # of each imported package; looking at all takes tens of milliseconds
         self._runs_own_code = False
         self._noted = {"fspipe", *sys.builtin_module_names, *self._plugins}
 
@@ -64,7 +67,8 @@ class Sources:
         if not (self._runs_own_code or self._plugins or _installed_plugins()):
             return {}
         names = set(map(_package_of, list(sys.modules))) - {"__main__", "__mp_main__"}
-        return {name: self.digest(name) for name in names if _is_local(name)}
+        self._local |= {name: _is_local(name) for name in names - self._local.keys()}
+        return {name: self.digest(name) for name in names if self._local[name]}
 
     def digest(self, package: str) -> str:
         """If it was edited while this process ran, the code in memory is unknown, and the digest matches no other."""
