@@ -1,14 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Under worksteal, neighbouring tests stay in one process and share their fixtures.
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: demo test lint benchmark docs
+.PHONY: demo test test-all lint benchmark docs
 
 demo: $(VENV)/.run
 	$(BIN)/fspipe data=wine
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/.test
+	$(BIN)/python -m compileall -q fspipe  # or each process that a test starts may do it again
+	$(PYTEST)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -6,13 +7,20 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import pandas as pd
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# Idle threads of OpenMP and OpenBLAS would spin on cores that other tests need. Both read this as they load.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # Started in the background, this process would ignore Ctrl-C, and so would the commands that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its visits to every object of every library."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,6 +43,8 @@ def data_dir():
 @pytest.fixture(scope="session")
 def public_table(data_dir):
     """Loads a public table by its name without the extension."""
+    import pandas as pd
+
     return lambda name: pd.read_csv(next(data_dir.glob(f"{name}.csv*")))
 
 
@@ -56,6 +66,13 @@ def folder(tmp_path, tmp_path_factory, monkeypatch, empty_store):
     (tmp_path / "runs").mkdir()
     shutil.copy(empty_store, tmp_path / "runs")
     return tmp_path
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests of what surrounds a study. Drawing is a third of a small run's time."""
+    monkeypatch.setattr("fspipe.report.drawing.svg", lambda chart: "<svg></svg>")
+    monkeypatch.setattr("fspipe.report.drawing.draw", lambda charts: SimpleNamespace(png=lambda: b"PNG"))
 
 
 @pytest.fixture

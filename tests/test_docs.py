@@ -64,6 +64,7 @@ def links(page):
     return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.name)
 def test_examples_run(page, folder):
     # The pages run side by side, so each keeps to one core.

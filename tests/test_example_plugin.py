@@ -11,6 +11,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "fspipe-example"
 CHECK = "from fspipe.testing import check_stage; check_stage('median_gap'); check_stage('random_search')"
 
 
+@pytest.mark.slow
 def test_the_example_installs_and_works_from_yaml_alone(folder):
     site = folder / "site"
     install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, EXAMPLE]

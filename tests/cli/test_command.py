@@ -56,6 +56,7 @@ def test_wine_reaches_the_terminal_the_folder_and_mlflow(command, folder):
     assert [path.name for path in folder.iterdir()] == ["runs"]
 
 
+@pytest.mark.slow
 def test_a_sweep_under_the_joblib_launcher_from_an_empty_folder(tmp_path):
     (tmp_path / "study.yaml").write_text(
         "data: wine\nmodel: {name: knn, n_neighbors: 7}\nsignificance: {permutations: 4}\n"
@@ -78,6 +79,7 @@ def test_a_sweep_under_the_joblib_launcher_from_an_empty_folder(tmp_path):
     assert "comparison.html" in [artifact.path for artifact in client.list_artifacts(parent.info.run_id)]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_sweep_from_the_file_and_its_comparison(command, folder):
     (folder / "s.yaml").write_text(
         "data: iris\nhydra: {mode: MULTIRUN, sweeper: {params: {stages.screen.k: 'range(1,4)'}}}"
@@ -87,6 +89,7 @@ def test_a_sweep_from_the_file_and_its_comparison(command, folder):
     assert sorted(pd.read_csv("c.csv")["stages.screen.k"]) == [1, 2, 3]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_failing_job_does_not_stop_the_others(command, folder):
     done = command("data=iris", *QUICK, "-m", "model=linear,knn,lda")
     assert done.status == 1
@@ -149,6 +152,7 @@ def test_awkward_names_stay_text_and_come_back_exactly(command):
     assert all(name in command("rerun", "last").out for name in names)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_rerun_says_what_matched(command):
     write_table("t.csv")
     command("data.path=t.csv", "data.target=y", *QUICK)
@@ -159,6 +163,7 @@ def test_rerun_says_what_matched(command):
     assert "differed: score" in again or "; score" in again
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_apply_keeps_the_selected_columns_as_typed(command, folder):
     write_table("t.csv")
     command("data.path=t.csv", "data.target=y", *QUICK, "stages.screen.k=1")
@@ -168,6 +173,7 @@ def test_apply_keeps_the_selected_columns_as_typed(command, folder):
     assert command("apply", "last", "new.csv", "-o", "new.csv").status == 2
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_run_loads_from_the_store_without_its_folder(command, folder):
     result = fspipe.run(overrides=["data=iris", *QUICK, "tracking.predictions=true"])
     result.folder.rename(folder / "gone")
@@ -235,6 +241,7 @@ fspipe.register_model("test_extra")(ExtraTreesClassifier)
 '''
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_plugin_file_works_from_yaml_and_in_workers(command, folder, monkeypatch):
     monkeypatch.setattr("fspipe.runtime.executor._WORTH_WORKERS", 0.0)
     (folder / "sub").mkdir()
@@ -247,6 +254,7 @@ def test_a_plugin_file_works_from_yaml_and_in_workers(command, folder, monkeypat
     assert "sign" in command("methods", "test_last").out
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_target_estimator_from_the_command_line(folder):
     model = ["model._target_=lightgbm.LGBMClassifier", "model.n_estimators=10"]
     result = fspipe.run(overrides=["data=iris", *QUICK, *model])

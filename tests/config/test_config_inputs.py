@@ -20,6 +20,8 @@ import yaml
 import fspipe
 from fspipe.config.documents import CONF
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = ("pipeline=none", "evaluation.folds=2", "significance.test=none", "n_jobs=1")
 
 
@@ -139,6 +141,7 @@ def test_the_advice_for_a_glob_of_files_works(command, folder, frame):
     assert "no file matches" in command("-m", "data.path=glob(u*.csv)").err
 
 
+@pytest.mark.slow
 def test_a_terminal_that_is_not_utf8_loses_no_run(folder, frame):
     frame.to_csv("t.csv", index=False)
     line = [sys.executable, "-m", "fspipe", "data.path=t.csv", "data.target=y", *QUICK, "-m", "seed=1"]
@@ -175,6 +178,7 @@ print([main(line.split()) for line in sys.argv[1:]])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
 def test_absurd_configs_are_refused_under_a_cap_on_memory(folder):
     for name, text in ABSURD.items():

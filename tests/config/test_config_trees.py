@@ -17,6 +17,8 @@ from fspipe.config.documents import CONF, defaults, merged
 from fspipe.config.settings import validate_settings
 from fspipe.study.api import application
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 GLOBAL = "# @package _global_\n"
 OPTIONS = {
     "model/knn.yaml": "name: knn\nn_neighbors: 11",
@@ -159,6 +161,7 @@ def test_an_options_path_is_relative_to_its_file_and_a_plain_folder_is_no_group(
     assert (found.data.path, found.cache) == (str(conf.parent / "t.csv"), False)
 
 
+@pytest.mark.slow
 def test_hydras_flags(conf, command, monkeypatch):
     tree = ("-cd", "conf", "-cn", "main", "model=mine", "model.p=1")
     assert yaml.safe_load(command(*tree, "--cfg", "job", "-p", "model").out)["p"] == 1

@@ -19,6 +19,7 @@ def nulls():
     return {title: simulation.trials(title, 0.0, range(NULLS)) for title in DESIGNS}
 
 
+@pytest.mark.slow
 def test_false_positives_stay_near_the_level(nulls):
     pooled = pd.concat(nulls.values())
     assert (simulation.rates(pooled) <= binom.ppf(0.99, len(pooled), 0.05) / len(pooled)).all()
@@ -26,12 +27,14 @@ def test_false_positives_stay_near_the_level(nulls):
         assert simulation.rates(found).max() * NULLS <= binom.ppf(0.9995, NULLS, 0.05), title
 
 
+@pytest.mark.slow
 def test_null_scores_are_not_above_chance(nulls):
     for title, found in nulls.items():
         if "trend" not in title and "within_class" not in title:  # their null features do predict
             assert found["excess"].mean() < 3 * found["excess"].sem(), title
 
 
+@pytest.mark.slow
 def test_planted_signal_is_found():
     planted = pd.concat(simulation.trials(title, simulation.SIGNAL, range(PLANTED)) for title in DESIGNS)
     assert (simulation.rates(planted) > 0.5).all()

@@ -202,6 +202,7 @@ def test_an_error_that_found_groups_cause_says_how_to_overrule_them():
         evaluate(Chain([]), *visits()[:2], test="within_class")
 
 
+@pytest.mark.usefixtures("blank_figures")
 @pytest.mark.parametrize("setting", ["seed=0", "data.drop=[MRN]", "data.id=MRN"])
 def test_the_command_scores_an_undeclared_subject_as_a_declared_one(setting, folder, command):
     X, y, subject = visits(40, 4, 10, 1.0)

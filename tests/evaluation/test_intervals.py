@@ -117,6 +117,7 @@ def test_a_large_tables_interval_is_close_to_delongs(public_table, seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["frozen", "refit"])
 def test_genes_that_only_follow_a_kept_batch_add_nothing(test):
     p_values = []

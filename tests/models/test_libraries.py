@@ -317,6 +317,7 @@ def test_any_l1_penalty_is_cut_at_zero():
     assert fspipe.make_stage("from_model", model=model).fit(X, y).get_support().tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.usefixtures("blank_figures")
 @pytest.mark.parametrize("library", BOOSTERS)
 def test_a_run_from_a_file_can_be_repeated_and_leaves_no_files(library, command, folder):
     """Positions count neither the target nor what data.drop names."""

@@ -345,6 +345,7 @@ def cells(grid, title):
     return grid.locator(f"td[data-title='{title}']").all_text_contents()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framed", [False, True], ids=["alone", "in a sandboxed frame"])
 def test_search_and_sort(show, full, framed):
     html = render_report(full)
@@ -366,6 +367,7 @@ def test_search_and_sort(show, full, framed):
     assert grid.get_by_role("status").inner_text() == "No matching features."
 
 
+@pytest.mark.slow
 def test_every_one_of_20000_features_can_be_found(show, wide):
     grid = live(show(render_report(wide)), "features")
     assert grid.get_by_role("status").inner_text() == "Showing 25 of 20,000 features."
@@ -376,6 +378,7 @@ def test_every_one_of_20000_features_can_be_found(show, wide):
     assert cells(grid, "Reason") == [wide.features["reason"].iloc[-1]]
 
 
+@pytest.mark.slow
 def test_an_exact_name_is_found_first(show, wide):
     names = wide.features["feature"].replace(
         {"ENSG_expression_of_gene_777": "RAN", "ENSG_expression_of_gene_5": "RANBP"}
@@ -388,6 +391,7 @@ def test_an_exact_name_is_found_first(show, wide):
     assert cells(grid, "Feature")[:2] == ["RAN", "RANBP"]
 
 
+@pytest.mark.slow
 def test_the_page_and_its_figures_follow_dark_mode_but_print_light(show, full):
     page = show(render_report(full), color_scheme="dark")
     colours = "['body', 'figure text'].map((part) => getComputedStyle(document.querySelector(part)))"
@@ -397,6 +401,7 @@ def test_the_page_and_its_figures_follow_dark_mode_but_print_light(show, full):
     assert page.evaluate(colours) == ["rgb(255, 255, 255)", "rgb(89, 100, 111)"]
 
 
+@pytest.mark.slow
 def test_the_verdict_stays_in_view_and_a_run_opens_its_report(show, comparison, tmp_path):
     results = [
         replace(result, folder=tmp_path / label, config={f"long_setting_{n}": label * 12 for n in range(12)})
@@ -409,12 +414,14 @@ def test_the_verdict_stays_in_view_and_a_run_opens_its_report(show, comparison, 
     assert target == (tmp_path / "1" / "report.html").as_uri()
 
 
+@pytest.mark.slow
 def test_the_page_reads_without_scripts(show, full):
     page = show(render_report(full), java_script_enabled=False)
     assert len(cells(page.locator(".features"), "Feature")) == 13
     assert page.locator("figure").count() == len(figures(full))
 
 
+@pytest.mark.slow
 def test_both_pages_fit_a_phone(show, full, comparison):
     for html in (render_report(full), render_comparison(comparison)):
         page = show(html, width=360)
@@ -422,6 +429,7 @@ def test_both_pages_fit_a_phone(show, full, comparison):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 def test_the_comparison_in_a_browser(show, comparison):
     page = show(render_comparison(comparison))
     grid = live(page, "runs")

@@ -36,6 +36,8 @@ from fspipe.study.cache.keys import Keys
 from fspipe.study.execution import executor_for
 from fspipe.study.prepare import prepare
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 pytest_plugins = ["tests.counting"]
 
 SLOW = ("data=iris", "pipeline=none", "stages.a.method=slow_filter", "stages.a.k=3", "evaluation.folds=2")
@@ -346,6 +348,7 @@ def test_a_wrong_limit_is_explained(study, monkeypatch):
 # Killing the command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "counted", "lost"),
     [
@@ -369,12 +372,13 @@ def test_a_killed_run_resumes_to_the_uninterrupted_result(
     )
     assert process.returncode == -signal.SIGKILL
     before = counting.total(counted)
-    subprocess.run(process.args, stdout=subprocess.DEVNULL, check=True)
+    fspipe.run(overrides=overrides)
     assert before < whole <= counting.total(counted) <= whole + lost < whole + before
     assert_same(fspipe.load("last"), fspipe.load(expected.folder))
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])  # test_faults.py sends SIGTERM
 def test_no_worker_outlives_the_command(folder, counting, how):
     slow = (
         *SLOW,

@@ -36,6 +36,7 @@ def packed(path, start, piece, times):
     path.write_bytes(gzip.compress(start) + gzip.compress(piece) * times)
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_compressed_file_that_outgrows_memory_late(folder):
     start = pd.DataFrame(np.random.default_rng(0).random((200_000, 3)), columns=["a", "b", "y"]).to_csv(
@@ -45,6 +46,7 @@ def test_a_compressed_file_that_outgrows_memory_late(folder):
     assert "GB is free. Set data.max_rows" in capped("data.path=t.csv.gz", "data.target=y").stderr
 
 
+@pytest.mark.slow
 @on_linux
 @pytest.mark.parametrize("start", [b"", b"a,y\n" + b"1,2\n" * 900], ids=["first", "late"])
 def test_one_endless_line(folder, start):
@@ -80,6 +82,7 @@ def test_a_container_limits_memory_and_workers(tmp_path, monkeypatch, own, files
     assert Executor(16)._workers() == 2
 
 
+@pytest.mark.slow
 @on_linux
 def test_an_install_and_a_home_that_cannot_be_written(folder):
     """A file stands where each cache's folder would be, which stops even the superuser."""

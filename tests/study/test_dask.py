@@ -14,6 +14,8 @@ import pytest
 
 import fspipe
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("blank_figures")]
+
 pytest_plugins = ["tests.counting"]
 
 STUDY = (

@@ -22,7 +22,10 @@ from fspipe.study.api import application, launch
 from fspipe.study.watcher import Watcher
 from fspipe.tracking.store import Store, sqlite_uri
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+pytestmark = [
+    pytest.mark.skipif(os.name != "posix", reason="needs signals and fork"),
+    pytest.mark.usefixtures("blank_figures"),
+]
 
 TINY = ("data=iris", "pipeline=none", "evaluation.folds=0", "evaluation.baselines=[]")
 PLUGIN = '''
@@ -78,6 +81,7 @@ def is_gone(process):
 SWEEP = ("-m", "stages.odd.how=hang", "seed=1,2,3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("send", "number", "arguments", "hanging", "n_runs"),
     [
@@ -116,6 +120,7 @@ def test_a_signal_stops_everything(folder, tracked, faulty, send, number, argume
     assert process.returncode == 130
     assert "Interrupted" in said
     assert "Traceback" not in said
+    assert "Warning" not in said
     assert statuses(tracked()) == ["KILLED"] * n_runs
     assert not list(folder.rglob("summary.json"))
 
@@ -177,6 +182,7 @@ def forked(script, *arguments):
     return codes, done.stderr
 
 
+@pytest.mark.slow
 def test_after_sigkill_at_any_moment_the_next_run_works(command, folder, tracked):
     shutil.rmtree("runs")
     codes, said = forked(KILLS, *TINY)
@@ -190,6 +196,7 @@ def test_after_sigkill_at_any_moment_the_next_run_works(command, folder, tracked
     assert statuses(tracked()) == ["KILLED"] * 2 + ["FINISHED"] * 2
 
 
+@pytest.mark.slow
 def test_eight_processes_on_an_empty_folder(tmp_path, monkeypatch, tracked):
     monkeypatch.chdir(tmp_path)
     codes, said = forked("finish([start() for _ in range(8)])", *TINY)
@@ -254,6 +261,7 @@ assert not [name for name in os.environ if name.startswith("MLFLOW")], "the user
 """
 
 
+@pytest.mark.slow
 def test_a_default_run_opens_no_connection(folder):
     # MLflow switches its telemetry off by itself under pytest and in CI, which would hide it.
     plain = {
@@ -309,6 +317,7 @@ def test_a_full_disk(command, folder, tracked, name):
     assert command(*TINY, "hydra.run.dir=out").status == 0
 
 
+@pytest.mark.slow
 def test_a_read_only_folder(folder):
     as_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
     if as_user and not shutil.which("setpriv"):
@@ -436,6 +445,7 @@ def test_a_job_with_an_unknown_preset_does_not_stop_the_others(command, folder):
     assert fspipe.load("last").name == "iris"
 
 
+@pytest.mark.slow
 def test_a_launchers_worker_that_dies_leaves_the_finished_jobs_compared(command, folder, tracked, faulty):
     one_by_one = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "hydra.sweeper.max_batch_size=1")
     done = command(*faulty, "-m", "stages.odd.how=well,crash", *one_by_one)

@@ -12,6 +12,8 @@ import fspipe
 from fspipe.io.dataset import load_dataset
 from fspipe.study.api import application
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 STUDY = ("data=wine", "pipeline=none", "significance.permutations=0", "evaluation.folds=3")
 SCREEN = (*STUDY, "stages.screen.method=anova")
 PLUGIN = '''
@@ -55,6 +57,7 @@ def test_jobs_share_a_table_only_if_they_read_it_alike(folder):
     assert ["ash" in result.selected for result in results] == [True, False] * 4
 
 
+@pytest.mark.slow
 def test_submitit_jobs_get_the_plugin_and_only_their_share_of_threads(folder, tracked, monkeypatch):
     needs("submitit_launcher")
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):

@@ -23,6 +23,8 @@ from fspipe.study.prepare import prepare
 from fspipe.tracking.pipeline import stock_pipeline
 from fspipe.tracking.store import sqlite_uri
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TABLE = ("data.path=t.csv", "data.target=y", "pipeline=none", "significance.permutations=0")
 HELD_OUT = ("evaluation.folds=0", "evaluation.holdout={column: part, value: test}")
 
@@ -176,6 +178,7 @@ def plugin(tmp_path_factory):
     return f"plugins=[{path}]"
 
 
+@pytest.mark.slow
 def test_the_logged_model_loads_where_fspipe_cannot_be_imported(folder, plugin):
     write_table()
     result = fspipe.run(overrides=[*TABLE, *HELD_OUT, plugin, "model=export_codes", "tracking.model=true"])

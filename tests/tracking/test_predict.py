@@ -25,6 +25,8 @@ from fspipe.scorers.engines import fit_model
 from fspipe.study.predict import predict
 from fspipe.tracking.model import load_pipeline, save_pipeline
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def table(n=150):
     rng = np.random.default_rng(0)
@@ -124,7 +126,7 @@ def test_a_model_that_is_stored_but_not_logged_loads_without_consent(folder):
     model = resolve_model(None, train.task, 0)
     fit = Fit(train, np.ones(2, dtype=bool), [], model, {}, fit_model(model, train))
     save_pipeline(fit, folder, [""])
-    loaded = load_pipeline(SimpleNamespace(folder=folder), trust=False)
+    loaded = load_pipeline(SimpleNamespace(folder=folder, config={"seed": 0}), trust=False)
     np.testing.assert_allclose(loaded.predict_proba(rows), fit.predict(train).proba[0], atol=1e-6)
 
 

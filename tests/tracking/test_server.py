@@ -28,7 +28,11 @@ import fspipe
 from fspipe.tracking.credentials import VARIABLE, hide_password, reveal_password, scrub
 from fspipe.tracking.store import sqlite_uri
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+pytestmark = [
+    pytest.mark.skipif(os.name != "posix", reason="needs process groups"),
+    pytest.mark.slow,
+    pytest.mark.usefixtures("blank_figures"),
+]
 
 PASSWORD, IN_URI = "s3cr3t/w0rd", "s3cr3t%2Fw0rd"
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)

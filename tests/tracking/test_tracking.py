@@ -19,6 +19,8 @@ from fspipe.tracking.log import Ticket, TrackedRun
 from fspipe.tracking.lookup import finished_jobs
 from fspipe.tracking.store import Store, sqlite_uri
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TINY = ("data=iris", "pipeline=none", "evaluation.folds=0", "evaluation.baselines=[]", "n_jobs=1")
 
 
@@ -72,6 +74,7 @@ with mlflow.start_run(run_name="outer") as outer:
 """
 
 
+@pytest.mark.slow
 def test_a_notebooks_experiment_and_active_run_are_followed_and_left_as_they_were(folder, tracked):
     shutil.copy("runs/mlflow.db", "mlflow.db")  # MLflow's own default store
     python(NOTEBOOK, MLFLOW_DISABLE_TELEMETRY="true")
@@ -94,6 +97,7 @@ def test_each_user_of_a_shared_database_keeps_their_artifacts(folder, tracked, m
     assert caplog.text.count("so runs from this folder go to 'iris (2)'") == 1
 
 
+@pytest.mark.slow
 def test_only_a_run_whose_process_is_gone_is_marked_killed(command, folder, tracked):
     start = """
 import os, pathlib

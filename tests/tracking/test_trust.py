@@ -16,6 +16,8 @@ import fspipe
 from fspipe.config.documents import literal
 from fspipe.tracking.store import sqlite_uri
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TINY = ("data=iris", "pipeline=none", "evaluation.folds=2", "significance.test=none", "n_jobs=1")
 MARKER = (
     "from pathlib import Path\nfrom sklearn.naive_bayes import GaussianNB as Model\nPath('ran').touch()\n"

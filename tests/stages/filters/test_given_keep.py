@@ -172,6 +172,7 @@ def test_too_many_kept_levels_are_refused(monkeypatch):
         fit("anova", *study(), KEEP)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", FILTER_STUDIES)
 def test_false_positives_are_rare_and_signal_is_found(label):
     false, _, power = simulate_filter(*FILTER_STUDIES[label], runs=25)

@@ -141,6 +141,7 @@ def test_boruta_is_not_fooled_by_dependent_rows(make):
     assert 3 * aware < naive
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [independent, class_weighted, grouped, autocorrelated])
 def test_null_importance_holds_its_level(make):
     runs = [
