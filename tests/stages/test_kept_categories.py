@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from fspipe import evaluate, make_stage
 from fspipe.data.ingest import make_table
 
 
@@ -43,3 +44,16 @@ def test_every_view_reads_level_codes_from_the_same_store(store, numbers):
 def test_only_few_repeating_whole_numbers_become_categories(values, categorical):
     table = make_table(pd.DataFrame({"a": values})).constrained(["a"])
     assert table.schema.categorical[0] == categorical
+
+
+def test_a_booster_reads_a_kept_batch_alike_in_the_null_of_the_gain():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"noise": rng.normal(size=360), "batch": np.arange(360) % 6 + 1})
+    y = X["batch"] % 2 + rng.normal(size=360) / 2 > 0.5
+    model = {"name": "lightgbm", "n_estimators": 10}
+    stage = make_stage("anova", max_p=1e-9)
+    result = evaluate(
+        stage, X, y, model=model, keep=["batch"], folds=2, test="refit", permutations=3, n_jobs=1
+    )
+    assert result.score > 0.7
+    assert result.gain_p_value == 1

@@ -173,7 +173,7 @@ class BeyondKeep(Null):
 
 def _reordered(table: Table, moves: list[tuple[np.ndarray, np.ndarray]]) -> Table:
     """A table in which each (features, row order) of ``moves`` has been applied."""
-    store = table.stored()
+    store = table.as_given().stored()
     if sparse.issparse(store):
         store = store.tocsc()
         for features, order in moves:
@@ -185,4 +185,6 @@ def _reordered(table: Table, moves: list[tuple[np.ndarray, np.ndarray]]) -> Tabl
         store = np.array(store, order="F")
         for features, order in moves:
             store[:, features] = store[:, features][order]
-    return table.changed(store=store, rows=np.arange(table.n_rows), features=np.arange(table.n_features))
+    recoded = {at: table.recoded[j] for at, j in enumerate(table.features.tolist()) if j in table.recoded}
+    rows, features = np.arange(table.n_rows), np.arange(table.n_features)
+    return table.changed(store=store, rows=rows, features=features, recoded=recoded)
