@@ -120,7 +120,8 @@ class Protocol:
     def notes(self, table: Table, splits: list[tuple[int, Split]]) -> list[str]:
         """Where the folds are not what was asked for, or may not be what is needed."""
         notes = []
-        if self.finds_groups(table) and (date := _date_in_order(table)):
+        date = _date_in_order(table) if self.finds_groups(table) else None
+        if date:
             notes.append(
                 f"The rows are in order of '{date}', but the folds ignore time. To predict later rows, set "
                 "data.time (in Python, time=...), or the score may be too high."

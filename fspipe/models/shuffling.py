@@ -41,7 +41,8 @@ class Shuffler:
         on_frames, on_matrices = {"leaves": _leaf_lookup}, {"linear": _margin_update, "trees": _tree_walk}
         for engine, prepare in (on_frames if model.takes_frame(train) else on_matrices).items():
             found = prepare(predictor, self._X, train.task)
-            if found and (baseline := self._as_the_model_gives(found[0])):
+            baseline = self._as_the_model_gives(found[0]) if found else None
+            if found and baseline:
                 # The shortcut's own baseline, so that a shuffle which changes nothing gives exactly it.
                 self.engine, self._shortcut = engine, found[1]
                 break

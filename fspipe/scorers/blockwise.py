@@ -8,11 +8,11 @@ from scipy import linalg
 
 from fspipe.core.splits import subsample
 from fspipe.data.table import BLOCK_CELLS, Table
-from fspipe.kernels.linear.logistic_newton import Rows, fit_newton
+from fspipe.kernels.linear.logistic_newton import RowBlock, fit_newton
 from fspipe.models.fitting import Predictor, linear_predictor
 from fspipe.models.model import Model
 from fspipe.models.unpenalised import penalty_shares
-from fspipe.scorers.logistic import Likelihood
+from fspipe.scorers.logistic import LogisticLikelihood
 
 _LEAST_CELLS, _MOST_PARAMETERS = 2**26, 2000
 _SAMPLE = 16  # the fit starts from that of one row in this many
@@ -36,12 +36,14 @@ def fit_blockwise(model: Model, train: Table, penalty: float) -> Predictor | Non
     return None if found is None else linear_predictor(found[:, :-1], found[:, -1], task)
 
 
-def _blocks(train: Table, targets: np.ndarray, rows: np.ndarray) -> Iterator[Rows]:
+def _blocks(train: Table, targets: np.ndarray, rows: np.ndarray) -> Iterator[RowBlock]:
     """These rows, weighted to stand for all."""
     scale = train.row_weights.sum() / train.row_weights[rows].sum()
     for part in np.array_split(rows, -(-len(rows) * train.width // BLOCK_CELLS)):
         X = train.encoding.transform(train.take_rows(part))
-        yield Rows(np.vstack([X.T, np.ones(len(part))]), targets[:, part], scale * train.row_weights[part])
+        yield RowBlock(
+            np.vstack([X.T, np.ones(len(part))]), targets[:, part], scale * train.row_weights[part]
+        )
 
 
 def _ridge(train: Table, penalties: np.ndarray) -> np.ndarray:
@@ -56,7 +58,7 @@ def _ridge(train: Table, penalties: np.ndarray) -> np.ndarray:
 
 
 def _logistic(model: Model, train: Table, penalties: np.ndarray) -> np.ndarray | None:
-    likelihood, found = Likelihood(model, train.y, train.row_weights, train.task), None
+    likelihood, found = LogisticLikelihood(model, train.y, train.row_weights, train.task), None
     sample = subsample(train, train.n_rows // _SAMPLE, np.random.default_rng(model.seed))
     for rows in (sample, np.arange(train.n_rows)):
         blocks = partial(_blocks, train, likelihood.hits, rows)

@@ -101,8 +101,9 @@ def fit_model(model: Model, train: Table, engine: str = "auto") -> Predictor:
     fast = find_engine(model, engine)[0]
     if train.weights is not None:
         model.check(train)
-    if fast and is_large(train) and (fitted := fit_blockwise(model, train, penalty_of(model))):
-        return fitted
+    in_blocks = fit_blockwise(model, train, penalty_of(model)) if fast and is_large(train) else None
+    if in_blocks:
+        return in_blocks
     X = model.inputs(train, train)
     data = training_data(model, train, X)
     if fast and train.task.name in fast.tasks and isinstance(X, np.ndarray) and X.shape[1]:

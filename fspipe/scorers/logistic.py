@@ -11,7 +11,7 @@ from fspipe.data.predictions import Predictions
 from fspipe.data.target import Target
 from fspipe.kernels.alignment import aligned
 from fspipe.kernels.linear.logistic_fits import fit_subsets
-from fspipe.kernels.linear.logistic_newton import Rows, fit_newton
+from fspipe.kernels.linear.logistic_newton import RowBlock, fit_newton
 from fspipe.kernels.linear.subset_outputs import linear_outputs
 from fspipe.models.class_weights import class_factors, positive_class_weights
 from fspipe.models.fitting import Predictor, TrainingData, fit_estimator
@@ -41,7 +41,7 @@ class Solution(NamedTuple):
 _NOTHING = Solution(np.zeros(0, dtype=np.intp), np.zeros(0), np.zeros((0, 0)))
 
 
-class Likelihood:
+class LogisticLikelihood:
     """One set of weighted training rows, to be fitted on subsets of a design whose last column is ones."""
 
     def __init__(self, model: Model, y: np.ndarray, w: np.ndarray, task: Target) -> None:
@@ -87,7 +87,7 @@ class Likelihood:
         """The model of the whole design, with nothing to start from. Only the kernel can tell separated classes."""
         if not self.strength or len(self.present) < 2:
             return self.fit_one(design, np.arange(len(design) - 1))
-        rows, penalties = Rows(design, self.hits, self.w), self._penalties(design)
+        rows, penalties = RowBlock(design, self.hits, self.w), self._penalties(design)
         found = fit_newton(lambda: [rows], len(self.hits), penalties, _CONVERGED * self.total)
         return found and Solution(np.arange(len(design)), found.theta.T.ravel(), _NOTHING.inverse)
 
@@ -120,7 +120,7 @@ class LogisticFitter(Fitter):
             if self.data.weights is None
             else np.array(self.data.weights, dtype=float)
         )
-        self.likelihood, self.last = Likelihood(self.model, self.data.y, w, self.data.task), _NOTHING
+        self.likelihood, self.last = LogisticLikelihood(self.model, self.data.y, w, self.data.task), _NOTHING
 
     @cached_property
     def design(self) -> np.ndarray:
@@ -185,7 +185,7 @@ class LogisticScorer(FastScorer):
         # The rows that a fold leaves out lie together, so that the kernel skips them.
         order = np.argsort((self.W > 0).argmin(axis=0), kind="stable")
         self.design, y = _with_ones(self.X, np.argsort(order)), self.table.y[order]
-        self.folds = [Likelihood(self.model, y, w[order], self.table.task) for w in self.W]
+        self.folds = [LogisticLikelihood(self.model, y, w[order], self.table.task) for w in self.W]
         for fold, (train, test) in zip(self.folds, self.splits, strict=True):
             fold.may_separate |= np.array_equal(train, test)
         self.around: Subset | None = None

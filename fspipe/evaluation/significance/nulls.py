@@ -22,7 +22,7 @@ _REDRAWS = 50
 _GROUPS_A_FOLD = 40  # with fewer, exchanging groups within folds would leave too few arrangements
 _ROWS_A_STRATUM = 10
 
-Fold = tuple[int, Table, Table, np.ndarray]  # the repeat, the training and test tables, and the test rows
+NullFold = tuple[int, Table, Table, np.ndarray]  # the repeat, the training and test tables, and the test rows
 
 
 class Null:
@@ -37,7 +37,7 @@ class Null:
     def score_weights(self) -> np.ndarray | None:
         return None
 
-    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, rng: np.random.Generator) -> Iterator[NullFold]:
         raise NotImplementedError
 
     def weighted(self, held_out: HeldOut, rows: np.ndarray) -> HeldOut:
@@ -62,7 +62,7 @@ def null_score(null: Null, number: int, threads: int) -> float:
         return np.nan
 
 
-def _divide(table: Table, splits: list[tuple[int, Split]]) -> Iterator[Fold]:
+def _divide(table: Table, splits: list[tuple[int, Split]]) -> Iterator[NullFold]:
     return ((repeat, table.take_rows(train), table.take_rows(test), test) for repeat, (train, test) in splits)
 
 
@@ -93,11 +93,11 @@ class PermutedTarget(Null):
         return self.scheme.score_weights
 
     @cached_property
-    def _held(self) -> list[Fold]:
+    def _held(self) -> list[NullFold]:
         """The observed folds, whose memos carry target-free work from one permutation to the next."""
         return list(_divide(self.plan.table, self.plan.splits))
 
-    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, rng: np.random.Generator) -> Iterator[NullFold]:
         table, splits = self._draw(rng)
         same = splits is self.plan.splits or (
             len(splits) == len(self.plan.splits)
@@ -141,7 +141,7 @@ class WithinClass(Null):
 
     name = "within_class"
 
-    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, rng: np.random.Generator) -> Iterator[NullFold]:
         table = self.plan.table
         draw, bundle = shuffler(table.y), table.schema.bundle
         table = _reordered(table, [(np.flatnonzero(bundle == b), draw(rng, 1)[0]) for b in np.unique(bundle)])
@@ -165,7 +165,7 @@ class BeyondKeep(Null):
         level = table.task.index(predicted)
         return shuffler(np.searchsorted(np.sort(level), level) // _ROWS_A_STRATUM)
 
-    def folds(self, rng: np.random.Generator) -> Iterator[Fold]:
+    def folds(self, rng: np.random.Generator) -> Iterator[NullFold]:
         table = self.plan.table
         table = _reordered(table, [(np.flatnonzero(~table.schema.keep), self._draws(rng, 1)[0])])
         return _divide(table, self.plan.splits)

@@ -16,7 +16,7 @@ _BLOCK_CELLS = 2**16
 _QUICK = 0.02  # a Hessian serves for as long as each step leaves no more than this share of the decrement
 
 
-class Rows(NamedTuple):
+class RowBlock(NamedTuple):
     X: np.ndarray  # (n_columns, n_rows)
     hits: np.ndarray  # (n_outputs, n_rows): 1 where the row has that class; class 0 is the reference
     w: np.ndarray
@@ -28,7 +28,7 @@ class Optimum(NamedTuple):
 
 
 def fit_newton(
-    blocks: Callable[[], Iterable[Rows]],
+    blocks: Callable[[], Iterable[RowBlock]],
     n_outputs: int,
     penalties: np.ndarray,
     tolerance: float,
@@ -66,8 +66,10 @@ def fit_newton(
         before, step = step @ gradient, step.reshape(theta.shape)
         if before < tolerance:
             return Optimum(theta - step, root)
-        while (trial := evaluate(theta - step))[0] > loss + _ROUNDING * (1 + loss):
+        trial = evaluate(theta - step)
+        while trial[0] > loss + _ROUNDING * (1 + loss):
             step = step / 2
+            trial = evaluate(theta - step)
         theta, (loss, gradient, shares) = theta - step, trial
     return None
 

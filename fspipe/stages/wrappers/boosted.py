@@ -180,7 +180,8 @@ class Boosted(LimitedStage):
         order = list(dict.fromkeys([*order[:proven], *unproven, *order]))
         size = proven + len(unproven)
         subset = _affordable(order, size, space)
-        if isinstance(self.k, str) and (added := len(set(subset) & set(unproven))):
+        added = len(set(subset) & set(unproven))
+        if isinstance(self.k, str) and added:
             notes.append(
                 f"The rows are too few for boosters to judge weak features, so {added:,} that stood out from noise "
                 "in tests of linear effects also stayed."

@@ -60,7 +60,7 @@ def _rates(sets: RiskSets, outputs: np.ndarray, targets: np.ndarray) -> tuple[np
 _FAMILIES: dict[int, Family] = {LINEAR: _gaussian, LOGISTIC: _binomial, SOFTMAX: _multinomial}
 
 
-class Fit(NamedTuple):
+class LinearFit(NamedTuple):
     subset: Subset
     coef: np.ndarray  # (n_equations, n_columns); 0 outside the subset
     expected: np.ndarray  # (n_equations, n_rows)
@@ -94,10 +94,10 @@ class SignalToNoise(Scorer):
         free_levels, free_classes = np.maximum(widths - 1, 1), max(len(self.targets) - 1, 1)
         self.free, self.price = free_levels / widths * free_classes / len(self.targets), 2 - 1 / free_levels
         expected = self.family(np.zeros_like(self.targets), self.targets)[1]
-        rough = self._fit((), Fit((), np.zeros((len(expected), len(self.unit))), expected))
+        rough = self._fit((), LinearFit((), np.zeros((len(expected), len(self.unit))), expected))
         # A second fit, or the first feature would get the credit for finishing this one.
         self.base = self.empty = self._fit((), rough)
-        self.fits: dict[Subset, Fit] = {(): self.empty}  # the base, and the few tried beside it
+        self.fits: dict[Subset, LinearFit] = {(): self.empty}  # the base, and the few tried beside it
 
     def score(self, subsets: Sequence[Subset], base: Subset | None = None) -> np.ndarray:
         if base is not None:
@@ -129,7 +129,7 @@ class SignalToNoise(Scorer):
             self.base = self._fitted(subset)
             self.fits = {subset: self.base}
 
-    def _fitted(self, subset: Subset) -> Fit:
+    def _fitted(self, subset: Subset) -> LinearFit:
         if subset in self.fits:
             return self.fits[subset]
         fit = self._fit(subset, self.base)
@@ -137,7 +137,7 @@ class SignalToNoise(Scorer):
             self.fits[subset] = fit
         return fit
 
-    def _fit(self, subset: Subset, near: Fit) -> Fit:
+    def _fit(self, subset: Subset, near: LinearFit) -> LinearFit:
         columns = np.flatnonzero(self._columns(subset))
         coef = np.zeros_like(near.coef)
         coef[:, columns] = self._solve(columns, near)
@@ -148,9 +148,9 @@ class SignalToNoise(Scorer):
         chance_gain = loss / max(n - df.sum(), 1.0) if self.family is _gaussian else self.w.sum() / n / 2
         if self.has_rates:  # counts may be overdispersed
             chance_gain = np.square(self.w * (self.targets - expected)).sum() / (expected @ self.w).sum() / 2
-        return Fit(subset, coef, expected, loss + chance_gain * (self.price[columns] @ df), chance_gain)
+        return LinearFit(subset, coef, expected, loss + chance_gain * (self.price[columns] @ df), chance_gain)
 
-    def _solve(self, columns: np.ndarray, near: Fit) -> np.ndarray:
+    def _solve(self, columns: np.ndarray, near: LinearFit) -> np.ndarray:
         """L-BFGS, in coordinates in which each equation's Hessian at the ``near`` fit is the identity."""
         lines, penalties, joint = self.lines[columns], self.penalties[columns], self.joint[columns]
         start, curvature = near.coef[:, columns], self._curvature(near.expected)
