@@ -34,7 +34,7 @@ from fspipe.data.ingest import make_table
 PHASES = {
     "Reading": ["study.prepare.load_dataset", "study.prepare.make_table"],
     "Selection and folds": ["study.single.run_plan"],
-    "Test": ["evaluation.nested.significance"],
+    "Test": ["evaluation.nested.study.significance"],
     "Report": ["study.single.render_report", "study.single.figure_images"],
     "Run folder": ["study.single.write_run"],
     "MLflow": ["study.single._start", "study.single.upload_run", "study.sweep.upload"],
