@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager, suppress
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 from typing import Any, TypeVar
 
 import joblib
@@ -25,6 +25,7 @@ R = TypeVar("R")
 
 _WORTH_WORKERS = 6.0  # seconds of work left; starting a worker takes about two
 _ONCE_STARTED = 0.25  # of that much work is worth workers that are already there
+_LEAST_SHARE = 0.1  # of a core, that a process gets on a busy machine
 _BATCH_SECONDS = 2.0
 # Each worker holds several copies of the table, so every this many bytes of it call for that much work again.
 _SMALL_TABLE = 5e6
@@ -69,9 +70,9 @@ class Executor:
             return
         latest = math.inf
         for done, item in enumerate(items, 1):
-            started = perf_counter()
+            started, used = perf_counter(), process_time()
             result = function(shared, item, self.n_jobs)
-            before, latest = latest, perf_counter() - started
+            before, latest = latest, _own_seconds(perf_counter() - started, process_time() - used)
             quickest = min(before, latest)  # not of all, since the cache may have served the first ones
             yield result
             rest = items[done:]
@@ -117,6 +118,11 @@ class Executor:
                     yield from results
             finally:
                 _stop(batches)
+
+
+def _own_seconds(elapsed: float, used: float) -> float:
+    """Waiting for a core on a busy machine does not count, as workers would wait too. Other waiting does."""
+    return min(elapsed, used) if used > _LEAST_SHARE * elapsed else elapsed
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import itertools
 import os
 import threading
 import time
@@ -58,3 +59,10 @@ def test_workers_that_were_not_needed_are_stopped_and_later_work_stays_here():
     with pool.expecting(whereabouts, 5, seconds=100):
         assert list(pool.map(whereabouts, None, [])) == []
     assert set(process_ids(pool, 3)) == {os.getpid()}
+
+
+def test_work_that_is_slow_only_because_the_machine_is_busy_stays_here(monkeypatch):
+    # Each item takes 1 s, of which 0.2 s on a core.
+    monkeypatch.setattr(executor, "perf_counter", itertools.count().__next__)
+    monkeypatch.setattr(executor, "process_time", itertools.count(step=0.2).__next__)
+    assert set(process_ids(executor.Executor(2), 20)) == {os.getpid()}
