@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Under worksteal, neighbouring tests stay in one process and share their fixtures.
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
 
-.PHONY: demo test test-all lint benchmark docs
+.PHONY: demo test test-slow lint benchmark docs
 
 demo: $(VENV)/.run
 	$(BIN)/fspipe data=wine
@@ -12,9 +12,9 @@ demo: $(VENV)/.run
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
-test-all: $(VENV)/.test
+test-slow: $(VENV)/.test
 	$(BIN)/python -m compileall -q fspipe  # or each process that a test starts may do it again
-	$(PYTEST)
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fspipe.data.event_targets import Count, Survival, signed_durations
+from fspipe.data.event_targets import Counts, Survival, signed_durations
 from fspipe.runtime.errors import UserError, counted, listing
 from fspipe.runtime.names import spellings
 
@@ -49,13 +49,13 @@ def code_survival(durations: pd.Series, events: pd.Series, positive: Any) -> tup
     return y, Survival(event=event).trained_on(y)
 
 
-def code_counts(counts: pd.Series, exposure: pd.Series | None) -> tuple[np.ndarray, Count]:
+def code_counts(counts: pd.Series, exposure: pd.Series | None) -> tuple[np.ndarray, Counts]:
     """The counts for one unit of exposure."""
     values = _numbers(counts, "The count, data.target,", "numbers of 0 or more", lambda v: v >= 0)
     if exposure is None:
-        return values, Count()
+        return values, Counts()
     sizes = _numbers(exposure, "data.exposure", "numbers above 0, and not their logarithms", lambda v: v > 0)
-    return values / sizes, Count(has_exposure=True)
+    return values / sizes, Counts(has_exposure=True)
 
 
 def _numbers(column: pd.Series, what: str, expected: str, allowed: Callable[[np.ndarray], Any]) -> np.ndarray:

@@ -50,7 +50,7 @@ class EventTarget(Target):
 
 
 @dataclass(frozen=True)
-class Count(EventTarget):
+class Counts(EventTarget):
     """A number of events for each row.
 
     With an exposure, ``y`` is the count for one unit of it, and the exposure is part of the row's weight. The

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from fspipe.data.event_coding import code_counts, code_survival
-from fspipe.data.event_targets import Count, Survival
+from fspipe.data.event_targets import Counts, Survival
 from fspipe.data.target import Classification, Regression, Target
 from fspipe.runtime.errors import UserError, listing, suggest
 from fspipe.runtime.names import spellings
 
-TARGETS: dict[str, type[Target]] = {kind.name: kind for kind in (Classification, Regression, Survival, Count)}
+TARGETS: dict[str, type[Target]] = {
+    kind.name: kind for kind in (Classification, Regression, Survival, Counts)
+}
 _SURELY_CLASSES = 10
 _POSSIBLY_CLASSES = 100
 MAX_CLASSES = 1000

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fspipe.data.event_targets import Count, EventTarget, Survival, signed_durations
+from fspipe.data.event_targets import Counts, EventTarget, Survival, signed_durations
 from fspipe.data.likelihood import Likelihood
 from fspipe.kernels.linear.risk_sets import RiskSets
 
@@ -45,7 +45,7 @@ class RateRegression(BaseEstimator):
 
     def as_scikit_learn(self) -> Any:
         """A scikit-learn estimator that predicts the same, and can be loaded without fspipe."""
-        twin = PoissonRegressor() if isinstance(self.target, Count) else LinearRegression()
+        twin = PoissonRegressor() if isinstance(self.target, Counts) else LinearRegression()
         twin.fit(np.zeros((2, len(self.coef_))), np.ones(2))
         twin.coef_, twin.intercept_ = self.coef_, self.intercept_
         return twin
@@ -65,13 +65,13 @@ class CoxRegression(RateRegression):
 class PoissonRegression(RateRegression):
     """Poisson regression with a log link. It predicts the count for one unit of exposure."""
 
-    target = Count()
+    target = Counts()
 
 
 def fit_equation(target: EventTarget, sets: RiskSets, X: Any, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients and the intercept for a dense or sparse ``X``, (n_rows, n_columns)."""
     if not len(sets.ends):
-        return np.zeros(X.shape[1]), np.array(-np.inf if isinstance(target, Count) else 0.0)
+        return np.zeros(X.shape[1]), np.array(-np.inf if isinstance(target, Counts) else 0.0)
     means = np.asarray(X.mean(axis=0)).ravel()
     if X.shape[1] <= WIDEST_NEWTON and not sparse.issparse(X):
         coef = newton(

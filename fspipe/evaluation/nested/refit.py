@@ -8,7 +8,7 @@ from scipy.special import chdtrc, fdtrc, ndtri, softmax, stdtrit
 
 from fspipe.core.permutations import permutation_scheme
 from fspipe.core.splits import clusters
-from fspipe.data.event_targets import Count, EventTarget
+from fspipe.data.event_targets import Counts, EventTarget
 from fspipe.data.likelihood import Likelihood
 from fspipe.data.table import Table
 from fspipe.models.rate_regression import fit_equation
@@ -135,7 +135,7 @@ def refit(table: Table, X: np.ndarray, owners: np.ndarray) -> Refit:
         coef, residuals, information = _least_squares(Z, table.y, w)
         freedom = len(Z) - coef.size
     covariance = np.linalg.inv(information)
-    if cluster is not None or np.ptp(w) or isinstance(task, Count):  # counts are often overdispersed
+    if cluster is not None or np.ptp(w) or isinstance(task, Counts):  # counts are often overdispersed
         if scores is None:
             scores = ((w[:, None] * residuals)[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
         covariance = covariance @ _spread(scores, cluster) @ covariance
@@ -210,7 +210,7 @@ def _rates(Z: np.ndarray, table: Table, task: EventTarget) -> tuple[np.ndarray, 
         raise UnsoundError(
             "some features, or levels of them, separate the rows that have events from the rest"
         )
-    if isinstance(task, Count):
+    if isinstance(task, Counts):
         return np.append(intercept, slopes)[None], Z * fit.residuals[:, None], Z.T * fit.expected @ Z
     information = fit.information(Z.T)
     information[0, 0] = 1.0

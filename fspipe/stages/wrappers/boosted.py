@@ -10,8 +10,7 @@ import numpy as np
 from fspipe.core.context import Context
 from fspipe.core.folds import FoldsSpec
 from fspipe.core.splits import Split, make_splits, subsample
-from fspipe.data.event_targets import Count as CountTarget
-from fspipe.data.event_targets import Survival
+from fspipe.data.event_targets import Counts, Survival
 from fspipe.data.table import Table
 from fspipe.data.target import TASKS
 from fspipe.metrics.metric import Metric
@@ -51,7 +50,7 @@ class Elimination:
     gains: np.ndarray | None = None  # held-out gains in that order; None if refitting chose the last
 
 
-_HAZARD = CountTarget(has_exposure=True)
+_HAZARD = Counts(has_exposure=True)
 
 
 @register("boosted")

@@ -10,7 +10,7 @@ from scipy.special import log_expit, log_softmax
 
 from fspipe.core.context import Context
 from fspipe.core.splits import Split, clusters
-from fspipe.data.event_targets import Count, poisson_deviance
+from fspipe.data.event_targets import Counts, poisson_deviance
 from fspipe.data.predictions import Predictions
 from fspipe.data.table import Table
 from fspipe.kernels.trees.forest_bins import bin_numbers
@@ -62,7 +62,7 @@ class SmallBoosters:
         self.table, self.splits, self.run = table, splits, run
         linked = table.memo("clusters", lambda: clusters(table))
         cluster = np.arange(table.n_rows) if linked is None else linked
-        self.objective = (PoissonObjective if isinstance(table.task, Count) else Objective)(table)
+        self.objective = (PoissonObjective if isinstance(table.task, Counts) else Objective)(table)
         self.folds = [Fold(table, split, self.objective, cluster, run) for split in splits]
         self.checkpoints = sorted({math.ceil(rounds * share) for share in (1 / 15, 1 / 6, 1 / 3, 2 / 3, 1)})
         self.rows = np.concatenate([test for _, test in splits])

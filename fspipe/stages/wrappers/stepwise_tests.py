@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from fspipe.core.splits import clusters
-from fspipe.data.event_targets import Count
+from fspipe.data.event_targets import Counts
 from fspipe.data.table import Table
 from fspipe.data.target import Regression
 from fspipe.search.space import Subset
@@ -37,7 +37,7 @@ class Evidence:
         n = _effective_rows(table)
         scale = (
             _count_scale(table, df.sum()) * n / effective_size(table.row_weights)
-            if isinstance(table.task, Count)
+            if isinstance(table.task, Counts)
             else 2 * n
         )
         return cls(
