@@ -7,6 +7,7 @@ from sklearn.datasets import load_diabetes
 
 import fspipe
 from fspipe import Chain, UserError, evaluate, make_stage
+from fspipe.evaluation.nested import fold
 
 X, y = load_diabetes(return_X_y=True, as_frame=True)
 QUICK = {"permutations": 0, "n_jobs": 1}
@@ -67,3 +68,11 @@ def test_a_stored_run_gives_its_other_subsets(command, tracked):
     assert command("apply", "last", "table.csv", "-o", "out.csv", "--k", 2).status == 0
     assert list(pd.read_csv("out.csv")) == ["bmi", "s5", "y"]
     assert tracked()[0].data.metrics["score_by_size"] == pytest.approx(fspipe.load().sizes["score"].iloc[-1])
+
+
+def test_the_training_score_of_many_rows_is_taken_on_a_sample_of_every_class(monkeypatch):
+    y = np.arange(600) % 4  # every fourth row would be of one class
+    X = np.column_stack([np.minimum(y, 2), np.random.default_rng(0).normal(size=600) / 100 + (y == 0)])
+    monkeypatch.setattr(fold, "_TRAIN_SCORE_CELLS", 450)
+    result = fspipe.evaluate(fspipe.make_stage("variance"), X, y, folds=2, permutations=0)
+    assert result.train_score == pytest.approx(0.75, abs=0.06)  # two of the four classes look alike
