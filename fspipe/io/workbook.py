@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -64,10 +63,10 @@ def _refuse_unsaved_formulas(sheet: str, start: int, names: list[str], request: 
         {name for name in names if name.casefold() not in request.expected} if request.verbatim else set()
     )
     unused |= present(settings.drop, names)
-    with (
-        closing(load_workbook(request.path, read_only=True)) as written,
-        closing(load_workbook(request.path, read_only=True, data_only=True)) as saved,
-    ):
+    # A workbook that opens its own file keeps it open until a half-read sheet is collected.
+    with request.path.open("rb") as first, request.path.open("rb") as second:
+        written = load_workbook(first, read_only=True)
+        saved = load_workbook(second, read_only=True, data_only=True)
         rows = zip(written[sheet].iter_rows(start + 1), saved[sheet].iter_rows(start + 1), strict=True)
         for formulas, values in rows:
             for name, formula, value in zip(names, formulas, values, strict=False):

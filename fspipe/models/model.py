@@ -315,7 +315,8 @@ def resolve_model(
         model = _changed(Model(type(spec).__name__, spec, _preprocess_for(spec)), changes)
     else:
         model = _from_settings(as_settings(spec) | changes, task)
-    if task_of(model.estimator) not in task.model_tasks:
+    is_supervised = get_tags(model.estimator).estimator_type in (None, "classifier", "regressor")
+    if not is_supervised or task_of(model.estimator) not in task.model_tasks:
         raise UserError(
             f"model: '{model.name}' is not for {task.name}. Choose another model, or set data.task."
         )
