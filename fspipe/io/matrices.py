@@ -75,7 +75,7 @@ def read_matlab(request: Request) -> pd.DataFrame:
             shape for _, shape, kind in matlab.whosmat(request.path) if kind not in ("sparse", "logical")
         ]
         require_size(sum(map(math.prod, dense)), 1)
-        variables = matlab.loadmat(request.path, simplify_cells=True)
+        variables = matlab.loadmat(request.path, simplify_cells=True, spmatrix=False)
     except (matlab.MatReadError, TypeError, IndexError) as error:
         raise ValueError(error) from None
     arrays = {
