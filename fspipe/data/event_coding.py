@@ -83,8 +83,10 @@ def _event_value(events: pd.Series, positive: Any) -> Any:
             f"data.event should say whether the event was seen, but it has {len(kinds):,} values: {shown}. To study "
             "one kind of event, with the others counted as censored, set data.positive to it."
         )
-    # As in 1:DECEASED. R's survival package also takes 1 for censored and 2 for the event.
-    words = [str(kind).partition(":")[0].strip().casefold() for kind in kinds]
+    # Of 1:DECEASED, the label decides if it can. R's survival package takes 1 for censored and 2 for the event.
+    words = [str(kind).rpartition(":")[2].strip().casefold() for kind in kinds]
+    if not any(_SEEN.fullmatch(word) or _NOT_SEEN.fullmatch(word) for word in words):
+        words = [str(kind).partition(":")[0].strip().casefold() for kind in kinds]
     seen = [word == "2" if words == ["1", "2"] else bool(_SEEN.fullmatch(word)) for word in words]
     if not any(seen) and len(kinds) == 2:
         seen = [bool(_NOT_SEEN.fullmatch(word)) for word in reversed(words)]
@@ -108,15 +110,9 @@ def refuse_undeclared_survival(X: pd.DataFrame, y: pd.Series) -> None:
             continue
         pair = [(name, X.iloc[:, j]), (target, y)]
         (duration, durations), (event, events) = pair if as_event else reversed(pair)
-        if (
-            events.nunique() == 2
-            and not (
-                duration.lower() in ("days", "weeks", "months") and event.lower() == "status"
-            )  # a loan's term
-            and durations.dtype.kind in "fiu"
-            and durations.min() >= 0
-            and durations.nunique() > 10
-        ):
+        is_loan_term = duration.lower() in ("days", "weeks", "months") and event.lower() == "status"
+        is_duration = durations.dtype.kind in "fiu" and durations.min() >= 0 and durations.nunique() > 10
+        if is_duration and events.nunique() == 2 and not is_loan_term:
             raise UserError(
                 f"'{duration}' and '{event}' look like a duration and its event, and each would give the other away. "
                 f"For a survival study, set data.target={duration} data.event={event} (in Python, pass both as y). "

@@ -22,7 +22,8 @@ def coded(no, yes, name="status", **settings):
     ("no", "yes"),
     [
         (0, 1), (0.0, 1.0), (1, 2), (False, True), ("alive", "dead"), ("0:LIVING", "1:DECEASED"), ("No", "Yes"),
-        ("censored", "metastasis"), ("DiseaseFree", "Recurred/Progressed"),
+        ("1:alive", "0:dead"), ("0:A", "1:B"), ("censored", "metastasis"),
+        ("DiseaseFree", "Recurred/Progressed"),
     ],
 )  # fmt: skip
 def test_event_codings(no, yes):
