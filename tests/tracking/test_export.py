@@ -56,6 +56,8 @@ def write_table(target="words"):
         "amount": amount,
         "halves": (amount > 1) + 0.5,
     }[target]
+    floats = frame.select_dtypes(float).columns
+    frame[floats] = frame[floats].round(10)  # parsers of text disagree on the 17th digit
     frame.to_csv("t.csv", index=False)
     return pd.read_csv("t.csv")[test]
 
